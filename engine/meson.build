@@ -1,0 +1,17 @@
+engine_sources = files(
+  'core/timers.c',
+)
+
+engine_library = static_library('ibway', engine_sources,
+  c_args: '-DIBWAY_VERSION="@0@"'.format(meson.project_version()),
+  include_directories: [public_headers, private_headers],
+  dependencies: glib,
+  pic: true,
+  install: true)
+
+engine = declare_dependency(link_with: engine_library,
+  include_directories: [public_headers, private_headers],
+  dependencies: glib)
+
+import('pkgconfig').generate(engine_library,
+  description: 'InfiniBand path resolution and connection management as pure state machines')

@@ -1,0 +1,32 @@
+/* ibacm's address resolution datagram, which hosts exchange on UD queue pairs. */
+#ifndef IBWAY_ACM_H
+#define IBWAY_ACM_H
+
+#include <ibway/types.h>
+
+IBWAY_BEGIN_DECLS
+
+#define IBWAY_ACM_CLASS 0x2c
+/* All that fit in the datagram, although its count may say 10. */
+#define IBWAY_ACM_MAX_GROUPS 6
+
+struct ibway_acm_message {
+    bool response;
+    uint8_t status;
+    uint64_t tid;
+    struct ibway_addr target; /* a response has neither address */
+    struct ibway_addr source;
+    uint8_t group_count;
+    struct ibway_gid groups[IBWAY_ACM_MAX_GROUPS]; /* least preferred first */
+};
+
+void ibway_acm_encode(const struct ibway_acm_message *message, uint8_t bytes[IBWAY_MAD_SIZE]);
+/* False if the bytes are not a well-formed request or response. */
+bool ibway_acm_decode(struct ibway_acm_message *message, const uint8_t *bytes, size_t size);
+
+/* The group that ibacm uses for a partition, rate and MTU. */
+struct ibway_gid ibway_acm_mgid(uint16_t pkey, uint8_t rate_code, uint8_t mtu_code);
+
+IBWAY_END_DECLS
+
+#endif

@@ -1,0 +1,136 @@
+/* Looking into a resolver. Nothing here changes it; pointers hold until its next step. */
+#ifndef IBWAY_INSPECT_H
+#define IBWAY_INSPECT_H
+
+#include <ibway/resolver.h>
+
+IBWAY_BEGIN_DECLS
+
+/* The first IBWAY_ACM_COUNTERS are ibacm's, in the order of its client protocol. */
+enum ibway_counter {
+    IBWAY_COUNTER_ERRORS,
+    IBWAY_COUNTER_RESOLVES,
+    IBWAY_COUNTER_NO_DATA,
+    IBWAY_COUNTER_ADDRESS_QUERIES,
+    IBWAY_COUNTER_ADDRESS_HITS,
+    IBWAY_COUNTER_ROUTE_QUERIES,
+    IBWAY_COUNTER_ROUTE_HITS,
+    IBWAY_COUNTER_UNVERIFIED,
+    IBWAY_COUNTER_MULTICASTS,
+    IBWAY_COUNTER_CHECKS,
+    IBWAY_COUNTER_RESPONSES,
+    IBWAY_COUNTER_MALFORMED,
+    IBWAY_COUNTER_UNMATCHED,
+    IBWAY_COUNTER_SEND_FAILURES,
+    IBWAY_COUNTER_SA_REQUESTS,
+    IBWAY_COUNTER_SA_TIMEOUTS,
+    IBWAY_COUNTER_TABLES,
+    IBWAY_COUNTER_PEER_CHANGES,
+    IBWAY_COUNTER_EVICTIONS,
+    IBWAY_COUNTER_COUNT,
+};
+
+#define IBWAY_ACM_COUNTERS 7
+
+struct ibway_counter_info {
+    const char *name; /* such as "route_hits" */
+    const char *meaning;
+};
+
+const struct ibway_counter_info *ibway_counter_info(enum ibway_counter counter);
+
+struct ibway_resolver_status {
+    const uint64_t *counters; /* by enum ibway_counter, since the start */
+    const uint64_t *failures; /* by enum ibway_cause */
+    size_t ports;
+    size_t waiting; /* lookups, the resolver's own included */
+};
+
+void ibway_resolver_status(const struct ibway_resolver *resolver,
+                           struct ibway_resolver_status *status);
+
+struct ibway_port_status {
+    uint32_t id;
+    const struct ibway_port_info *info;
+    uint64_t lookup_deadline_ns; /* the longest that a lookup waits here */
+    bool sa_silent;
+    uint64_t sa_latency_ns;  /* a moving average; 0 before the first response */
+    uint64_t sa_answered_ns; /* when it last did, or IBWAY_NEVER */
+    uint32_t sa_in_flight;   /* credits taken, of sa_depth */
+    uint32_t sa_queued;
+    uint32_t fabric_size; /* 0 while unknown */
+};
+
+/* Ports are in the order in which they were added. False past the last. */
+bool ibway_resolver_port(const struct ibway_resolver *resolver, size_t index,
+                         struct ibway_port_status *status);
+
+#define IBWAY_MAX_ENDPOINT_GROUPS 2
+
+struct ibway_endpoint_status {
+    uint32_t port;
+    const struct ibway_port_info *info;
+    uint16_t pkey;
+    uint32_t qpn; /* 0 without a queue pair; an endpoint gets one with its first address */
+    const struct ibway_addr *addresses;
+    size_t address_count;
+    struct {
+        struct ibway_gid mgid;
+        uint16_t mlid;
+        bool joined;
+    } groups[IBWAY_MAX_ENDPOINT_GROUPS];
+    size_t group_count;
+    const uint64_t *counters; /* by enum ibway_counter */
+    size_t peers;
+    size_t bindings;
+    uint32_t requests_in_flight; /* credits taken, of resolve_depth */
+    uint32_t requests_queued;
+    uint32_t responses_in_flight; /* of send_depth */
+    uint32_t responses_queued;
+};
+
+/* Endpoints are in order of port, then pkey index, ports that are down included. */
+bool ibway_resolver_endpoint(const struct ibway_resolver *resolver, size_t index,
+                             struct ibway_endpoint_status *status);
+
+enum ibway_state {
+    IBWAY_STATE_INIT,
+    IBWAY_STATE_QUERY_ADDR,
+    IBWAY_STATE_ADDR_RESOLVED,
+    IBWAY_STATE_QUERY_ROUTE,
+    IBWAY_STATE_READY,
+};
+
+/* "INIT", "QUERY_ADDR" and so on. */
+const char *ibway_state_name(enum ibway_state state);
+
+/* The state of a lookup's destination, on the endpoint that the lookup would use. */
+enum ibway_state ibway_resolver_state(const struct ibway_resolver *resolver, uint64_t now_ns,
+                                      const struct ibway_lookup *lookup);
+
+struct ibway_entry {
+    uint32_t port;
+    uint16_t pkey;
+    struct ibway_addr addr; /* a name or IP address, or the GID for the peer's own entry */
+    enum ibway_state state;
+    enum ibway_origin origin; /* of the binding, or of the path in a GID's entry */
+    uint64_t age_ns;          /* since it was last confirmed */
+    uint32_t qpn;             /* 0 if unknown */
+    struct ibway_path path;   /* the DGID and DLID once resolved; the rest when READY */
+};
+
+/*
+ * Copies the cache, in order of endpoint and address: all of it, or if `target` is not NULL, the
+ * entries of the peer that it names. Returns the count. Free `*entries` with free().
+ */
+size_t ibway_resolver_entries(const struct ibway_resolver *resolver, uint64_t now_ns,
+                              const struct ibway_addr *target, struct ibway_entry **entries);
+
+/* Named probes count the rare paths taken, so that a test can tell which it never reached. */
+size_t ibway_resolver_probe_count(void);
+const char *ibway_resolver_probe_name(size_t probe);
+uint64_t ibway_resolver_probe_hits(const struct ibway_resolver *resolver, size_t probe);
+
+IBWAY_END_DECLS
+
+#endif

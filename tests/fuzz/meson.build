@@ -1,0 +1,9 @@
+# NAME.c becomes fuzz-NAME, and starts from the files in corpus/NAME if there are any.
+fuzz_targets = {
+}
+
+foreach name, dependencies : fuzz_targets
+  executable('fuzz-' + name, name + '.c',
+    dependencies: dependencies,
+    link_args: '-fsanitize=fuzzer')
+endforeach

@@ -1,0 +1,4 @@
+subdir('unit')
+if get_option('fuzzers')
+  subdir('fuzz')
+endif

@@ -1,0 +1,18 @@
+add_languages('cpp', native: false)
+
+unit_sources = files(
+  'support.cc',
+)
+
+unit_dependencies = [
+  dependency('gtest', main: true, include_type: 'system'),
+  engine,
+]
+
+unit_tests = executable('unit-tests', unit_sources,
+  cpp_args: ['-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
+             '-Wno-missing-field-initializers'],
+  override_options: ['optimization=0', 'debug=false'],
+  dependencies: unit_dependencies)
+
+test('unit', unit_tests, protocol: 'gtest', suite: 'unit', timeout: 600)
