@@ -1,5 +1,11 @@
 engine_sources = files(
+  'config/options.c',
+  'config/text.c',
+  'core/addr.c',
+  'core/codes.c',
   'core/timers.c',
+  'wire/acm.c',
+  'wire/sa.c',
 )
 
 engine_library = static_library('ibway', engine_sources,
