@@ -1,0 +1,21 @@
+/* The commands of ibway-sim, and what they share. */
+#ifndef IBWAY_SIM_COMMANDS_H
+#define IBWAY_SIM_COMMANDS_H
+
+#include <glib.h>
+#include <stdbool.h>
+
+enum exit_status { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_BAD_INPUT = 2 };
+
+/*
+ * Takes a command's flags out of its arguments, leaving its name and its operands, and a `--`
+ * if what follows looks like a flag. Exits on --help. Prints why and returns false on bad usage.
+ */
+bool command_parse(int *argc, char ***argv, const GOptionEntry *flags);
+/* Prints a complaint and the running command's usage, and returns STATUS_BAD_INPUT. */
+int command_misused(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* Each takes its own name as argv[0], and returns an enum exit_status. */
+int topology_command(int argc, char **argv);
+
+#endif
