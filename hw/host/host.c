@@ -1,0 +1,108 @@
+/* The entry points of the host's side. */
+#include "hw/host/internal.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+
+struct host *host_new(struct loop *loop,
+                      void (*deliver)(void *context, const struct ibway_event *event),
+                      void *context, GError **error)
+{
+    struct host *host = g_new0(struct host, 1);
+
+    host->loop = loop;
+    host->deliver = deliver;
+    host->context = context;
+    if (!rtnetlink_open(host, error)) {
+        rtnetlink_close(host);
+        g_free(host);
+        return NULL;
+    }
+    addresses_init(host);
+    neighbours_init(host);
+    return host;
+}
+
+void host_free(struct host *host)
+{
+    if (!host)
+        return;
+    kernel_close(host);
+    neighbours_clear(host);
+    addresses_clear(host);
+    routes_forget(host);
+    rtnetlink_close(host);
+    g_free(host);
+}
+
+void host_observe(struct host *host, const struct ibway_event *event)
+{
+    if (event->type != IBWAY_EVENT_PORT && event->type != IBWAY_EVENT_PORT_REMOVED)
+        return;
+    addresses_observe(host, event);
+    /* Opening many adapters can take longer than the kernel waits. */
+    if (host->starting)
+        kernel_read(host);
+}
+
+bool host_perform(struct host *host, const struct ibway_action *action)
+{
+    if (action->type == IBWAY_ACTION_FIND_NEIGHBOUR)
+        neighbours_find(host, action);
+    else if (action->type == IBWAY_ACTION_ANSWER && action->answer.cookie & HOST_KERNEL_COOKIE)
+        kernel_answer(host, &action->answer);
+    else
+        return false;
+    return true;
+}
+
+static bool is_ethernet_gid(const struct host *host, const struct ibway_gid *wanted)
+{
+    FOR_EACH(struct host_port, port, host->ports) {
+        FOR_EACH(struct ibway_gid, gid, port->gids) {
+            if (port->ethernet && ibway_gid_equal(gid, wanted))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool may_leave_by_ethernet(const struct host *host, const struct ibway_lookup *lookup)
+{
+    if (lookup->source.type == IBWAY_ADDR_NONE)
+        return ibway_gid_is_zero(&lookup->hint.sgid) ? !lookup->hint.slid
+                                                     : is_ethernet_gid(host, &lookup->hint.sgid);
+    FOR_EACH(struct served_address, served, host->served) {
+        if (served->ethernet && ibway_addr_equal(&served->addr, &lookup->source))
+            return true;
+    }
+    return false;
+}
+
+/* A client that cannot be named is refused: any program may have librdmacm inside. */
+static bool is_ib_acme(int fd)
+{
+    g_autofree char *name = NULL;
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+    char path[32];
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return false;
+    snprintf(path, sizeof(path), "/proc/%d/comm", peer.pid);
+    return g_file_get_contents(path, &name, NULL, NULL) && g_str_equal(name, "ib_acme\n");
+}
+
+bool host_must_fall_back(const struct host *host, const struct ibway_lookup *lookup, int client_fd)
+{
+    /* librdmacm asks by neither name nor QUERY_SA. */
+    if (!host->ethernet_port_count || lookup->target.type == IBWAY_ADDR_NAME ||
+        lookup->source.type == IBWAY_ADDR_NAME || lookup->flags & IBWAY_LOOKUP_QUERY_SA)
+        return false;
+    return may_leave_by_ethernet(host, lookup) && !is_ib_acme(client_fd);
+}
+
+const struct host_counters *host_counters(const struct host *host)
+{
+    return &host->counters;
+}
