@@ -5,6 +5,7 @@ engine_sources = files(
   'core/codes.c',
   'core/timers.c',
   'wire/acm.c',
+  'wire/kernel.c',
   'wire/sa.c',
 )
 

@@ -1,1 +1,3 @@
 subdir('loop')
+subdir('verbs')
+subdir('host')

@@ -9,7 +9,10 @@
 
 #define MAX_QOS_CLASS 0xfff
 #define PADDED(size) (((size_t)(size) + 3) & ~(size_t)3)
-#define FIELD(name) {offsetof(struct ibway_path, name), sizeof(((struct ibway_path *)0)->name)}
+#define FIELD(name) \
+    { \
+        offsetof(struct ibway_path, name), sizeof(((struct ibway_path *)0)->name) \
+    }
 
 /* Each attribute has the size and byte order of the field that it fills. */
 static const struct {

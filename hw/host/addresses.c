@@ -1,6 +1,7 @@
 /*
- * Which IP address belongs to which port. Ports and interfaces are each read whole, and the resolver
- * is told the difference that this makes, so the order in which things change does not matter.
+ * Which IP address belongs to which port. Ports and interfaces are each read whole, and the
+ * resolver is told the difference that this makes, so the order in which things change does not
+ * matter.
  */
 #include "hw/host/internal.h"
 
@@ -39,7 +40,7 @@ static void add_interface(struct nl_object *object, void *context)
 
 static const struct interface *find_interface(const struct host *host, int index)
 {
-    FOR_EACH(struct interface, interface, host->interfaces) {
+    foreach(struct interface, interface, host->interfaces) {
         if (interface->index == index)
             return interface;
     }
@@ -98,8 +99,8 @@ void addresses_reread_soon(struct host *host)
 const struct host_port *addresses_port_of(const struct host *host,
                                           const struct interface *interface)
 {
-    FOR_EACH(struct host_port, port, host->ports) {
-        FOR_EACH(struct ibway_gid, gid, port->gids) {
+    foreach(struct host_port, port, host->ports) {
+        foreach(struct ibway_gid, gid, port->gids) {
             if (!port->ethernet && ibway_gid_guid(gid) == interface->guid)
                 return port;
         }
@@ -109,7 +110,7 @@ const struct host_port *addresses_port_of(const struct host *host,
 
 static bool contains(const GArray *addresses, const struct served_address *wanted)
 {
-    FOR_EACH(struct served_address, address, addresses) {
+    foreach(struct served_address, address, addresses) {
         if (address->port == wanted->port && address->pkey == wanted->pkey &&
             ibway_addr_equal(&address->addr, &wanted->addr))
             return true;
@@ -128,7 +129,7 @@ static void add_ethernet_addresses(GArray *addresses, const struct host_port *po
 {
     static const uint8_t mapped[12] = {[10] = 0xff, [11] = 0xff};
 
-    FOR_EACH(struct ibway_gid, gid, port->gids) {
+    foreach(struct ibway_gid, gid, port->gids) {
         struct served_address address = {.port = port->id, .ethernet = true};
 
         if (memcmp(gid->raw, mapped, sizeof(mapped)) == 0)
@@ -143,7 +144,7 @@ static GArray *addresses_to_serve(const struct host *host)
 {
     GArray *addresses = g_array_new(FALSE, FALSE, sizeof(struct served_address));
 
-    FOR_EACH(struct interface_address, found, host->interface_addresses) {
+    foreach(struct interface_address, found, host->interface_addresses) {
         const struct host_port *port = addresses_port_of(host, &found->interface);
 
         if (port)
@@ -151,7 +152,7 @@ static GArray *addresses_to_serve(const struct host *host)
                                                         .pkey = found->interface.pkey,
                                                         .addr = found->addr});
     }
-    FOR_EACH(struct host_port, port, host->ports) {
+    foreach(struct host_port, port, host->ports) {
         if (port->ethernet)
             add_ethernet_addresses(addresses, port);
     }
@@ -160,7 +161,7 @@ static GArray *addresses_to_serve(const struct host *host)
 
 static struct host_port *find_port(const struct host *host, uint32_t id)
 {
-    FOR_EACH(struct host_port, port, host->ports) {
+    foreach(struct host_port, port, host->ports) {
         if (port->id == id)
             return (struct host_port *)port;
     }
@@ -170,7 +171,7 @@ static struct host_port *find_port(const struct host *host, uint32_t id)
 static void report_those_missing(struct host *host, const GArray *addresses, const GArray *from,
                                  enum ibway_event_type type)
 {
-    FOR_EACH(struct served_address, address, addresses) {
+    foreach(struct served_address, address, addresses) {
         const struct host_port *port = find_port(host, address->port);
         struct ibway_event event = {.type = type, .port = address->port};
         char text[IBWAY_ADDR_TEXT_SIZE];

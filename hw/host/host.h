@@ -50,6 +50,13 @@ bool host_perform(struct host *host, const struct ibway_action *action);
 bool host_select_source(struct host *host, const struct ibway_addr *target,
                         struct ibway_addr *source);
 
+/*
+ * Whether to refuse a lookup from the client socket, with its source selected, at once. On a RoCE
+ * port librdmacm connects only if it is given no path. It asks exactly as ib_acme does, so the two
+ * are told apart by the name of the process behind `client_fd`.
+ */
+bool host_must_fall_back(const struct host *host, const struct ibway_lookup *lookup, int client_fd);
+
 struct host_counters {
     uint64_t kernel_requests;
     uint64_t kernel_failures; /* answered with an error */

@@ -78,7 +78,7 @@ struct host {
     bool starting;
 };
 
-#define FOR_EACH(type, item, array) \
+#define foreach(type, item, array) \
     for (const type *item = (const void *)(array)->data, \
                     *item##_end = (array)->len ? (item) + (array)->len : (item); \
          (item) < item##_end; (item)++)

@@ -177,7 +177,7 @@ void neighbours_find(struct host *host, const struct ibway_action *action)
 {
     if (!ibway_addr_is_ip(&action->neighbour.addr))
         return;
-    FOR_EACH(struct interface, interface, host->interfaces) {
+    foreach(struct interface, interface, host->interfaces) {
         const struct host_port *port = addresses_port_of(host, interface);
 
         if (port && port->id == action->port &&
