@@ -1,11 +1,14 @@
 engine_sources = files(
+  'config/addresses.c',
   'config/options.c',
+  'config/routes.c',
   'config/text.c',
   'core/addr.c',
   'core/codes.c',
   'core/timers.c',
   'wire/acm.c',
   'wire/kernel.c',
+  'wire/client.c',
   'wire/sa.c',
 )
 
