@@ -5,6 +5,7 @@ engine_sources = files(
   'config/text.c',
   'core/addr.c',
   'core/codes.c',
+  'config/hostlist.c',
   'core/timers.c',
   'wire/acm.c',
   'wire/kernel.c',

@@ -1,11 +1,17 @@
 # What unit tests and fuzzers link too.
 sim_sources = files(
+  'fabric/fat_tree.c',
+  'fabric/host_set.c',
+  'fabric/topology.c',
+  'fabric/topology_formats.c',
+  'fabric/topology_reader.c',
   'input.c',
 )
 
 # What only the program needs.
 sim_program_sources = files(
   'main.c',
+  'topology_command.c',
 )
 
 sim_program_dependencies = [
@@ -14,3 +20,7 @@ sim_program_dependencies = [
 
 sim_library = static_library('ibway-sim', sim_sources, dependencies: [engine, jansson])
 sim = declare_dependency(link_with: sim_library, dependencies: [engine, jansson])
+
+sim_program = executable('ibway-sim', sim_program_sources,
+  dependencies: [sim, sim_program_dependencies],
+  install: true)

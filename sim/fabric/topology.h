@@ -35,6 +35,7 @@ struct topology_port {
 struct topology_node {
     uint32_t index; /* among the switches, or among the adapters */
     bool is_switch;
+    bool is_router;     /* kept among the adapters, but not counted as one */
     uint8_t port_count; /* cabled or not */
     uint16_t lid;       /* a switch's */
     uint64_t guid;
@@ -54,9 +55,10 @@ struct topology {
     GPtrArray *adapters;
     struct topology_host *hosts; /* host number N is at N - 1 */
     uint32_t host_count;
-    uint32_t adapter_ports;
+    uint32_t adapter_count;
+    uint32_t adapter_ports;   /* cabled */
     uint32_t reassigned_lids; /* those that were missing, repeated or invalid */
-    uint8_t mtu_code;         /* of every link, since no file records it */
+    uint8_t mtu_code;         /* of every link: no file records it, so it follows from speed */
     GHashTable *host_numbers; /* private */
 };
 

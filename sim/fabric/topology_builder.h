@@ -1,0 +1,22 @@
+/* What the fat-tree generator and the file reader use to put a topology together. */
+#ifndef IBWAY_SIM_TOPOLOGY_BUILDER_H
+#define IBWAY_SIM_TOPOLOGY_BUILDER_H
+
+#include "sim/fabric/topology.h"
+
+#define TOPOLOGY_DEFAULT_DEVICE "mlx5_0"
+
+struct topology *topology_new(void);
+/* Takes the description. */
+struct topology_node *topology_add_node(struct topology *topology, bool is_switch, uint64_t guid,
+                                        char *description);
+/* A 4x SDR port with no peer yet. Its node must not have one of that number. */
+struct topology_port *topology_add_port(struct topology_node *node, uint8_t number);
+struct topology_port *topology_find_port(const struct topology_node *node, unsigned number);
+
+/* Gives fresh LIDs where they are missing, repeated or invalid. False if they run out. */
+bool topology_settle_lids(struct topology *topology);
+/* Makes hosts of the adapters, by their descriptions. Numbers them by name, or in their order. */
+void topology_make_hosts(struct topology *topology, bool by_name);
+
+#endif
