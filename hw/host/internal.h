@@ -79,7 +79,7 @@ struct host {
 };
 
 #define foreach(type, item, array) \
-    for (const type *item = (const void *)(array)->data, \
+    for (const type *(item) = (const void *)(array)->data, \
                     *item##_end = (array)->len ? (item) + (array)->len : (item); \
          (item) < item##_end; (item)++)
 

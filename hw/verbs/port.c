@@ -67,7 +67,7 @@ static int merit_as_source(const struct ibv_gid_entry *entry)
 static bool read_ethernet_gids(struct port *port, int length, GArray *gids)
 {
     size_t capacity = (size_t)length * port->device->port_count;
-    g_autofree struct ibv_gid_entry *table = g_new0(struct ibv_gid_entry, capacity);
+    struct ibv_gid_entry *table = g_new0(struct ibv_gid_entry, capacity);
     ssize_t count = ibv_query_gid_table(port->device->context, table, capacity, 0);
     int best_merit = 0;
 
@@ -87,6 +87,7 @@ static bool read_ethernet_gids(struct port *port, int length, GArray *gids)
         port->gid_index = (uint8_t)entry->gid_index;
         port->ifindex = entry->ndev_ifindex;
     }
+    g_free(table);
     return count >= 0;
 }
 

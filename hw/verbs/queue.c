@@ -338,8 +338,9 @@ static int make_completion_queue(struct queue *queue,
     int size = (int)(queue->send_slots + queue->receive_slots);
 
     queue->channel = ibv_create_comp_channel(context);
-    if (queue->channel)
-        queue->cq = ibv_create_cq(context, size, queue, queue->channel, 0);
+    if (!queue->channel)
+        return verbs_errno();
+    queue->cq = ibv_create_cq(context, size, queue, queue->channel, 0);
     if (!queue->cq || !verbs_watch(queue->port->verbs, &queue->completions, queue->channel->fd))
         return verbs_errno();
     return ibv_req_notify_cq(queue->cq, 0);

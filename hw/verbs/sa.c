@@ -56,7 +56,9 @@ static void deliver(struct port *port, void *umad, int length)
 
     event.mad.bytes = umad_get_mad(umad);
     event.mad.size = (size_t)length;
-    if (!umad_status(umad) && length > METHOD_AT && event.mad.bytes[METHOD_AT] & IBWAY_SA_RESPONSE)
+    if (umad_status(umad))
+        log_debug("%s: a query to the SA came back: %s", port->name, g_strerror(umad_status(umad)));
+    else if (length > METHOD_AT && event.mad.bytes[METHOD_AT] & IBWAY_SA_RESPONSE)
         port->verbs->deliver(port->verbs->context, &event);
 }
 
@@ -64,7 +66,7 @@ static void deliver(struct port *port, void *umad, int length)
 static int receive(struct sa_channel *channel)
 {
     int length = IBWAY_MAD_SIZE;
-    g_autofree void *umad = g_malloc0(umad_size() + (size_t)length);
+    void *umad = g_malloc0(umad_size() + (size_t)length);
     int result = umad_recv(channel->id, umad, &length, 0);
 
     /* A table stays queued until it is read with room for all its segments. */
@@ -72,10 +74,10 @@ static int receive(struct sa_channel *channel)
         umad = g_realloc(umad, umad_size() + (size_t)length);
         result = umad_recv(channel->id, umad, &length, 0);
     }
-    if (result < 0)
-        return -result;
-    deliver(channel->port, umad, length);
-    return 0;
+    if (result >= 0)
+        deliver(channel->port, umad, length);
+    g_free(umad);
+    return result < 0 ? -result : 0;
 }
 
 static void on_responses(struct loop_watch *watch, uint32_t events)

@@ -1,5 +1,6 @@
 # NAME.c becomes fuzz-NAME, and starts from the files in corpus/NAME if there are any.
 fuzz_targets = {
+  'kernel': engine,
 }
 
 foreach name, dependencies : fuzz_targets

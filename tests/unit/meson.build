@@ -2,11 +2,13 @@ add_languages('cpp', native: false)
 
 unit_sources = files(
   'support.cc',
+  'host_test.cc',
 )
 
 unit_dependencies = [
   dependency('gtest', main: true, include_type: 'system'),
   engine,
+  hw_loop,
 ]
 
 unit_tests = executable('unit-tests', unit_sources,
