@@ -1,6 +1,7 @@
 # NAME.c becomes fuzz-NAME, and starts from the files in corpus/NAME if there are any.
 fuzz_targets = {
   'kernel': engine,
+  'cm': [engine],
 }
 
 foreach name, dependencies : fuzz_targets

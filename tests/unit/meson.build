@@ -1,6 +1,10 @@
 add_languages('cpp', native: false)
 
 unit_sources = files(
+  'allocations.c',
+  'cm_test.cc',
+  'cm_wire_test.cc',
+  'endpoint_test.cc',
   'support.cc',
   'host_test.cc',
 )
