@@ -23,6 +23,12 @@ IBWAY_BEGIN_DECLS
 #define IBWAY_DEVICE_NAME_SIZE 64
 #define IBWAY_MULTICAST_BURST 256
 
+/*
+ * A resolver that runs beside a port's daemon takes a name that starts with this. It does not
+ * announce it, and hosts answer it without mistaking its QPN for a restart of that daemon.
+ */
+#define IBWAY_VISITOR_PREFIX "ibway-check-"
+
 /* A port as it was just read. While it is not active, only its identity is looked at. */
 struct ibway_port_info {
     char device[IBWAY_DEVICE_NAME_SIZE];
@@ -95,6 +101,7 @@ enum ibway_cause {
     IBWAY_CAUSE_SA_SILENT,
     IBWAY_CAUSE_SA_NO_PATH,
     IBWAY_CAUSE_SA_REFUSED,
+    IBWAY_CAUSE_UNSETTLED,
     IBWAY_CAUSE_COUNT,
 };
 
