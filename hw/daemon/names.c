@@ -1,0 +1,200 @@
+/* Keeps the resolver's addresses in step with the ports, the address file and the interfaces. */
+#include "hw/daemon/names.h"
+
+#include "hw/loop/log.h"
+
+#include <unistd.h>
+
+struct name {
+    uint32_t port;
+    uint16_t pkey;
+    struct ibway_addr addr;
+    unsigned holders;
+};
+
+struct names {
+    struct daemon *daemon;
+    GHashTable *held;   /* of struct name, which the resolver has */
+    GArray *configured; /* of struct name, each of which is one holder */
+};
+
+static guint hash_name(const void *key)
+{
+    const struct name *name = key;
+
+    return ibway_addr_hash(&name->addr) + name->port;
+}
+
+static gboolean same_name(const void *a, const void *b)
+{
+    const struct name *one = a, *other = b;
+
+    return one->port == other->port && ibway_same_partition(one->pkey, other->pkey) &&
+           ibway_addr_equal(&one->addr, &other->addr);
+}
+
+struct names *names_new(struct daemon *daemon)
+{
+    struct names *names = g_new(struct names, 1);
+
+    names->daemon = daemon;
+    names->held = g_hash_table_new_full(hash_name, same_name, g_free, NULL);
+    names->configured = g_array_new(FALSE, FALSE, sizeof(struct name));
+    return names;
+}
+
+void names_free(struct names *names)
+{
+    g_hash_table_unref(names->held);
+    g_array_unref(names->configured);
+    g_free(names);
+}
+
+static void tell(const struct names *names, enum ibway_event_type type, const struct name *name)
+{
+    char text[IBWAY_ADDR_TEXT_SIZE];
+
+    log_info("%s the address %s", type == IBWAY_EVENT_ADDRESS_ADDED ? "serving" : "dropping",
+             ibway_addr_format(&name->addr, text));
+    daemon_step(names->daemon, &(struct ibway_event){.type = type,
+                                                     .port = name->port,
+                                                     .address = {name->addr, name->pkey}});
+}
+
+static void hold(struct names *names, const struct name *name)
+{
+    struct name *held = g_hash_table_lookup(names->held, name);
+
+    if (!held) {
+        held = g_memdup2(name, sizeof *name);
+        g_hash_table_add(names->held, held);
+        tell(names, IBWAY_EVENT_ADDRESS_ADDED, held);
+    }
+    held->holders++;
+}
+
+static void release(struct names *names, const struct name *name)
+{
+    struct name *held = g_hash_table_lookup(names->held, name);
+
+    if (!held || --held->holders > 0)
+        return;
+    tell(names, IBWAY_EVENT_ADDRESS_REMOVED, held);
+    g_hash_table_remove(names->held, name);
+}
+
+void names_count(struct names *names, const struct ibway_event *event)
+{
+    const struct name name = {event->port, event->address.pkey, event->address.addr};
+
+    if (event->type == IBWAY_EVENT_ADDRESS_ADDED)
+        hold(names, &name);
+    else
+        release(names, &name);
+}
+
+static gboolean is_on_port(void *key, void *value G_GNUC_UNUSED, void *port)
+{
+    return ((const struct name *)key)->port == GPOINTER_TO_UINT(port);
+}
+
+void names_forget_port(struct names *names, uint32_t port)
+{
+    g_hash_table_foreach_remove(names->held, is_on_port, GUINT_TO_POINTER(port));
+}
+
+static bool find_port(const struct names *names, const struct ibway_local_address *local,
+                      struct ibway_port_status *port)
+{
+    for (size_t i = 0; ibway_resolver_port(names->daemon->resolver, i, port); i++)
+        if (port->info->number == local->port_number &&
+            g_ascii_strcasecmp(port->info->device, local->device) == 0)
+            return true;
+    return false;
+}
+
+static GArray *place_on_ports(const struct names *names, const struct ibway_local_address *locals,
+                              size_t count)
+{
+    GArray *placed = g_array_new(FALSE, FALSE, sizeof(struct name));
+    struct ibway_port_status port;
+
+    for (size_t i = 0; i < count; i++)
+        if (find_port(names, &locals[i], &port))
+            g_array_append_vals(placed, &(struct name){port.id, locals[i].pkey, locals[i].addr}, 1);
+    return placed;
+}
+
+static int compare_ports(const void *a, const void *b)
+{
+    const struct ibway_port_info *one = *(void *const *)a, *other = *(void *const *)b;
+    int order = strcmp(one->device, other->device);
+
+    return order ? order : one->number - other->number;
+}
+
+static GArray *default_names(const struct names *names)
+{
+    g_autoptr(GPtrArray) ports = g_ptr_array_new();
+    struct ibway_port_status port;
+    char host_name[256] = "";
+
+    for (size_t i = 0; ibway_resolver_port(names->daemon->resolver, i, &port); i++)
+        g_ptr_array_add(ports, (void *)port.info);
+    g_ptr_array_sort(ports, compare_ports);
+    gethostname(host_name, sizeof host_name - 1);
+
+    g_autofree struct ibway_local_address *locals =
+        g_new(struct ibway_local_address, ports->len + 1);
+    size_t count = ibway_addresses_default(
+        host_name, (const struct ibway_port_info *const *)ports->pdata, ports->len, locals);
+
+    return place_on_ports(names, locals, count);
+}
+
+void names_update(struct names *names)
+{
+    const struct settings *settings = &names->daemon->settings;
+    g_autoptr(GArray) before = names->configured;
+    GArray *now = settings->has_address_file
+                      ? place_on_ports(names, settings->addresses, settings->address_count)
+                      : default_names(names);
+
+    /* In this order, a name that is in both is never let go. */
+    names->configured = now;
+    for (unsigned i = 0; i < now->len; i++)
+        hold(names, &g_array_index(now, struct name, i));
+    for (unsigned i = 0; i < before->len; i++)
+        release(names, &g_array_index(before, struct name, i));
+}
+
+static bool has_partition(const struct ibway_port_info *port, uint16_t pkey)
+{
+    for (size_t i = 0; i < port->pkey_count; i++)
+        if (ibway_same_partition(port->pkeys[i], pkey))
+            return true;
+    return false;
+}
+
+void names_warn_of_strays(const struct names *names)
+{
+    const struct daemon *daemon = names->daemon;
+    const char *file = daemon->arguments->address_file;
+    struct ibway_port_status port;
+    char text[IBWAY_ADDR_TEXT_SIZE];
+
+    for (size_t i = 0; i < daemon->settings.address_count; i++) {
+        const struct ibway_local_address *local = &daemon->settings.addresses[i];
+        const char *missing = NULL;
+
+        if (!find_port(names, local, &port))
+            missing = "appears";
+        else if (port.info->active && local->pkey && !has_partition(port.info, local->pkey))
+            missing = "is given that partition";
+        if (missing)
+            log_warning("%s:%u: %s is not served until %s port %u %s",
+                        file ? file : DEFAULT_ADDRESS_FILE, local->line,
+                        ibway_addr_format(&local->addr, text), local->device, local->port_number,
+                        missing);
+    }
+}

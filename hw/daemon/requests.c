@@ -1,0 +1,183 @@
+/* Answers the three requests of ibacm's client protocol. */
+#include "hw/daemon/client.h"
+
+#include "hw/host/host.h"
+#include "hw/loop/log.h"
+
+const uint64_t latency_bounds_ns[LATENCY_BOUNDS] = {
+    10 * IBWAY_US,  100 * IBWAY_US, 300 * IBWAY_US,   IBWAY_MS,
+    3 * IBWAY_MS,   10 * IBWAY_MS,  30 * IBWAY_MS,    100 * IBWAY_MS,
+    300 * IBWAY_MS, IBWAY_SECOND,   3 * IBWAY_SECOND, 10 * IBWAY_SECOND,
+};
+
+static void record_latency(struct latency *latency, uint64_t ns)
+{
+    size_t bucket = 0;
+
+    while (bucket < LATENCY_BOUNDS && ns > latency_bounds_ns[bucket])
+        bucket++;
+    latency->counts[bucket]++;
+    latency->sum_ns += ns;
+}
+
+static void reply_failure(struct client *client, struct ledger_ticket *ticket,
+                          enum ibway_status status)
+{
+    client_reply(client, ticket, ibway_client_encode_failure(&ticket->echo, status, ticket->reply));
+}
+
+static void fail_lookup(struct client *client, struct ledger_ticket *ticket,
+                        enum ibway_status status, enum ibway_cause cause)
+{
+    struct clients *clients = client->clients;
+    char text[IBWAY_ADDR_TEXT_SIZE];
+
+    record_latency(&clients->counters.failed, loop_now(clients->daemon->loop) - ticket->opened_ns);
+    if (log_wants(LOG_SEVERITY_INFO))
+        log_info("%s cannot resolve %s: %s", client->user->name,
+                 ticket->target.type ? ibway_addr_format(&ticket->target, text) : "a path",
+                 ibway_cause_info(cause)->reason);
+    reply_failure(client, ticket, status);
+}
+
+void clients_answer(struct clients *clients, const struct ibway_answer *answer)
+{
+    struct ledger_ticket *ticket = ledger_ticket(clients->ledger, (uint32_t)answer->cookie);
+    struct client *client = ticket->owner;
+    uint64_t now_ns = loop_now(clients->daemon->loop);
+    char text[IBWAY_ADDR_TEXT_SIZE];
+
+    if (answer->status != IBWAY_OK) {
+        if (answer->cause == IBWAY_CAUSE_NOT_CACHED)
+            user_add_background(client->user, now_ns);
+        fail_lookup(client, ticket, answer->status, answer->cause);
+        return;
+    }
+    clients->counters.hits += !answer->waited;
+    record_latency(&clients->counters.succeeded, now_ns - ticket->opened_ns);
+    if (clients->daemon->settings.options.log_level > 1)
+        log_debug("%s resolved %s: LID %u", client->user->name,
+                  ticket->target.type ? ibway_addr_format(&ticket->target, text) : "a path",
+                  answer->path.dlid);
+    client_reply(client, ticket,
+                 ibway_client_encode_path(&ticket->echo, &answer->path, ticket->reply));
+}
+
+static void reject(struct client *client, struct ledger_ticket *ticket, enum ibway_status status,
+                   enum ibway_cause cause)
+{
+    client->clients->counters.rejected[cause]++;
+    fail_lookup(client, ticket, status, cause);
+}
+
+/* Past the limit a user still gets what is cached. Each connection keeps one ticket for that. */
+static bool may_look_up(const struct client *client, const struct ibway_lookup *lookup)
+{
+    const struct daemon *daemon = client->clients->daemon;
+    uint64_t now_ns = loop_now(daemon->loop);
+
+    if (ledger_free_tickets(client->clients->ledger) <= LEDGER_STREAMS)
+        return false;
+    if (user_load(client->user, now_ns) <= (uint32_t)daemon->settings.options.user_request_limit)
+        return true;
+    return !(lookup->flags & IBWAY_LOOKUP_QUERY_SA) &&
+           ibway_resolver_state(daemon->resolver, now_ns, lookup) == IBWAY_STATE_READY;
+}
+
+static void serve_lookup(struct client *client, struct ledger_ticket *ticket,
+                         struct ibway_client_request *request)
+{
+    struct daemon *daemon = client->clients->daemon;
+    struct ibway_addr source;
+
+    if (ibway_client_needs_source(request)) {
+        if (!host_select_source(daemon->host, &request->lookup.target, &source)) {
+            reject(client, ticket, IBWAY_BAD_SOURCE, IBWAY_CAUSE_NO_ENDPOINT);
+            return;
+        }
+        ibway_client_set_source(request, &source);
+        ticket->echo = request->echo;
+    }
+    if (host_must_fall_back(daemon->host, &request->lookup, client->watch.fd)) {
+        client->clients->counters.fallbacks++;
+        reply_failure(client, ticket, IBWAY_NO_DATA);
+        return;
+    }
+    if (!may_look_up(client, &request->lookup)) {
+        log_warning("refusing lookups for %s: too many are waiting", client->user->name);
+        reject(client, ticket, IBWAY_NO_MEMORY, IBWAY_CAUSE_TOO_MANY_REQUESTS);
+        return;
+    }
+    request->lookup.cookie = ledger_ticket_index(client->clients->ledger, ticket);
+    daemon_step(daemon,
+                &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = &request->lookup});
+}
+
+static void total_counters(const struct clients *clients, uint64_t values[IBWAY_ACM_COUNTERS])
+{
+    struct ibway_resolver_status status;
+
+    ibway_resolver_status(clients->daemon->resolver, &status);
+    memcpy(values, status.counters, IBWAY_ACM_COUNTERS * sizeof *values);
+    for (size_t cause = 0; cause < IBWAY_CAUSE_COUNT; cause++) {
+        values[IBWAY_COUNTER_RESOLVES] += clients->counters.rejected[cause];
+        values[IBWAY_COUNTER_ERRORS] += clients->counters.rejected[cause];
+    }
+}
+
+static void serve_counters(struct client *client, struct ledger_ticket *ticket,
+                           const struct ibway_client_request *request)
+{
+    struct ibway_endpoint_status endpoint;
+    uint64_t totals[IBWAY_ACM_COUNTERS];
+    const uint64_t *values = totals;
+
+    if (!request->endpoint && request->lookup.source.type == IBWAY_ADDR_NONE) {
+        total_counters(client->clients, totals);
+    } else if (ibway_client_find_endpoint(client->clients->daemon->resolver, request, &endpoint)) {
+        values = endpoint.counters;
+    } else {
+        reply_failure(client, ticket, IBWAY_BAD_SOURCE);
+        return;
+    }
+    client_reply(client, ticket,
+                 ibway_client_encode_counters(&ticket->echo, values, ticket->reply));
+}
+
+static void serve_endpoint(struct client *client, struct ledger_ticket *ticket,
+                           const struct ibway_client_request *request)
+{
+    struct ibway_endpoint_status endpoint;
+
+    if (!ibway_client_find_endpoint(client->clients->daemon->resolver, request, &endpoint)) {
+        reply_failure(client, ticket, IBWAY_INVALID);
+        return;
+    }
+
+    g_autofree uint8_t *reply = g_malloc(IBWAY_CLIENT_MAX_REPLY);
+    size_t size = ibway_client_encode_endpoint(&ticket->echo, &endpoint, reply);
+
+    if (size > sizeof ticket->reply)
+        ticket->long_reply = g_memdup2(reply, size);
+    else
+        memcpy(ticket->reply, reply, size);
+    client_reply(client, ticket, size);
+}
+
+void request_serve(struct client *client, struct ledger_ticket *ticket,
+                   struct ibway_client_request *request, enum ibway_status status)
+{
+    bool is_lookup = request->echo.opcode == IBWAY_CLIENT_RESOLVE;
+
+    ticket->target = request->lookup.target;
+    if (status == IBWAY_OK && is_lookup)
+        serve_lookup(client, ticket, request);
+    else if (is_lookup)
+        reject(client, ticket, status, IBWAY_CAUSE_BAD_REQUEST);
+    else if (status != IBWAY_OK)
+        reply_failure(client, ticket, status);
+    else if (request->echo.opcode == IBWAY_CLIENT_COUNTERS)
+        serve_counters(client, ticket, request);
+    else
+        serve_endpoint(client, ticket, request);
+}

@@ -1,0 +1,44 @@
+/* The command line, and the options and addresses that the daemon reads from its files. */
+#ifndef IBWAY_DAEMON_SETTINGS_H
+#define IBWAY_DAEMON_SETTINGS_H
+
+#include <glib.h>
+#include <ibway/files.h>
+
+#define DEFAULT_OPTIONS_FILE "/etc/rdma/ibacm_opts.cfg"
+#define DEFAULT_ADDRESS_FILE "/etc/rdma/ibacm_addr.cfg"
+
+struct arguments {
+    const char *options_file; /* these three are NULL unless given */
+    const char *address_file;
+    const char *run_dir;
+    const char *start_dir; /* relative paths are taken from here, since the daemon leaves it */
+    bool foreground;
+    bool systemd;
+    bool check;
+};
+
+struct settings {
+    struct ibway_options options;
+    bool has_address_file;
+    struct ibway_local_address *addresses;
+    size_t address_count;
+};
+
+enum settings_verdict {
+    SETTINGS_GOOD,
+    SETTINGS_FLAWED, /* the daemon can run, but --check fails */
+    SETTINGS_BAD,
+};
+
+/* Adds a line, to g_free, to `report` for each problem. Clear the settings whatever it returns. */
+enum settings_verdict settings_read(struct settings *settings, const struct arguments *arguments,
+                                    GPtrArray *report);
+void settings_clear(struct settings *settings);
+
+/* The whole of a file, or NULL after adding a line to the report. */
+char *settings_read_file(const char *path, size_t max_size, size_t *size, GPtrArray *report);
+/* Moves the problems into the report, as "FILE:LINE: cause". */
+void settings_report(GPtrArray *report, const char *path, struct ibway_problems *problems);
+
+#endif

@@ -1,0 +1,32 @@
+/* What each user holds, over all of their connections. A TCP peer's address counts as a user. */
+#ifndef IBWAY_DAEMON_USERS_H
+#define IBWAY_DAEMON_USERS_H
+
+#include <glib.h>
+#include <ibway/types.h>
+
+struct user {
+    char name[IBWAY_ADDR_TEXT_SIZE]; /* "uid 1000", or an IP address */
+    bool privileged;                 /* root, or the daemon's own user */
+    uint32_t connections;
+    uint32_t controls; /* connections to the control socket */
+    uint32_t requests; /* unanswered, or answered but unsent */
+
+    /* Lookups that NODELAY left running, in this period and the one before. */
+    uint32_t background[2];
+    uint64_t period;
+};
+
+struct users;
+
+struct users *users_new(void);
+void users_free(struct users *users);
+
+/* The user at the other end of a connection. It lives while it holds anything. */
+struct user *users_identify(struct users *users, int fd, uint64_t now_ns);
+
+void user_add_background(struct user *user, uint64_t now_ns);
+/* Requests, and the lookups that may still be running for them. */
+uint32_t user_load(struct user *user, uint64_t now_ns);
+
+#endif
