@@ -9,6 +9,7 @@
 #define MAX_CODE 0x3f
 /* UTF-16 cannot be cut at a newline byte, so such a file is held whole. */
 #define MAX_UTF16_SIZE ((size_t)64 * 1024 * 1024)
+#define UTF8_MARK "\xef\xbb\xbf"
 
 struct row {
     unsigned line;
@@ -168,11 +169,21 @@ static void read_line(struct ibway_routes *routes, char *line)
     }
 }
 
+static bool starts_as_utf16(const GString *text)
+{
+    return g_str_has_prefix(text->str, "\xff\xfe") || g_str_has_prefix(text->str, "\xfe\xff");
+}
+
 static void read_whole_lines(struct ibway_routes *routes, size_t size)
 {
     struct ibway_problems fatal = {0};
     struct ibway_lines lines;
 
+    /* Only the file's first bytes can mark it as UTF-16, and not those of a later piece. */
+    if (size > 0 && routes->line > 0 && starts_as_utf16(routes->unread)) {
+        g_string_prepend(routes->unread, UTF8_MARK);
+        size += strlen(UTF8_MARK);
+    }
     ibway_lines_open(&lines, routes->unread->str, size);
     for (char *line; (line = ibway_lines_next(&lines, &fatal));) {
         routes->line++;
@@ -210,8 +221,7 @@ bool ibway_routes_feed(struct ibway_routes *routes, const char *bytes, size_t si
         return false;
     g_string_append_len(unread, bytes, (gssize)size);
 
-    if (routes->line == 0 &&
-        (g_str_has_prefix(unread->str, "\xff\xfe") || g_str_has_prefix(unread->str, "\xfe\xff"))) {
+    if (routes->line == 0 && starts_as_utf16(unread)) {
         routes->broken = unread->len > MAX_UTF16_SIZE;
         if (routes->broken)
             ibway_problems_add(routes->problems, 1, IBWAY_PROBLEM_ERROR,

@@ -2,6 +2,11 @@
 fuzz_targets = {
   'kernel': engine,
   'cm': [engine],
+  'addresses': [engine],
+  'client': [engine],
+  'hosts': [engine],
+  'options': [engine],
+  'routes': [engine],
 }
 
 foreach name, dependencies : fuzz_targets

@@ -5,6 +5,8 @@ unit_sources = files(
   'cm_test.cc',
   'cm_wire_test.cc',
   'endpoint_test.cc',
+  'client_test.cc',
+  'config_test.cc',
   'support.cc',
   'host_test.cc',
 )
