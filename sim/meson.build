@@ -1,10 +1,21 @@
 # What unit tests and fuzzers link too.
 sim_sources = files(
+  'fabric/addresses.c',
+  'fabric/datagram.c',
+  'fabric/fabric.c',
   'fabric/fat_tree.c',
+  'fabric/faults.c',
+  'fabric/groups.c',
   'fabric/host_set.c',
+  'fabric/routes.c',
+  'fabric/sa_answer.c',
+  'fabric/sa_members.c',
+  'fabric/sa_paths.c',
+  'fabric/sa_service.c',
   'fabric/topology.c',
   'fabric/topology_formats.c',
   'fabric/topology_reader.c',
+  'fabric/wire.c',
   'input.c',
 )
 

@@ -138,8 +138,8 @@ typedef bool fabric_fan_out(void *data, const struct fabric_packet *packet);
 void fabric_set_fan_out(struct fabric *fabric, fabric_fan_out *fan_out, void *data);
 /*
  * When a multicast reaches, or reached, a queue pair; IBWAY_NEVER if it does not. Loss, delay and
- * `drop next` are those of the time it was sent. The queue pair must have been able to hear the
- * group ever since it arrived. Changes nothing, and tells no tap.
+ * `drop next` are those of the time it was sent; membership and attachment those of its arrival;
+ * and only the partition is that of now. Changes nothing, and tells no tap.
  */
 uint64_t fabric_arrival(const struct fabric_packet *packet, const struct fabric_qp *qp);
 /* Treats one queue pair as the fan-out would have. An arrival that is past happens next. */

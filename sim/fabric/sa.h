@@ -19,7 +19,7 @@ void fabric_sa_close(struct fabric_sa_client *client);
 void fabric_sa_send(struct fabric_sa_client *client, uint16_t dlid, uint16_t pkey_index,
                     const uint8_t *bytes, size_t size);
 
-/* A request takes query_ns; a table also record_ns for each record and segment_ns a segment. */
+/* A request takes query_ns, and record_ns for each record; a table also segment_ns a segment. */
 struct sa_costs {
     uint64_t query_ns;
     uint64_t record_ns;
@@ -28,7 +28,7 @@ struct sa_costs {
 };
 
 struct sa_stats {
-    uint64_t requests;     /* received, of any kind */
+    uint64_t requests;     /* received, even while it is silent; of any kind */
     uint64_t path_queries; /* received; resends and tables included */
     uint64_t tables;       /* received */
     uint64_t joins;        /* received */

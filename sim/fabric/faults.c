@@ -1,0 +1,270 @@
+/* Changes to ports and to the SM, each told to the observers and raised as a port event. */
+#include "sim/fabric/model.h"
+
+#include "sim/input.h"
+
+#include <string.h>
+
+#define DEVICE_NAME_SIZE 16
+
+struct fabric_weather *fabric_weather(struct fabric *fabric)
+{
+    return &fabric->weather;
+}
+
+void fabric_fail_sends(struct fabric_host *host, uint64_t count)
+{
+    host->state->failing_sends = count;
+}
+
+void fabric_fail_handles(struct fabric_host *host, uint64_t count)
+{
+    host->state->failing_handles = count;
+}
+
+/* The SM cannot reach a port that is down: it learns everything when it returns. */
+static void publish(struct fabric *fabric, const struct fabric_change *change,
+                    enum ibway_port_prompt prompt)
+{
+    tell_observers(fabric, change);
+    if (change->port->active || prompt == IBWAY_PROMPT_PORT_ERROR)
+        fabric_raise(fabric, change->port, prompt);
+}
+
+void fabric_set_port_active(struct fabric *fabric, struct fabric_port *port, bool active)
+{
+    if (port->active == active)
+        return;
+    port->active = active;
+    groups_leave_all(fabric, port);
+    publish(fabric, &(struct fabric_change){.type = FABRIC_CHANGE_STATE, .port = port},
+            active ? IBWAY_PROMPT_PORT_ACTIVE : IBWAY_PROMPT_PORT_ERROR);
+}
+
+/* All change before anyone is told, so that nobody sees two ports with one LID. */
+static void renumber(struct fabric *fabric, struct fabric_port *const *ports, const uint16_t *lids,
+                     size_t count)
+{
+    g_autofree uint16_t *old_lids = g_new(uint16_t, count);
+
+    for (size_t i = 0; i < count; i++) {
+        old_lids[i] = ports[i]->lid;
+        index_lids(fabric, ports[i], NULL);
+    }
+    for (size_t i = 0; i < count; i++) {
+        ports[i]->lid = lids[i];
+        index_lids(fabric, ports[i], ports[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct fabric_change change = {FABRIC_CHANGE_LID, ports[i], .old_lid = old_lids[i]};
+
+        if (lids[i] != old_lids[i])
+            publish(fabric, &change, IBWAY_PROMPT_LID_CHANGE);
+    }
+}
+
+static const char *port_name(const struct fabric_port *port)
+{
+    return port->host ? port->host->name : port->state->node->description;
+}
+
+static bool check_infiniband(const struct fabric_port *port, GError **error)
+{
+    return !port->ethernet ||
+           input_fail(error, "port %u of %s is an Ethernet port", port->ordinal, port_name(port));
+}
+
+bool fabric_set_lid(struct fabric *fabric, struct fabric_port *port, uint16_t lid, GError **error)
+{
+    unsigned count = 1U << port->lmc;
+
+    if (!check_infiniband(port, error))
+        return false;
+    if (lid == 0 || lid > IBWAY_MAX_UNICAST_LID || lid % count != 0)
+        return input_fail(error, "with LMC %u, a LID is a multiple of %u, up to %u", port->lmc,
+                          count, IBWAY_MAX_UNICAST_LID);
+    for (unsigned each = lid; each < lid + count; each++) {
+        const struct fabric_port *owner = fabric_port_by_lid(fabric, (uint16_t)each);
+
+        if (owner ? owner != port : each == fabric->sm_lid)
+            return input_fail(error, "LID %u is in use by %s", each,
+                              owner ? port_name(owner) : "the SM");
+    }
+    renumber(fabric, &port, &lid, 1);
+    return true;
+}
+
+bool fabric_swap_lids(struct fabric *fabric, struct fabric_port *a, struct fabric_port *b,
+                      GError **error)
+{
+    if (!check_infiniband(a, error) || !check_infiniband(b, error))
+        return false;
+    if (a->lmc != b->lmc)
+        return input_fail(error, "%s and %s differ in LMC", port_name(a), port_name(b));
+    renumber(fabric, (struct fabric_port *[]){a, b}, (uint16_t[]){b->lid, a->lid}, 2);
+    return true;
+}
+
+bool fabric_set_guid(struct fabric *fabric, struct fabric_port *port, uint64_t guid, GError **error)
+{
+    const struct fabric_port *owner = port_by_guid(fabric, guid);
+    struct fabric_change change = {FABRIC_CHANGE_GID, port, .old_gid = port->gid};
+
+    if (!check_infiniband(port, error))
+        return false;
+    if (owner)
+        return owner == port ||
+               input_fail(error, "the GUID 0x%016" G_GINT64_MODIFIER "x is in use by %s", guid,
+                          port_name(owner));
+    groups_leave_all(fabric, port);
+    g_hash_table_remove(fabric->by_guid, &port->state->guid);
+    port->state->guid = guid;
+    port->gid = ibway_gid_make(FABRIC_GID_PREFIX, guid);
+    g_hash_table_insert(fabric->by_guid, &port->state->guid, port);
+    g_ptr_array_set_size(fabric->in_guid_order, 0);
+    publish(fabric, &change, IBWAY_PROMPT_GID_CHANGE);
+    return true;
+}
+
+void fabric_set_pkeys(struct fabric *fabric, struct fabric_port *port, const uint16_t *pkeys,
+                      size_t count)
+{
+    if (port->ethernet ||
+        (count == port->pkey_count && memcmp(pkeys, port->pkeys, count * sizeof *pkeys) == 0))
+        return;
+    g_free(port->pkeys);
+    port->pkeys = g_memdup2(pkeys, count * sizeof *pkeys);
+    port->pkey_count = (uint16_t)count;
+    publish(fabric, &(struct fabric_change){.type = FABRIC_CHANGE_PKEYS, .port = port},
+            IBWAY_PROMPT_PKEY_CHANGE);
+    addresses_follow_pkeys(fabric, port);
+}
+
+/* The count of entries if there is none. A partition of 0 finds a hole. */
+static size_t pkey_index(const struct fabric_port *port, uint16_t partition)
+{
+    size_t index = 0;
+
+    while (index < port->pkey_count && !ibway_same_partition(port->pkeys[index], partition))
+        index++;
+    return index;
+}
+
+static void set_pkey_at(struct fabric *fabric, struct fabric_port *port, size_t index,
+                        uint16_t pkey)
+{
+    uint16_t pkeys[FABRIC_MAX_PKEYS];
+
+    memcpy(pkeys, port->pkeys, port->pkey_count * sizeof *pkeys);
+    pkeys[index] = pkey;
+    fabric_set_pkeys(fabric, port, pkeys, MAX(port->pkey_count, index + 1));
+}
+
+bool fabric_add_pkey(struct fabric *fabric, struct fabric_port *port, uint16_t pkey)
+{
+    size_t index = pkey_index(port, fabric_port_pkey(port, pkey));
+
+    if (index < FABRIC_MAX_PKEYS)
+        set_pkey_at(fabric, port, index, pkey);
+    return index < FABRIC_MAX_PKEYS;
+}
+
+void fabric_remove_pkey(struct fabric *fabric, struct fabric_port *port, uint16_t partition)
+{
+    while (!port->ethernet && fabric_port_pkey(port, partition))
+        set_pkey_at(fabric, port, pkey_index(port, partition), 0);
+}
+
+void fabric_set_sa_down(struct fabric *fabric, bool down)
+{
+    if (fabric->sa.stats.down == down)
+        return;
+    fabric->sa.stats.down = down;
+    sa_forget_queue(fabric);
+    tell_observers(fabric,
+                   &(struct fabric_change){.type = down ? FABRIC_CHANGE_SA_DOWN : FABRIC_CHANGE_SA_UP});
+}
+
+/*
+ * Each port takes the next one's LID, among those of its LMC. So every LID changes and every old
+ * one leads to the wrong host, while the set in use, which later lines depend on, stays the same.
+ */
+static void rotate_lids(struct fabric *fabric, uint8_t lmc)
+{
+    g_autofree struct fabric_port **ports = g_new(struct fabric_port *, fabric->port_count);
+    g_autofree uint16_t *lids = g_new(uint16_t, fabric->port_count);
+    size_t count = 0;
+
+    for (uint32_t i = 0; i < fabric->port_count; i++)
+        if (fabric->ports[i].host && !fabric->ports[i].ethernet && fabric->ports[i].lmc == lmc)
+            ports[count++] = &fabric->ports[i];
+    for (size_t i = 0; i < count; i++)
+        lids[i] = ports[(i + 1) % count]->lid;
+    if (count == 1 && free_lid(fabric, lmc))
+        lids[0] = free_lid(fabric, lmc);
+    renumber(fabric, ports, lids, count);
+}
+
+static void start_new_sm(struct fabric *fabric, enum fabric_change_type type)
+{
+    sa_forget_queue(fabric);
+    for (uint32_t i = 0; i < fabric->port_count; i++) {
+        struct fabric_port *port = &fabric->ports[i];
+
+        groups_leave_all(fabric, port);
+        if (!port->active || port->ethernet)
+            continue;
+        if (type == FABRIC_CHANGE_SM_FAILOVER)
+            fabric_raise(fabric, port, IBWAY_PROMPT_SM_CHANGE);
+        fabric_raise(fabric, port, IBWAY_PROMPT_REREGISTER);
+    }
+    tell_observers(fabric, &(struct fabric_change){.type = type});
+}
+
+void fabric_restart_sm(struct fabric *fabric, bool new_lids)
+{
+    for (uint8_t lmc = 0; new_lids && lmc <= TOPOLOGY_MAX_LMC; lmc++)
+        rotate_lids(fabric, lmc);
+    start_new_sm(fabric, FABRIC_CHANGE_SM_RESTART);
+}
+
+/* The standby is in the next switch, or else on a node that the topology does not show. */
+void fabric_fail_over_sm(struct fabric *fabric)
+{
+    uint32_t switches = fabric->topology->switches->len;
+
+    fabric->failovers++;
+    fabric->sm_lid = switches > 1 ? port_of_switch(fabric, fabric->failovers % switches)->lid
+                                  : free_lid(fabric, 0);
+    start_new_sm(fabric, FABRIC_CHANGE_SM_FAILOVER);
+}
+
+void fabric_make_ethernet(struct fabric *fabric, struct fabric_port *port)
+{
+    if (port->ethernet)
+        return;
+    fabric_set_pkeys(fabric, port, (uint16_t[]){IBWAY_PKEY_FULL | IBWAY_PKEY_DEFAULT}, 1);
+    index_lids(fabric, port, NULL);
+    g_hash_table_remove(fabric->by_guid, &port->state->guid);
+    port->ethernet = true;
+    port->lid = 0;
+    port->lmc = 0;
+    port->mtu_code = ibway_mtu_code(1024);
+}
+
+void fabric_share_guid(struct fabric *fabric, struct fabric_host *host)
+{
+    char **names = &fabric->host_states[host->index].device_names;
+
+    *names = g_realloc_n(*names, host->port_count, DEVICE_NAME_SIZE);
+    for (size_t i = 0; i < host->port_count; i++) {
+        struct fabric_port *port = &host->ports[i];
+        char *name = *names + i * DEVICE_NAME_SIZE;
+
+        g_snprintf(name, DEVICE_NAME_SIZE, "mlx5_%zu", i);
+        port->device = name;
+        port->device_guid = host->ports[0].device_guid;
+        port->number = 1;
+        port->device_port_count = 1;
+    }
+}

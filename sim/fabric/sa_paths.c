@@ -1,0 +1,254 @@
+/* Answers PathRecord queries as OpenSM does. */
+#include "sim/fabric/model.h"
+
+/* A table of all pairs would otherwise take all memory on a large fabric. */
+#define MAX_RECORDS 1000000
+#define LINK_LOCAL_MASK UINT64_C(0xffc0000000000000)
+#define PREFERENCE_OF_SHARED_LIDS 2
+
+struct search {
+    struct query *query; /* NULL for a checker's question */
+    struct fabric *fabric;
+    struct ibway_path asked;
+    uint64_t components;
+};
+
+/* The candidates for one end of a path. */
+struct ends {
+    struct fabric_port *const *ports;
+    size_t count;
+    struct fabric_port *only;
+};
+
+static bool has(const struct search *search, uint64_t components)
+{
+    return (search->components & components) == components;
+}
+
+void fabric_add_qos_rule(struct fabric *fabric, const struct qos_rule *rule)
+{
+    g_array_append_vals(fabric->sa.qos_rules, rule, 1);
+}
+
+static bool choose_sl(const struct search *search, uint8_t *sl)
+{
+    const GArray *rules = search->fabric->sa.qos_rules;
+    const struct ibway_path *asked = &search->asked;
+
+    for (guint i = 0; i < rules->len; i++) {
+        const struct qos_rule *rule = &g_array_index(rules, struct qos_rule, i);
+
+        if (rule->by_service ? has(search, IBWAY_PATH_SERVICE_ID) && asked->service_id == rule->value
+                             : has(search, IBWAY_PATH_QOS_CLASS) && asked->qos_class == rule->value) {
+            *sl = rule->sl;
+            return !has(search, IBWAY_PATH_SL) || asked->sl == rule->sl;
+        }
+    }
+    *sl = has(search, IBWAY_PATH_SL) ? asked->sl : 0;
+    return true;
+}
+
+static uint16_t choose_pkey(const struct search *search, const struct fabric_port *from,
+                            const struct fabric_port *to)
+{
+    if (!has(search, IBWAY_PATH_PKEY))
+        return common_pkey(from, to);
+
+    uint16_t near = fabric_port_pkey(from, search->asked.pkey);
+    uint16_t far = fabric_port_pkey(to, search->asked.pkey);
+
+    return near && far && (near | far) & IBWAY_PKEY_FULL ? search->asked.pkey : 0;
+}
+
+/* Lowers `code` to what the selector asks. OpenSM lowers a rate only for "less than". */
+static bool select_code(enum scale scale, uint8_t selected, uint8_t *code)
+{
+    uint8_t wanted = ibway_code_of(selected);
+    uint32_t have = scale_value(scale, *code), want = scale_value(scale, wanted);
+
+    switch (ibway_selector_of(selected)) {
+    case IBWAY_SELECT_GREATER:
+        return have > want;
+    case IBWAY_SELECT_LESS:
+        if (have < want)
+            return true;
+        *code = scale_below(scale, wanted);
+        return *code != 0;
+    case IBWAY_SELECT_EXACTLY:
+        *code = wanted;
+        return scale == SCALE_RATE ? have == want : have >= want;
+    default:
+        return true;
+    }
+}
+
+static bool build_path(const struct search *search, const struct fabric_port *from,
+                       const struct fabric_port *to, struct ibway_path *path)
+{
+    const struct ibway_path *asked = &search->asked;
+    uint8_t mtu = MIN(from->mtu_code, to->mtu_code);
+    uint8_t rate = route_rate(search->fabric, from, to);
+    uint8_t life = from == to ? 0 : FABRIC_SUBNET_TIMEOUT;
+
+    if ((has(search, IBWAY_PATH_MTU_SELECTOR | IBWAY_PATH_MTU) &&
+         !select_code(SCALE_MTU, asked->mtu, &mtu)) ||
+        (has(search, IBWAY_PATH_RATE_SELECTOR | IBWAY_PATH_RATE) &&
+         !select_code(SCALE_RATE, asked->rate, &rate)) ||
+        (has(search, IBWAY_PATH_LIFE_SELECTOR | IBWAY_PATH_LIFE) &&
+         !select_code(SCALE_LIFE, asked->packet_life, &life)))
+        return false;
+    *path = (struct ibway_path){
+        .dgid = to->gid,
+        .sgid = has(search, IBWAY_PATH_SGID) ? asked->sgid : from->gid,
+        .dlid = to->lid,
+        .slid = from->lid,
+        .reversible = true,
+        .pkey = choose_pkey(search, from, to),
+        .mtu = ibway_exactly(mtu),
+        .rate = ibway_exactly(rate),
+        .packet_life = ibway_exactly(life),
+    };
+    return choose_sl(search, &path->sl) && path->pkey;
+}
+
+bool fabric_true_path(struct fabric *fabric, const struct fabric_port *from,
+                      const struct fabric_port *to, const struct path_question *question,
+                      struct ibway_path *path)
+{
+    struct search search = {
+        .fabric = fabric,
+        .asked = {.pkey = question->pkey,
+                  .qos_class = question->qos_class,
+                  .service_id = question->service_id},
+    };
+
+    search.components = ibway_path_components(&search.asked);
+    if (build_path(&search, from, to, path))
+        return true;
+    /* The SA gives a limited member no path to itself, but loopback has no need of the SA. */
+    path->pkey = question->pkey;
+    return from == to && fabric_port_pkey(from, question->pkey);
+}
+
+static size_t paths_wanted(const struct search *search)
+{
+    if (search->query->header.method == IBWAY_SA_GET)
+        return 1;
+    return has(search, IBWAY_PATH_COUNT) ? search->asked.path_count : SIZE_MAX;
+}
+
+/* First the pairs of LIDs that share none with each other, and then the rest. */
+static void add_paths(const struct search *search, const struct fabric_port *from,
+                      const struct fabric_port *to)
+{
+    const struct fabric_port *requester = search->query->requester;
+    bool one_source = has(search, IBWAY_PATH_SLID), one_target = has(search, IBWAY_PATH_DLID);
+    unsigned sources = one_source ? 1 : 1U << from->lmc, targets = one_target ? 1 : 1U << to->lmc;
+    unsigned slid = one_source ? search->asked.slid : from->lid;
+    unsigned dlid = one_target ? search->asked.dlid : to->lid;
+    size_t left = paths_wanted(search);
+    struct ibway_path path;
+
+    if (!ports_see_each_other(requester, from) || !ports_see_each_other(requester, to) ||
+        !build_path(search, from, to, &path))
+        return;
+    for (unsigned i = 0; left && i < MIN(sources, targets); i++, left--) {
+        path.slid = (uint16_t)(slid + i);
+        path.dlid = (uint16_t)(dlid + i);
+        ibway_path_encode(&path, query_add_record(search->query));
+    }
+    path.preference = PREFERENCE_OF_SHARED_LIDS;
+    for (unsigned pair = 0; left && pair < sources * targets; pair++) {
+        if (pair / targets == pair % targets)
+            continue;
+        path.slid = (uint16_t)(slid + pair / targets);
+        path.dlid = (uint16_t)(dlid + pair % targets);
+        ibway_path_encode(&path, query_add_record(search->query));
+        left--;
+    }
+}
+
+static gint compare_guids(const void *a, const void *b)
+{
+    uint64_t x = (*(struct fabric_port *const *)a)->state->guid;
+    uint64_t y = (*(struct fabric_port *const *)b)->state->guid;
+
+    /* OpenSM orders them as it does pkeys, by their bytes from the last. */
+    return (GUINT64_SWAP_LE_BE(x) > GUINT64_SWAP_LE_BE(y)) -
+           (GUINT64_SWAP_LE_BE(x) < GUINT64_SWAP_LE_BE(y));
+}
+
+static void take_every_port(struct fabric *fabric, struct ends *ends)
+{
+    GPtrArray *ordered = fabric->in_guid_order;
+
+    if (!ordered->len) {
+        for (uint32_t i = 0; i < fabric->port_count; i++)
+            g_ptr_array_add(ordered, &fabric->ports[i]);
+        g_ptr_array_sort(ordered, compare_guids);
+    }
+    ends->ports = (struct fabric_port *const *)ordered->pdata;
+    ends->count = ordered->len;
+}
+
+/* `gid` and `lid` are NULL unless given. Returns false if they name two different ports. */
+static bool find_ends(struct fabric *fabric, const struct ibway_gid *gid, const uint16_t *lid,
+                      struct ends *ends)
+{
+    bool local = gid && (ibway_gid_prefix(gid) & LINK_LOCAL_MASK) == FABRIC_GID_PREFIX;
+    struct fabric_port *by_gid = local ? known_port(port_by_guid(fabric, ibway_gid_guid(gid))) : NULL;
+    struct fabric_port *by_lid = lid ? known_port(fabric_port_by_lid(fabric, *lid)) : NULL;
+
+    ends->only = by_gid ? by_gid : by_lid;
+    ends->ports = &ends->only;
+    ends->count = (gid && !by_gid) || (lid && !by_lid) ? 0 : 1;
+    if (!gid && !lid)
+        take_every_port(fabric, ends);
+    return !by_gid || !by_lid || by_gid == by_lid;
+}
+
+static uint16_t check_components(const struct search *search)
+{
+    const struct ibway_path *asked = &search->asked;
+
+    if ((has(search, IBWAY_PATH_RATE_SELECTOR | IBWAY_PATH_RATE) &&
+         !scale_value(SCALE_RATE, ibway_code_of(asked->rate))) ||
+        (has(search, IBWAY_PATH_MTU_SELECTOR | IBWAY_PATH_MTU) &&
+         !scale_value(SCALE_MTU, ibway_code_of(asked->mtu))))
+        return IBWAY_SA_INVALID;
+    if (search->components & IBWAY_PATH_SERVICE_ID && !has(search, IBWAY_PATH_SERVICE_ID))
+        return IBWAY_SA_MISSING_COMPONENTS;
+    return 0;
+}
+
+uint16_t answer_paths(struct query *query)
+{
+    struct search search = {query, query->fabric, .components = query->header.components};
+    const struct ibway_path *asked = &search.asked;
+    struct ends sources, targets;
+
+    ibway_path_decode(&search.asked, query->record);
+
+    uint16_t status = check_components(&search);
+    bool agree = find_ends(query->fabric, has(&search, IBWAY_PATH_SGID) ? &asked->sgid : NULL,
+                           has(&search, IBWAY_PATH_SLID) ? &asked->slid : NULL, &sources);
+
+    agree &= find_ends(query->fabric, has(&search, IBWAY_PATH_DGID) ? &asked->dgid : NULL,
+                       has(&search, IBWAY_PATH_DLID) ? &asked->dlid : NULL, &targets);
+    if (status || !sources.count || !targets.count)
+        return status;
+    if (!agree)
+        return IBWAY_SA_INVALID;
+    for (size_t pair = 0; pair < sources.count * targets.count; pair++) {
+        const struct fabric_port *from = known_port(sources.ports[pair % sources.count]);
+        const struct fabric_port *to = known_port(targets.ports[pair / sources.count]);
+
+        if (from && to)
+            add_paths(&search, from, to);
+        if (query->records && query->header.method == IBWAY_SA_GET)
+            break;
+        if (query->records > MAX_RECORDS || pair > MAX_RECORDS)
+            return IBWAY_SA_NO_RESOURCES;
+    }
+    return 0;
+}

@@ -1,0 +1,335 @@
+/* The SA as a server: requests travel to it, queue, take time, and are answered or dropped. */
+#include "sim/fabric/model.h"
+
+#define MAD_METHOD_AT 3
+
+/* A GRcBox, so that its requests can outlast it. */
+struct fabric_sa_client {
+    struct fabric *fabric; /* NULL once it is closed */
+    struct fabric_port *port;
+    fabric_sa_receive *receive;
+    void *data;
+    GList link;
+};
+
+struct exchange {
+    struct packet *request;
+    struct fabric_sa_client *client;
+    uint64_t arrived_ns;
+    uint64_t ticket;
+};
+
+static void exchange_free(void *data)
+{
+    struct exchange *exchange = data;
+
+    fabric_packet_release(&exchange->request->public);
+    g_rc_box_release(exchange->client);
+    g_free(exchange);
+}
+
+struct sa_costs *fabric_sa_costs(struct fabric *fabric)
+{
+    return &fabric->sa.costs;
+}
+
+const struct sa_stats *fabric_sa_stats(const struct fabric *fabric)
+{
+    return &fabric->sa.stats;
+}
+
+uint64_t fabric_sa_backlog_ns(const struct fabric *fabric)
+{
+    const GList *oldest = fabric->sa.queue.head;
+
+    return oldest ? fabric->now_ns - ((const struct exchange *)oldest->data)->arrived_ns : 0;
+}
+
+void fabric_truncate_tables(struct fabric *fabric, uint64_t count)
+{
+    fabric->sa.truncations = count;
+}
+
+static void response_arrives(struct event *event)
+{
+    const struct fabric_sa_client *client = event->object;
+    const struct fabric_packet *packet = &event->packet->public;
+    enum fabric_fate fate = FABRIC_DELIVERED;
+
+    if (fabric_port_by_lid(event->fabric, packet->to.dlid) != client->port)
+        fate = FABRIC_WRONG_LID;
+    else if (!client->port->active)
+        fate = FABRIC_RECEIVER_DOWN;
+    else if (!fabric_port_pkey(client->port, packet->pkey))
+        fate = FABRIC_WRONG_PKEY;
+    else if (!client->fabric)
+        fate = FABRIC_WRONG_QPN;
+    packet_trace(event->fabric, event->packet, fate, client->port);
+    if (fate == FABRIC_DELIVERED)
+        client->receive(client->data, packet->bytes, packet->size);
+}
+
+static size_t after_truncation(struct sa *sa, const struct exchange *exchange, size_t size)
+{
+    if (!sa->truncations || exchange->request->public.kind != PACKET_TABLE_QUERY ||
+        size < IBWAY_SA_HEADER_SIZE + IBWAY_PATH_SIZE)
+        return size;
+    if (sa->truncations != FABRIC_ALWAYS)
+        sa->truncations--;
+
+    size_t records = (size - IBWAY_SA_HEADER_SIZE) / IBWAY_PATH_SIZE;
+
+    return IBWAY_SA_HEADER_SIZE + records / 2 * IBWAY_PATH_SIZE + IBWAY_PATH_SIZE / 2;
+}
+
+static void respond(struct fabric *fabric, const struct exchange *exchange, const uint8_t *bytes,
+                    size_t size)
+{
+    const struct fabric_packet *request = &exchange->request->public;
+    /* It takes its request's number, so that its fate does not hang on other hosts' requests. */
+    struct fabric_packet header = {
+        .to = {.dlid = request->slid, .qpn = GENERAL_SERVICES_QPN},
+        .sequence = request->sequence,
+        .source_qpn = GENERAL_SERVICES_QPN,
+        .qkey = IBWAY_QKEY,
+        .slid = fabric->sm_lid,
+        .pkey = IBWAY_PKEY_FULL | IBWAY_PKEY_DEFAULT,
+        .bytes = bytes,
+        .size = after_truncation(&fabric->sa, exchange, size),
+    };
+    struct packet *packet = packet_launch(fabric, &header, request->from);
+
+    fabric->sa.stats.answered++;
+    if (!packet)
+        return;
+    packet_travel(fabric, packet, request->from, response_arrives, exchange->client);
+    fabric_packet_release(&packet->public);
+}
+
+static uint64_t service_time(const struct sa *sa, size_t records)
+{
+    uint64_t ns = sa->costs.query_ns + records * sa->costs.record_ns;
+    size_t data = sa->response->len - IBWAY_SA_HEADER_SIZE;
+
+    if (sa->response->data[MAD_METHOD_AT] == (IBWAY_SA_GET_TABLE | IBWAY_SA_RESPONSE))
+        ns += (data + IBWAY_SA_SEGMENT_SIZE - 1) / IBWAY_SA_SEGMENT_SIZE * sa->costs.segment_ns;
+    return ns;
+}
+
+/* The answer is that of the moment when the work on it begins. */
+static enum fabric_fate begin_serving(struct fabric *fabric, struct exchange *exchange)
+{
+    const struct fabric_packet *request = &exchange->request->public;
+    /* OpenSM knows who is asking only by the LID. */
+    const struct fabric_port *requester = known_port(fabric_port_by_lid(fabric, request->slid));
+    struct sa *sa = &fabric->sa;
+
+    if (fabric->now_ns - exchange->arrived_ns > sa->costs.queue_ns) {
+        sa->stats.dropped++;
+        return FABRIC_SA_OVERLOADED;
+    }
+    if (!requester)
+        return FABRIC_SENDER_DOWN;
+
+    size_t records = sa_answer(fabric, requester, request->bytes, request->size, sa->response);
+
+    if (!sa->response->len)
+        return FABRIC_MALFORMED;
+
+    uint64_t busy_ns = service_time(sa, records);
+
+    if (request->kind == PACKET_PATH_QUERY || request->kind == PACKET_TABLE_QUERY)
+        sa->stats.records += records;
+    sa->stats.busy_ns += busy_ns;
+    sa->serving = exchange;
+    fabric_timer_set(fabric, &sa->served, fabric->now_ns + busy_ns);
+    return FABRIC_DELIVERED;
+}
+
+static void serve_next(struct fabric *fabric)
+{
+    struct sa *sa = &fabric->sa;
+
+    while (!sa->serving && sa->queue.length) {
+        struct exchange *exchange = g_queue_pop_head(&sa->queue);
+        enum fabric_fate fate = begin_serving(fabric, exchange);
+
+        sa->stats.queued--;
+        if (fate != FABRIC_DELIVERED) {
+            packet_trace(fabric, exchange->request, fate, NULL);
+            exchange_free(exchange);
+        }
+    }
+}
+
+static void finish_serving(struct fabric_timer *timer)
+{
+    struct fabric *fabric = IBWAY_OWNER(timer, struct fabric, sa.served);
+    struct sa *sa = &fabric->sa;
+
+    respond(fabric, sa->serving, sa->response->data, sa->response->len);
+    g_clear_pointer(&sa->serving, exchange_free);
+    serve_next(fabric);
+}
+
+static void count_request(struct sa_stats *stats, enum packet_kind kind)
+{
+    stats->requests++;
+    stats->path_queries += kind == PACKET_PATH_QUERY || kind == PACKET_TABLE_QUERY;
+    stats->tables += kind == PACKET_TABLE_QUERY;
+    stats->joins += kind == PACKET_JOIN;
+}
+
+static void request_arrives(struct event *event)
+{
+    struct fabric *fabric = event->fabric;
+    const struct fabric_packet *request = &event->packet->public;
+    struct sa *sa = &fabric->sa;
+    enum fabric_fate fate = sa->stats.down ? FABRIC_SA_DOWN : FABRIC_DELIVERED;
+
+    if (request->to.dlid != fabric->sm_lid)
+        fate = FABRIC_WRONG_LID;
+    else if (!ibway_same_partition(request->pkey, IBWAY_PKEY_DEFAULT))
+        fate = FABRIC_WRONG_PKEY;
+    else
+        count_request(&sa->stats, request->kind);
+    packet_trace(fabric, event->packet, fate, NULL);
+    if (fate != FABRIC_DELIVERED)
+        return;
+
+    struct exchange *exchange = g_new(struct exchange, 1);
+
+    fabric_packet_keep(request);
+    *exchange = (struct exchange){event->packet, g_rc_box_acquire(event->object), fabric->now_ns,
+                                  ++sa->tickets};
+    if (sa->relay) {
+        g_hash_table_insert(sa->relayed, &exchange->ticket, exchange);
+        sa->relay(sa->relay_data, exchange->ticket, request);
+        return;
+    }
+    g_queue_push_tail(&sa->queue, exchange);
+    sa->stats.queued++;
+    serve_next(fabric);
+}
+
+struct fabric_sa_client *fabric_sa_open(struct fabric *fabric, struct fabric_port *port,
+                                        fabric_sa_receive *receive, void *data)
+{
+    struct fabric_sa_client *client = g_rc_box_new(struct fabric_sa_client);
+
+    *client = (struct fabric_sa_client){fabric, port, receive, data, {.data = client}};
+    g_queue_push_tail_link(&fabric->sa.clients, &client->link);
+    return client;
+}
+
+void fabric_sa_close(struct fabric_sa_client *client)
+{
+    g_queue_unlink(&client->fabric->sa.clients, &client->link);
+    client->fabric = NULL;
+    g_rc_box_release(client);
+}
+
+void fabric_sa_send(struct fabric_sa_client *client, uint16_t dlid, uint16_t pkey_index,
+                    const uint8_t *bytes, size_t size)
+{
+    struct fabric_port *port = client->port;
+    struct fabric_packet header = {
+        .from = port,
+        .to = {.dlid = dlid, .qpn = GENERAL_SERVICES_QPN},
+        .sgid = port->gid,
+        .source_qpn = GENERAL_SERVICES_QPN,
+        .qkey = IBWAY_QKEY,
+        .slid = port->lid,
+        .pkey = pkey_index < port->pkey_count ? port->pkeys[pkey_index] : 0,
+        .bytes = bytes,
+        .size = size,
+    };
+    struct packet *packet = packet_launch(client->fabric, &header, port);
+
+    if (!packet)
+        return;
+    packet_travel(client->fabric, packet, NULL, request_arrives, client);
+    fabric_packet_release(&packet->public);
+}
+
+void fabric_sa_redirect(struct fabric *fabric, fabric_sa_relay *relay, void *data)
+{
+    fabric->sa.relay = relay;
+    fabric->sa.relay_data = data;
+}
+
+static void learn_membership(struct fabric *fabric, const struct fabric_packet *request,
+                             const uint8_t *bytes, size_t size)
+{
+    struct ibway_sa_header header;
+    struct ibway_member asked, granted;
+    size_t whole = IBWAY_SA_HEADER_SIZE + IBWAY_MEMBER_SIZE;
+
+    if (size < whole || request->size < whole || !ibway_sa_header_decode(&header, bytes, size) ||
+        header.attribute != IBWAY_SA_MEMBER || header.status)
+        return;
+    ibway_member_decode(&asked, request->bytes + IBWAY_SA_HEADER_SIZE);
+    ibway_member_decode(&granted, bytes + IBWAY_SA_HEADER_SIZE);
+
+    struct fabric_port *port = known_port(fabric_port_by_gid(fabric, &granted.port_gid));
+
+    if (port && request->kind == PACKET_JOIN)
+        group_join(fabric, port, &granted, port != request->from);
+    else if (port && request->bytes[MAD_METHOD_AT] == IBWAY_SA_DELETE)
+        group_leave(fabric, port, &granted.mgid, asked.join_state);
+}
+
+void fabric_sa_reply(struct fabric *fabric, uint64_t ticket, const uint8_t *bytes, size_t size)
+{
+    const struct exchange *exchange = g_hash_table_lookup(fabric->sa.relayed, &ticket);
+
+    if (exchange && size) {
+        learn_membership(fabric, &exchange->request->public, bytes, size);
+        respond(fabric, exchange, bytes, size);
+    }
+    g_hash_table_remove(fabric->sa.relayed, &ticket);
+}
+
+void sa_forget_queue(struct fabric *fabric)
+{
+    struct sa *sa = &fabric->sa;
+
+    if (sa->serving)
+        g_queue_push_head(&sa->queue, g_steal_pointer(&sa->serving));
+    fabric_timer_set(fabric, &sa->served, IBWAY_NEVER);
+    for (struct exchange *exchange; (exchange = g_queue_pop_head(&sa->queue));) {
+        packet_trace(fabric, exchange->request, FABRIC_SA_DOWN, NULL);
+        exchange_free(exchange);
+    }
+    sa->stats.queued = 0;
+    g_hash_table_remove_all(sa->relayed);
+}
+
+void sa_init(struct fabric *fabric)
+{
+    fabric->sa = (struct sa){
+        .costs = {.query_ns = 20 * IBWAY_US,
+                  .record_ns = 600,
+                  .segment_ns = 5 * IBWAY_US,
+                  .queue_ns = 10 * IBWAY_SECOND},
+        .qos_rules = g_array_new(false, false, sizeof(struct qos_rule)),
+        .groups = g_ptr_array_new_with_free_func(g_free),
+        .served.fire = finish_serving,
+        .response = g_byte_array_new(),
+        .relayed = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, exchange_free),
+    };
+}
+
+void sa_clear(struct fabric *fabric)
+{
+    struct sa *sa = &fabric->sa;
+
+    g_clear_pointer(&sa->serving, exchange_free);
+    g_queue_clear_full(&sa->queue, exchange_free);
+    g_hash_table_unref(sa->relayed);
+    while (sa->clients.head)
+        fabric_sa_close(sa->clients.head->data);
+    g_array_unref(sa->qos_rules);
+    g_ptr_array_unref(sa->groups);
+    g_byte_array_unref(sa->response);
+}

@@ -1,0 +1,329 @@
+/* Packets between two ports: what kind each is, and whether and when it arrives. */
+#include "sim/fabric/model.h"
+
+#include <ibway/acm.h>
+#include <ibway/bytes.h>
+#include <ibway/random.h>
+#include <string.h>
+
+#define MAD_HEADER_SIZE 24
+#define MAD_CLASS_AT 1
+#define MAD_METHOD_AT 3
+#define MAD_ATTRIBUTE_AT 16
+#define CM_CLASS 0x07
+#define CM_FIRST_ATTRIBUTE 0x10
+
+struct tap {
+    fabric_tap *call;
+    void *data;
+};
+
+struct drop_rule {
+    uint64_t count;
+    uint32_t kinds;
+    bool to_all;
+    struct host_set to;
+};
+
+const char *packet_kind_name(enum packet_kind kind)
+{
+    static const char *const names[PACKET_KIND_COUNT] = {
+        "datagram",    "addr-query",     "announcement", "addr-response", "path-query",
+        "path-response", "table-query",  "table-response", "join",        "join-response",
+        "sa-query",    "sa-response",    "cm-req",       "cm-mra",        "cm-rej",
+        "cm-rep",      "cm-rtu",         "cm-dreq",      "cm-drep",       "cm-sidr-req",
+        "cm-sidr-rep", "cm-lap",         "cm-apr",
+    };
+
+    return names[kind];
+}
+
+const char *fabric_fate_text(enum fabric_fate fate)
+{
+    static const char *const texts[FABRIC_FATE_COUNT] = {
+        [FABRIC_SENT] = "sent",
+        [FABRIC_DELIVERED] = "delivered",
+        [FABRIC_LOST] = "lost",
+        [FABRIC_DROP_NEXT] = "taken by 'drop next'",
+        [FABRIC_SENDER_DOWN] = "the sender's port is down",
+        [FABRIC_RECEIVER_DOWN] = "the receiver's port is down",
+        [FABRIC_TOO_LONG] = "longer than the MTU",
+        [FABRIC_WRONG_LID] = "nothing listens at that LID",
+        [FABRIC_WRONG_GID] = "the port has another GID",
+        [FABRIC_WRONG_QPN] = "the port has no such queue pair",
+        [FABRIC_WRONG_QKEY] = "the queue pair has another Q_Key",
+        [FABRIC_WRONG_PKEY] = "the partition forbids it",
+        [FABRIC_NO_GROUP] = "the port is not in the group",
+        [FABRIC_QP_IN_ERROR] = "the queue pair is in error",
+        [FABRIC_OVERFLOW] = "the receive queue is full",
+        [FABRIC_SA_DOWN] = "the SA is away",
+        [FABRIC_SA_OVERLOADED] = "it waited too long at the SA",
+        [FABRIC_MALFORMED] = "the SA cannot read it",
+    };
+
+    return texts[fate];
+}
+
+/* Each kind of SA request is followed by its response in enum packet_kind. */
+static enum packet_kind sa_kind(const uint8_t *bytes)
+{
+    uint16_t attribute = ibway_get16(bytes + MAD_ATTRIBUTE_AT);
+    bool response = bytes[MAD_METHOD_AT] & IBWAY_SA_RESPONSE;
+    uint8_t method = bytes[MAD_METHOD_AT] & ~IBWAY_SA_RESPONSE;
+    enum packet_kind kind = PACKET_SA_QUERY;
+
+    if (attribute == IBWAY_SA_PATH)
+        kind = method == IBWAY_SA_GET_TABLE ? PACKET_TABLE_QUERY : PACKET_PATH_QUERY;
+    else if (attribute == IBWAY_SA_MEMBER && method == (response ? IBWAY_SA_GET : IBWAY_SA_SET))
+        kind = PACKET_JOIN;
+    return kind + response;
+}
+
+static enum packet_kind kind_of(const uint8_t *bytes, size_t size)
+{
+    struct ibway_acm_message message;
+
+    if (size < MAD_HEADER_SIZE)
+        return PACKET_OTHER;
+    if (bytes[MAD_CLASS_AT] == IBWAY_SA_CLASS)
+        return sa_kind(bytes);
+    if (bytes[MAD_CLASS_AT] == CM_CLASS) {
+        unsigned offset = ibway_get16(bytes + MAD_ATTRIBUTE_AT) - (unsigned)CM_FIRST_ATTRIBUTE;
+
+        return offset <= PACKET_CM_APR - PACKET_CM_REQ ? PACKET_CM_REQ + offset : PACKET_OTHER;
+    }
+    if (!ibway_acm_decode(&message, bytes, size))
+        return PACKET_OTHER;
+    if (message.response)
+        return PACKET_ADDR_RESPONSE;
+    return ibway_addr_equal(&message.target, &message.source) ? PACKET_ANNOUNCEMENT
+                                                              : PACKET_ADDR_QUERY;
+}
+
+const struct fabric_packet *fabric_packet_keep(const struct fabric_packet *packet)
+{
+    IBWAY_OWNER(packet, struct packet, public)->references++;
+    return packet;
+}
+
+void fabric_packet_release(const struct fabric_packet *packet)
+{
+    struct packet *whole = IBWAY_OWNER(packet, struct packet, public);
+
+    if (--whole->references)
+        return;
+    g_slist_free(whole->missed_by);
+    g_free(whole);
+}
+
+struct ibway_packet fabric_packet_received(const struct fabric_packet *packet,
+                                           const struct fabric_port *port)
+{
+    unsigned mask = fabric_packet_is_multicast(packet) ? 0 : (1U << port->lmc) - 1;
+
+    return (struct ibway_packet){
+        .bytes = packet->bytes,
+        .size = packet->size,
+        .sgid = packet->sgid,
+        .qpn = packet->source_qpn,
+        .slid = packet->slid,
+        .sl = packet->to.sl,
+        .path_bits = (uint8_t)(packet->to.dlid & mask),
+    };
+}
+
+void fabric_add_tap(struct fabric *fabric, fabric_tap *tap, void *data)
+{
+    struct tap entry = {tap, data};
+
+    if (!fabric->taps)
+        fabric->taps = g_array_new(false, false, sizeof entry);
+    g_array_append_val(fabric->taps, entry);
+}
+
+const struct fabric_traffic *fabric_traffic(const struct fabric *fabric)
+{
+    return &fabric->traffic;
+}
+
+void packet_trace(struct fabric *fabric, const struct packet *packet, enum fabric_fate fate,
+                  const struct fabric_port *at)
+{
+    fabric->traffic.fates[fate]++;
+    for (guint i = 0; fabric->taps && i < fabric->taps->len; i++) {
+        const struct tap *tap = &g_array_index(fabric->taps, struct tap, i);
+
+        tap->call(tap->data, &packet->public, fate, at);
+    }
+}
+
+void drop_rule_free(void *rule)
+{
+    host_set_clear(&((struct drop_rule *)rule)->to);
+    g_free(rule);
+}
+
+static bool same_hosts(const struct host_set *a, const struct host_set *b)
+{
+    for (uint32_t i = 0; a->count == b->count && i < a->count; i++)
+        if (!host_set_has(b, host_set_at(a, i)))
+            return false;
+    return a->count == b->count;
+}
+
+/* A spent rule is kept, since packets under way point to its hosts. */
+void fabric_drop_next(struct fabric *fabric, uint64_t count, uint32_t kinds,
+                      const struct host_set *to)
+{
+    for (guint i = 0; i < fabric->drop_rules->len; i++) {
+        struct drop_rule *rule = fabric->drop_rules->pdata[i];
+
+        if (!count && !to) {
+            rule->kinds &= ~kinds;
+        } else if (rule->kinds == kinds && rule->to_all == !to &&
+                   (!to || same_hosts(&rule->to, to))) {
+            rule->count = count;
+            return;
+        }
+    }
+    if (!count)
+        return;
+
+    struct drop_rule *rule = g_new(struct drop_rule, 1);
+
+    *rule = (struct drop_rule){.count = count, .kinds = kinds, .to_all = !to};
+    if (to)
+        host_set_copy(&rule->to, to);
+    g_ptr_array_add(fabric->drop_rules, rule);
+}
+
+static bool set_has_port(const struct host_set *set, const struct fabric_port *port)
+{
+    return port && port->host && host_set_has(set, port->host->index);
+}
+
+/* Returns whether the packet is dropped for everyone. `party` is the one port that it concerns. */
+static bool apply_drop_rules(struct fabric *fabric, struct packet *packet,
+                             const struct fabric_port *party)
+{
+    bool multicast = fabric_packet_is_multicast(&packet->public);
+
+    for (guint i = 0; i < fabric->drop_rules->len; i++) {
+        struct drop_rule *rule = fabric->drop_rules->pdata[i];
+
+        if (!rule->count || !(rule->kinds & 1U << packet->public.kind) ||
+            !(rule->to_all || multicast || set_has_port(&rule->to, party)))
+            continue;
+        if (rule->count != FABRIC_ALWAYS)
+            rule->count--;
+        if (rule->to_all || !multicast)
+            return true;
+        packet->missed_by = g_slist_prepend(packet->missed_by, &rule->to);
+    }
+    return false;
+}
+
+static enum fabric_fate departure(const struct fabric_packet *packet)
+{
+    const struct fabric_port *from = packet->from;
+
+    if (!from)
+        return FABRIC_SENT;
+    if (!from->active || from->ethernet)
+        return FABRIC_SENDER_DOWN;
+    if (packet->size > ibway_mtu_bytes(from->mtu_code))
+        return FABRIC_TOO_LONG;
+    if (!(packet->pkey & IBWAY_PKEY_DEFAULT))
+        return FABRIC_WRONG_PKEY;
+    if (fabric_packet_is_multicast(packet) &&
+        !span_find(from->state->memberships, &packet->to.dgid, packet->to.dlid))
+        return FABRIC_NO_GROUP;
+    return FABRIC_SENT;
+}
+
+struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *header,
+                             const struct fabric_port *client_port)
+{
+    struct packet *packet = g_malloc(sizeof *packet + header->size);
+    struct fabric_packet *public = &packet->public;
+
+    *packet = (struct packet){
+        .public = *header,
+        .references = 1,
+        .loss_ppm = fabric->weather.loss_ppm,
+        .duplicate_ppm = fabric->weather.duplicate_ppm,
+        .delay = fabric->weather.delay,
+    };
+    if (header->size)
+        memcpy(packet->bytes, header->bytes, header->size);
+    public->bytes = packet->bytes;
+    public->sent_ns = fabric->now_ns;
+    public->kind = kind_of(public->bytes, public->size);
+    if (public->from)
+        public->sequence = public->from->state->packets_sent++;
+    packet->luck = ibway_mix(ibway_mix(fabric->seed, public->from ? public->from->index + 1 : 0),
+                             public->sequence);
+    if (fabric_packet_is_multicast(public) &&
+        (public->kind == PACKET_ADDR_QUERY || public->kind == PACKET_ANNOUNCEMENT))
+        fabric->traffic.multicasts++;
+    packet_trace(fabric, packet, FABRIC_SENT, public->from);
+
+    enum fabric_fate fate = departure(public);
+    const struct fabric_port *party =
+        client_port ? client_port : fabric_port_by_lid(fabric, public->to.dlid);
+
+    if (fate == FABRIC_SENT && !apply_drop_rules(fabric, packet, party))
+        return packet;
+    packet_trace(fabric, packet, fate == FABRIC_SENT ? FABRIC_DROP_NEXT : fate, NULL);
+    fabric_packet_release(public);
+    return NULL;
+}
+
+bool chance(uint64_t luck, uint32_t ppm)
+{
+    return luck % FABRIC_CERTAIN < ppm;
+}
+
+uint64_t delay_within(uint64_t luck, const struct delay_range *range)
+{
+    return range->min_ns + luck % (range->max_ns - range->min_ns + 1);
+}
+
+struct journey packet_journey(const struct packet *packet, const struct fabric_port *to)
+{
+    uint64_t earliest_ns = packet->public.sent_ns + FABRIC_LATENCY_NS;
+    struct journey journey = {FABRIC_DELIVERED, earliest_ns, IBWAY_NEVER};
+
+    if (packet->loss_ppm || packet->duplicate_ppm || packet->delay.max_ns) {
+        uint64_t luck = ibway_mix(packet->luck, to ? to->index + 1 : 0);
+
+        if (chance(ibway_mix(luck, 1), packet->loss_ppm))
+            journey.fate = FABRIC_LOST;
+        journey.arrival_ns += delay_within(ibway_mix(luck, 2), &packet->delay);
+        if (chance(ibway_mix(luck, 3), packet->duplicate_ppm))
+            journey.duplicate_ns = MAX(journey.arrival_ns + 1,
+                                       earliest_ns + delay_within(ibway_mix(luck, 4), &packet->delay));
+    }
+    for (const GSList *item = packet->missed_by; item; item = item->next)
+        if (set_has_port(item->data, to))
+            journey.fate = FABRIC_DROP_NEXT;
+    return journey;
+}
+
+void packet_travel(struct fabric *fabric, struct packet *packet, struct fabric_port *to,
+                   void (*arrive)(struct event *event), void *object)
+{
+    struct journey journey = packet_journey(packet, to);
+    const uint64_t times[] = {journey.arrival_ns, journey.duplicate_ns};
+
+    if (journey.fate != FABRIC_DELIVERED) {
+        packet_trace(fabric, packet, journey.fate, to);
+        return;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(times) && times[i] != IBWAY_NEVER; i++) {
+        struct event *event = event_add(fabric, times[i], arrive, packet, object);
+
+        event->port = to;
+        event->value = times[i];
+    }
+}
