@@ -181,8 +181,8 @@ void fabric_set_sa_down(struct fabric *fabric, bool down)
         return;
     fabric->sa.stats.down = down;
     sa_forget_queue(fabric);
-    tell_observers(fabric,
-                   &(struct fabric_change){.type = down ? FABRIC_CHANGE_SA_DOWN : FABRIC_CHANGE_SA_UP});
+    tell_observers(fabric, &(struct fabric_change){.type = down ? FABRIC_CHANGE_SA_DOWN
+                                                                : FABRIC_CHANGE_SA_UP});
 }
 
 /*

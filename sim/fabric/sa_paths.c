@@ -38,8 +38,9 @@ static bool choose_sl(const struct search *search, uint8_t *sl)
     for (guint i = 0; i < rules->len; i++) {
         const struct qos_rule *rule = &g_array_index(rules, struct qos_rule, i);
 
-        if (rule->by_service ? has(search, IBWAY_PATH_SERVICE_ID) && asked->service_id == rule->value
-                             : has(search, IBWAY_PATH_QOS_CLASS) && asked->qos_class == rule->value) {
+        if (rule->by_service
+                ? has(search, IBWAY_PATH_SERVICE_ID) && asked->service_id == rule->value
+                : has(search, IBWAY_PATH_QOS_CLASS) && asked->qos_class == rule->value) {
             *sl = rule->sl;
             return !has(search, IBWAY_PATH_SL) || asked->sl == rule->sl;
         }
@@ -196,7 +197,8 @@ static bool find_ends(struct fabric *fabric, const struct ibway_gid *gid, const 
                       struct ends *ends)
 {
     bool local = gid && (ibway_gid_prefix(gid) & LINK_LOCAL_MASK) == FABRIC_GID_PREFIX;
-    struct fabric_port *by_gid = local ? known_port(port_by_guid(fabric, ibway_gid_guid(gid))) : NULL;
+    struct fabric_port *by_gid =
+        local ? known_port(port_by_guid(fabric, ibway_gid_guid(gid))) : NULL;
     struct fabric_port *by_lid = lid ? known_port(fabric_port_by_lid(fabric, *lid)) : NULL;
 
     ends->only = by_gid ? by_gid : by_lid;

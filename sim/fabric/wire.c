@@ -28,11 +28,11 @@ struct drop_rule {
 const char *packet_kind_name(enum packet_kind kind)
 {
     static const char *const names[PACKET_KIND_COUNT] = {
-        "datagram",    "addr-query",     "announcement", "addr-response", "path-query",
-        "path-response", "table-query",  "table-response", "join",        "join-response",
-        "sa-query",    "sa-response",    "cm-req",       "cm-mra",        "cm-rej",
-        "cm-rep",      "cm-rtu",         "cm-dreq",      "cm-drep",       "cm-sidr-req",
-        "cm-sidr-rep", "cm-lap",         "cm-apr",
+        "datagram",      "addr-query",  "announcement",   "addr-response", "path-query",
+        "path-response", "table-query", "table-response", "join",          "join-response",
+        "sa-query",      "sa-response", "cm-req",         "cm-mra",        "cm-rej",
+        "cm-rep",        "cm-rtu",      "cm-dreq",        "cm-drep",       "cm-sidr-req",
+        "cm-sidr-rep",   "cm-lap",      "cm-apr",
     };
 
     return names[kind];
@@ -260,7 +260,7 @@ struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *
     public->sent_ns = fabric->now_ns;
     public->kind = kind_of(public->bytes, public->size);
     if (public->from)
-        public->sequence = public->from->state->packets_sent++;
+    public->sequence = public->from->state->packets_sent++;
     packet->luck = ibway_mix(ibway_mix(fabric->seed, public->from ? public->from->index + 1 : 0),
                              public->sequence);
     if (fabric_packet_is_multicast(public) &&
@@ -301,8 +301,9 @@ struct journey packet_journey(const struct packet *packet, const struct fabric_p
             journey.fate = FABRIC_LOST;
         journey.arrival_ns += delay_within(ibway_mix(luck, 2), &packet->delay);
         if (chance(ibway_mix(luck, 3), packet->duplicate_ppm))
-            journey.duplicate_ns = MAX(journey.arrival_ns + 1,
-                                       earliest_ns + delay_within(ibway_mix(luck, 4), &packet->delay));
+            journey.duplicate_ns =
+                MAX(journey.arrival_ns + 1,
+                    earliest_ns + delay_within(ibway_mix(luck, 4), &packet->delay));
     }
     for (const GSList *item = packet->missed_by; item; item = item->next)
         if (set_has_port(item->data, to))

@@ -16,6 +16,9 @@ struct parser {
     struct ibway_problems *problems;
     char **words; /* those not yet taken, up to a NULL */
     GHashTable *label_numbers;
+    const char *fabric_file; /* replaces the `fabric` line */
+    GError *topology_error;
+    unsigned partitions;
 };
 
 struct statement_form {
@@ -39,9 +42,13 @@ extern const struct statement_form connection_statements[];
 
 /* Adds an error at the statement's line, and returns false. So does whatever below fails. */
 bool parse_fail(struct parser *parser, const char *format, ...) IBWAY_PRINTF(2, 3);
+/* The same, followed by the statement's form. */
+bool parse_misused(struct parser *parser, const char *complaint);
 
 /* `what` is for messages, such as "a LID". Keywords ignore case. */
 
+/* False for NULL. */
+bool word_is(const char *word, const char *keyword);
 /* Takes the next word; NULL, with an error, if there is none. */
 char *take_word(struct parser *parser, const char *what);
 /* Takes the next word only if it is this one. Never an error. */
@@ -54,6 +61,7 @@ bool take_number(struct parser *parser, const char *what, uint64_t min, uint64_t
                  uint64_t *value);
 bool take_duration(struct parser *parser, uint64_t *ns);
 bool take_hosts(struct parser *parser, struct host_set *set);
+bool take_one_host(struct parser *parser, struct host_set *set);
 /* HOSTS, `random K`, an IP address, name:TEXT, lid:N or gid:GID. */
 bool take_targets(struct parser *parser, struct targets *targets);
 /* `as LABEL`: a new label for that many requests, into the statement's `label`. */
@@ -93,6 +101,21 @@ bool read_pkey(struct parser *parser, const char *word, uint16_t *pkey);
 bool read_hosts(struct parser *parser, const char *word, struct host_set *set);
 /* Fails unless each of the statement's hosts has an Nth port. */
 bool check_port(struct parser *parser, uint64_t ordinal);
+
+/* What header lines and timed ones share. */
+#define SA_COSTS_ARGUMENTS "[query=20us] [record=600ns] [segment=5us] [queue=10s]"
+bool parse_sa_costs(struct parser *parser, struct statement *statement);
+bool apply_sa_costs(struct fabric *fabric, struct fabric_host *host,
+                    const struct statement *statement, GError **error);
+/* OPTION VALUE, into the statement's `set`. */
+bool take_option(struct parser *parser, struct statement *statement);
+
+/* Reads the parser's words into its statement, as a header line or as a timed one. */
+bool statement_read(struct parser *parser, bool in_header);
+/* Cuts a line into words, ending in NULL. False, with an error, if it has too many. */
+#define STATEMENT_MAX_WORDS 32
+bool statement_split(struct parser *parser, char *line, char *words[STATEMENT_MAX_WORDS + 1]);
+void statement_clear(struct statement *statement);
 
 IBWAY_END_DECLS
 

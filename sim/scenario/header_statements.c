@@ -1,0 +1,285 @@
+/* The header lines: the fabric, its partitions and policy, and the daemons' options. */
+#include "sim/scenario/grammar.h"
+
+#include <string.h>
+
+#define MAX_HOST_PORTS 16
+#define MAX_QOS_CLASS 4095
+#define MAX_SL 15
+
+static bool read_speed(struct parser *parser, const char *word, const struct link_speed **speed)
+{
+    struct ibway_nearest nearest = {.word = word};
+
+    *speed = link_speed_find(word, &nearest);
+    return *speed || parse_fail(parser, "unknown link speed '%.80s' (they run from SDR to XDR)%s",
+                                word, ibway_nearest_hint(&nearest));
+}
+
+static bool parse_fat_tree(struct parser *parser, struct statement *statement)
+{
+    enum { HOSTS, PORTS, SPEED, LMC };
+    struct setting settings[] = {
+        [HOSTS] = {"hosts", SETTING_NUMBER, 1, UINT32_MAX, .required = true},
+        [PORTS] = {"ports", SETTING_NUMBER, 1, MAX_HOST_PORTS, .value = 1},
+        [SPEED] = {"speed", SETTING_TEXT},
+        [LMC] = {"lmc", SETTING_NUMBER, 0, TOPOLOGY_MAX_LMC},
+    };
+    struct fat_tree shape;
+
+    if (!take_settings(parser, settings, G_N_ELEMENTS(settings)) ||
+        !read_speed(parser, settings[SPEED].text ? settings[SPEED].text : "HDR", &shape.speed))
+        return false;
+    shape.hosts = (uint32_t)settings[HOSTS].value;
+    shape.ports = (uint8_t)settings[PORTS].value;
+    shape.lmc = (uint8_t)settings[LMC].value;
+    parser->scenario->topology = topology_fat_tree(&shape, statement->line, parser->problems);
+    return parser->scenario->topology;
+}
+
+static bool parse_fabric_file(struct parser *parser, G_GNUC_UNUSED struct statement *statement)
+{
+    struct scenario *scenario = parser->scenario;
+    const char *word = take_word(parser, "the file's name");
+
+    if (!word)
+        return false;
+    if (!scenario->name)
+        return parse_fail(parser, "only a scenario that is a file can name another");
+
+    g_autofree char *folder = g_path_get_dirname(scenario->name);
+    bool as_it_is = g_path_is_absolute(word) || strcmp(folder, ".") == 0;
+    g_autofree char *path = as_it_is ? g_strdup(word) : g_build_filename(folder, word, NULL);
+
+    if (!g_file_test(path, G_FILE_TEST_EXISTS))
+        return parse_fail(parser, "there is no topology file %s", path);
+    scenario->topology = topology_load(path, &parser->topology_error);
+    return scenario->topology || parse_fail(parser, "the topology cannot be read");
+}
+
+static bool parse_seed(struct parser *parser, G_GNUC_UNUSED struct statement *statement)
+{
+    return take_number(parser, "the seed", 0, UINT64_MAX, &parser->scenario->seed);
+}
+
+static bool parse_clock(struct parser *parser, G_GNUC_UNUSED struct statement *statement)
+{
+    return take_duration(parser, &parser->scenario->clock_ns);
+}
+
+static bool parse_delivery(struct parser *parser, G_GNUC_UNUSED struct statement *statement)
+{
+    static const char *const choices[] = {"auto", "eager", "lazy", NULL};
+    unsigned choice;
+
+    if (!take_choice(parser, "a kind of delivery", choices, &choice))
+        return false;
+    parser->scenario->delivery = (enum delivery)choice;
+    return true;
+}
+
+static bool parse_stopped(struct parser *parser, G_GNUC_UNUSED struct statement *statement)
+{
+    if (parser->scenario->stopped.count)
+        return parse_fail(parser, "list all the stopped hosts on one line");
+    return take_hosts(parser, &parser->scenario->stopped);
+}
+
+bool take_option(struct parser *parser, struct statement *statement)
+{
+    const char *option = take_word(parser, "the option");
+    const char *value = option ? take_word(parser, "the option's value") : NULL;
+    struct ibway_options options;
+
+    ibway_options_init(&options);
+    if (!value || !ibway_options_set(&options, option, value, statement->line, parser->problems))
+        return false;
+
+    char *both = g_strconcat(option, " ", value, NULL);
+
+    both[strlen(option)] = '\0';
+    statement->extra = both;
+    statement->set.option = both;
+    statement->set.value = both + strlen(option) + 1;
+    return true;
+}
+
+static bool parse_set(struct parser *parser, struct statement *statement)
+{
+    if (!take_option(parser, statement))
+        return false;
+    return take_if(parser, "on") ? take_hosts(parser, &statement->hosts)
+                                 : read_hosts(parser, "all", &statement->hosts);
+}
+
+/* The full members are its hosts, and the limited ones its targets. */
+static bool parse_partition(struct parser *parser, struct statement *statement)
+{
+    struct setting settings[] = {{"full", SETTING_TEXT}, {"limited", SETTING_TEXT}};
+    const char *word = take_word(parser, "the partition key");
+
+    if (++parser->partitions >= FABRIC_MAX_PKEYS)
+        return parse_fail(parser, "there are more partitions than the %d of a port's table",
+                          FABRIC_MAX_PKEYS);
+    return word && read_pkey(parser, word, &statement->fault.pkey) &&
+           take_settings(parser, settings, G_N_ELEMENTS(settings)) &&
+           (!settings[0].text || read_hosts(parser, settings[0].text, &statement->hosts)) &&
+           (!settings[1].text || read_hosts(parser, settings[1].text, &statement->targets.hosts));
+}
+
+/* As under OpenSM, every port is at least a limited member of the default partition. */
+static bool apply_partition(struct fabric *fabric, struct fabric_host *host,
+                            const struct statement *statement, G_GNUC_UNUSED GError **error)
+{
+    uint16_t partition = statement->fault.pkey & IBWAY_PKEY_DEFAULT;
+
+    for (uint32_t i = 0; (host = fabric_host(fabric, i)); i++) {
+        bool full = host_set_has(&statement->hosts, i);
+        bool member =
+            full || partition == IBWAY_PKEY_DEFAULT || host_set_has(&statement->targets.hosts, i);
+
+        for (uint32_t j = 0; member && j < host->port_count; j++)
+            fabric_add_pkey(fabric, &host->ports[j], partition | (full ? IBWAY_PKEY_FULL : 0));
+    }
+    return true;
+}
+
+static bool parse_pkeys(struct parser *parser, struct statement *statement)
+{
+    const char *word =
+        take_hosts(parser, &statement->hosts) ? take_word(parser, "the table") : NULL;
+
+    if (!word)
+        return false;
+
+    g_auto(GStrv) entries = g_strsplit(word, ",", FABRIC_MAX_PKEYS + 1);
+    size_t count = g_strv_length(entries);
+    uint16_t *pkeys = statement->extra = g_new(uint16_t, count);
+
+    if (count == 0 || count > FABRIC_MAX_PKEYS)
+        return parse_fail(parser, "a table has from 1 to %d entries", FABRIC_MAX_PKEYS);
+    statement->fault.number = count;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t pkey;
+
+        if (!ibway_parse_hex(entries[i], UINT16_MAX, &pkey))
+            return parse_fail(parser, "'%.80s' is not a partition key, or 0 for a hole", entries[i]);
+        pkeys[i] = (uint16_t)pkey;
+    }
+    return true;
+}
+
+static bool parse_ethernet(struct parser *parser, struct statement *statement)
+{
+    struct setting port = {"port", SETTING_NUMBER, 1, UINT16_MAX, .required = true};
+
+    if (!take_hosts(parser, &statement->hosts) || !take_settings(parser, &port, 1))
+        return false;
+    statement->fault.port = (uint32_t)port.value;
+    return check_port(parser, port.value);
+}
+
+static bool parse_share_guid(struct parser *parser, struct statement *statement)
+{
+    return take_hosts(parser, &statement->hosts) && check_port(parser, 2);
+}
+
+enum shaping { SHAPE_PKEYS, SHAPE_ETHERNET, SHAPE_SHARED_GUID };
+
+static bool apply_shaping(struct fabric *fabric, struct fabric_host *host,
+                          const struct statement *statement, G_GNUC_UNUSED GError **error)
+{
+    for (uint32_t i = 0; i < statement->hosts.count; i++) {
+        host = fabric_host(fabric, host_set_at(&statement->hosts, i));
+        if (statement->form->variant == SHAPE_ETHERNET)
+            fabric_make_ethernet(fabric, &host->ports[statement->fault.port - 1]);
+        else if (statement->form->variant == SHAPE_SHARED_GUID)
+            fabric_share_guid(fabric, host);
+        else
+            for (uint32_t j = 0; j < host->port_count; j++)
+                fabric_set_pkeys(fabric, &host->ports[j], statement->extra,
+                                 statement->fault.number);
+    }
+    return true;
+}
+
+/* Cables are the topology's, so this line takes effect as it is read. */
+static bool parse_link(struct parser *parser, struct statement *statement)
+{
+    struct setting settings[] = {{"speed", SETTING_TEXT, .required = true}, {"width", SETTING_TEXT}};
+    const struct link_speed *speed;
+    uint64_t lanes = 0;
+
+    if (!take_hosts(parser, &statement->hosts) ||
+        !take_settings(parser, settings, G_N_ELEMENTS(settings)) ||
+        !read_speed(parser, settings[0].text, &speed))
+        return false;
+    if (settings[1].text) {
+        char *end;
+
+        lanes = g_ascii_strtoull(settings[1].text, &end, 10);
+        if (!link_width_valid(lanes) || (*end && !word_is(end, "x")))
+            return parse_fail(parser, "a link's width is 1, 2, 4, 8 or 12");
+    }
+    for (uint32_t i = 0; i < statement->hosts.count; i++) {
+        GPtrArray *ports = parser->topology->hosts[host_set_at(&statement->hosts, i)].ports;
+
+        for (guint j = 0; j < ports->len; j++) {
+            struct topology_port *port = ports->pdata[j];
+
+            port->speed = port->peer->speed = speed;
+            if (lanes)
+                port->lanes = port->peer->lanes = (uint8_t)lanes;
+        }
+    }
+    return true;
+}
+
+static bool parse_qos(struct parser *parser, struct statement *statement)
+{
+    enum { CLASS, SERVICE, SL };
+    struct setting settings[] = {
+        [CLASS] = {"class", SETTING_NUMBER, 0, MAX_QOS_CLASS},
+        [SERVICE] = {"service", SETTING_NUMBER, 0, UINT64_MAX},
+        [SL] = {"sl", SETTING_NUMBER, 0, MAX_SL, .required = true},
+    };
+
+    if (!take_settings(parser, settings, G_N_ELEMENTS(settings)))
+        return false;
+    if (!settings[CLASS].text == !settings[SERVICE].text)
+        return parse_misused(parser, "give one of class= and service=");
+
+    struct qos_rule rule = {settings[SERVICE].text != NULL,
+                            settings[CLASS].value | settings[SERVICE].value,
+                            (uint8_t)settings[SL].value};
+
+    statement->extra = g_memdup2(&rule, sizeof rule);
+    return true;
+}
+
+static bool apply_qos(struct fabric *fabric, G_GNUC_UNUSED struct fabric_host *host,
+                      const struct statement *statement, G_GNUC_UNUSED GError **error)
+{
+    fabric_add_qos_rule(fabric, statement->extra);
+    return true;
+}
+
+#define HEADER(verb, arguments, ...) {SUBJECT_NONE, verb, arguments, STATEMENT_HEADER, __VA_ARGS__}
+
+const struct statement_form header_statements[] = {
+    HEADER("fabric fat-tree", "hosts=N [ports=1] [speed=HDR] [lmc=0]", parse_fat_tree),
+    HEADER("fabric file", "PATH", parse_fabric_file),
+    HEADER("seed", "N", parse_seed),
+    {SUBJECT_NONE, "set", "OPTION VALUE [on HOSTS]", STATEMENT_SET, parse_set},
+    HEADER("partition", "PKEY [full=HOSTS] [limited=HOSTS]", parse_partition, apply_partition),
+    HEADER("qos", "class=N|service=ID sl=M", parse_qos, apply_qos),
+    HEADER("sa", SA_COSTS_ARGUMENTS, parse_sa_costs, apply_sa_costs),
+    HEADER("pkeys", "HOSTS PKEY[,PKEY...]", parse_pkeys, apply_shaping, SHAPE_PKEYS),
+    HEADER("ethernet", "HOSTS port=N", parse_ethernet, apply_shaping, SHAPE_ETHERNET),
+    HEADER("share-guid", "HOSTS", parse_share_guid, apply_shaping, SHAPE_SHARED_GUID),
+    HEADER("link", "HOSTS speed=S [width=W]", parse_link),
+    HEADER("delivery", "auto|eager|lazy", parse_delivery),
+    HEADER("clock", "DURATION", parse_clock),
+    HEADER("stopped", "HOSTS", parse_stopped),
+    {0},
+};
