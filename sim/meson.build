@@ -17,6 +17,13 @@ sim_sources = files(
   'fabric/topology_reader.c',
   'fabric/wire.c',
   'input.c',
+  'scenario/connection_statements.c',
+  'scenario/daemon_statements.c',
+  'scenario/fabric_statements.c',
+  'scenario/header_statements.c',
+  'scenario/scenario.c',
+  'scenario/statement.c',
+  'scenario/words.c',
 )
 
 # What only the program needs.

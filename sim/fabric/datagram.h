@@ -94,7 +94,7 @@ struct fabric_qp_config {
     uint32_t qkey;
     uint16_t pkey_index;    /* the entry is read for each packet, as hardware does */
     uint32_t receive_depth; /* how many packets wait while it is held */
-    uint32_t qpn;           /* 0 for a fresh one, or 1 for the port's general services */
+    uint32_t qpn;           /* 0 for a fresh one, below 0x1000 at first; 1 takes any partition */
     bool bystander;         /* not a daemon's: `qp error` and `send fail` spare it */
 };
 
@@ -182,6 +182,7 @@ typedef void fabric_tap(void *data, const struct fabric_packet *packet, enum fab
 
 /* Adds a tap, which must not change the fabric. */
 void fabric_add_tap(struct fabric *fabric, fabric_tap *tap, void *data);
+void fabric_remove_tap(struct fabric *fabric, fabric_tap *tap, void *data);
 
 struct fabric_traffic {
     uint64_t fates[FABRIC_FATE_COUNT]; /* overflows are fates[FABRIC_OVERFLOW] */

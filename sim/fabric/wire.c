@@ -141,6 +141,16 @@ void fabric_add_tap(struct fabric *fabric, fabric_tap *tap, void *data)
     g_array_append_val(fabric->taps, entry);
 }
 
+void fabric_remove_tap(struct fabric *fabric, fabric_tap *tap, void *data)
+{
+    for (guint i = fabric->taps ? fabric->taps->len : 0; i-- > 0;) {
+        const struct tap *entry = &g_array_index(fabric->taps, struct tap, i);
+
+        if (entry->call == tap && entry->data == data)
+            g_array_remove_index(fabric->taps, i);
+    }
+}
+
 const struct fabric_traffic *fabric_traffic(const struct fabric *fabric)
 {
     return &fabric->traffic;

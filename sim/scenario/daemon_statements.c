@@ -163,9 +163,9 @@ static bool parse_expect_path(struct parser *parser, struct statement *statement
     struct setting settings[PATH_KEY_COUNT];
 
     for (unsigned key = 0; key < PATH_KEY_COUNT; key++)
-        settings[key] = (struct setting){path_key_words[key],
-                                         key == PATH_PKEY ? SETTING_PKEY : SETTING_NUMBER, 0,
-                                         key == PATH_SLID || key == PATH_DLID ? UINT16_MAX : 63};
+        settings[key] =
+            (struct setting){path_key_words[key], key == PATH_PKEY ? SETTING_PKEY : SETTING_NUMBER,
+                             0, key == PATH_SLID || key == PATH_DLID ? UINT16_MAX : 63};
     if (!take_label(parser) || !take_keyword(parser, "path") ||
         !take_settings(parser, settings, PATH_KEY_COUNT))
         return false;

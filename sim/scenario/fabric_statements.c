@@ -346,7 +346,9 @@ static APPLY(apply_truncate)
 }
 
 #define ROW(subject, verb, arguments, ...) \
-    {SUBJECT_##subject, verb, arguments, STATEMENT_FABRIC, __VA_ARGS__}
+    { \
+        SUBJECT_##subject, verb, arguments, STATEMENT_FABRIC, __VA_ARGS__ \
+    }
 
 const struct statement_form fabric_statements[] = {
     ROW(HOSTS, "port down", "[N]", parse_port_number, apply_port_state, false),

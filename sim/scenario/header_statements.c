@@ -163,7 +163,8 @@ static bool parse_pkeys(struct parser *parser, struct statement *statement)
         uint64_t pkey;
 
         if (!ibway_parse_hex(entries[i], UINT16_MAX, &pkey))
-            return parse_fail(parser, "'%.80s' is not a partition key, or 0 for a hole", entries[i]);
+            return parse_fail(parser, "'%.80s' is not a partition key, or 0 for a hole",
+                              entries[i]);
         pkeys[i] = (uint16_t)pkey;
     }
     return true;
@@ -206,7 +207,8 @@ static bool apply_shaping(struct fabric *fabric, struct fabric_host *host,
 /* Cables are the topology's, so this line takes effect as it is read. */
 static bool parse_link(struct parser *parser, struct statement *statement)
 {
-    struct setting settings[] = {{"speed", SETTING_TEXT, .required = true}, {"width", SETTING_TEXT}};
+    struct setting settings[] = {{"speed", SETTING_TEXT, .required = true},
+                                 {"width", SETTING_TEXT}};
     const struct link_speed *speed;
     uint64_t lanes = 0;
 
@@ -264,7 +266,10 @@ static bool apply_qos(struct fabric *fabric, G_GNUC_UNUSED struct fabric_host *h
     return true;
 }
 
-#define HEADER(verb, arguments, ...) {SUBJECT_NONE, verb, arguments, STATEMENT_HEADER, __VA_ARGS__}
+#define HEADER(verb, arguments, ...) \
+    { \
+        SUBJECT_NONE, verb, arguments, STATEMENT_HEADER, __VA_ARGS__ \
+    }
 
 const struct statement_form header_statements[] = {
     HEADER("fabric fat-tree", "hosts=N [ports=1] [speed=HDR] [lmc=0]", parse_fat_tree),

@@ -97,7 +97,10 @@ static bool complain_of_verb(struct parser *parser, bool in_header)
 
         return parse_fail(parser, "'%.80s' must be followed by one of: %s", parser->words[-1], all);
     }
-    take_choice(parser, what ? what : in_header ? "a header line" : "a statement",
+    take_choice(parser,
+                what        ? what
+                : in_header ? "a header line"
+                            : "a statement",
                 (const char *const *)(*seconds ? seconds : firsts), &unused);
     return false;
 }

@@ -208,8 +208,8 @@ bool take_hosts(struct parser *parser, struct host_set *set)
 bool take_one_host(struct parser *parser, struct host_set *set)
 {
     return take_hosts(parser, set) &&
-           (set->count == 1 ||
-            parse_fail(parser, "'%.80s' must be one host, and is %u", parser->words[-1], set->count));
+           (set->count == 1 || parse_fail(parser, "'%.80s' must be one host, and is %u",
+                                          parser->words[-1], set->count));
 }
 
 bool check_port(struct parser *parser, uint64_t ordinal)
