@@ -15,6 +15,9 @@ struct command {
 
 static const struct command commands[] = {
     {"topology", "FILE", "Read a topology and count what is in it", topology_command},
+    {"live", "FILE --dir DIR", "Serve a scenario's fabric to real programs", live_command},
+    {"exec", "--dir DIR HOST -- COMMAND...", "Run a program on a live fabric's host", exec_command},
+    {"do", "--dir DIR 'STATEMENT'", "Apply one statement to a live fabric", do_command},
 };
 
 static const struct command *running;

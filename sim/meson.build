@@ -36,6 +36,8 @@ sim_program_dependencies = [
   jansson,
 ]
 
+subdir('live')
+
 sim_library = static_library('ibway-sim', sim_sources, dependencies: [engine, jansson])
 sim = declare_dependency(link_with: sim_library, dependencies: [engine, jansson])
 

@@ -1,4 +1,5 @@
 subdir('unit')
+subdir('live')
 if get_option('fuzzers')
   subdir('fuzz')
 endif

@@ -1,0 +1,118 @@
+/* Holds each `do` until its statement has taken effect. */
+#include "sim/commands.h"
+#include "sim/input.h"
+#include "sim/live/live.h"
+
+#define CHECK_EVERY_NS IBWAY_MS
+/* A program that is stopped, by a debugger perhaps, hears of the change when it runs again. */
+#define SYNC_PATIENCE_NS IBWAY_SECOND
+
+/* Daemons settle and the ports raise their events; then every program's adapter confirms. */
+struct order {
+    struct connection *owner;
+    uint32_t sync; /* 0 until the adapters have been asked */
+    uint64_t not_before_ns;
+    uint64_t give_up_ns;
+    struct fabric_timer wake;
+};
+
+static void order_free(struct live *live, struct order *order)
+{
+    g_queue_remove(&live->orders, order);
+    fabric_timer_set(live->fabric, &order->wake, IBWAY_NEVER);
+    g_free(order);
+}
+
+static void ask_adapters(struct live *live, struct order *order)
+{
+    order->sync = ++live->last_sync;
+    order->give_up_ns = fabric_now(live->fabric) + SYNC_PATIENCE_NS;
+    for (GList *link = live->connections.head; link; link = link->next)
+        if (((struct connection *)link->data)->host)
+            connection_send(link->data,
+                            (struct live_message){.type = LIVE_SYNC, .value = order->sync}, NULL);
+}
+
+void on_synced(struct connection *from, const struct live_message *message, const void *payload)
+{
+    (void)payload;
+    from->synced = message->value;
+}
+
+static bool adapters_confirmed(const struct live *live, const struct order *order)
+{
+    for (GList *link = live->connections.head; link; link = link->next) {
+        const struct connection *program = link->data;
+        const struct daemon *daemon = program->host ? &program->host->daemon : NULL;
+
+        if (daemon && program->synced < order->sync &&
+            !(daemon->paused && daemon->pid == program->peer.pid))
+            return fabric_now(live->fabric) >= order->give_up_ns;
+    }
+    return true;
+}
+
+static void advance(struct live *live, struct order *order)
+{
+    uint64_t now_ns = fabric_now(live->fabric);
+
+    if (!order->sync && now_ns >= order->not_before_ns && daemons_settled(live))
+        ask_adapters(live, order);
+    if (!order->sync || !adapters_confirmed(live, order)) {
+        fabric_timer_set(live->fabric, &order->wake, now_ns + CHECK_EVERY_NS);
+        return;
+    }
+
+    g_autofree char *failures = daemons_take_failures(live);
+
+    connection_reply_text(order->owner, failures ? STATUS_FAILED : STATUS_OK,
+                          failures ? failures : "");
+    order_free(live, order);
+}
+
+void orders_advance(struct live *live)
+{
+    for (GList *link = live->orders.head, *next; link; link = next) {
+        next = link->next;
+        advance(live, link->data);
+    }
+}
+
+/* Waking the loop is enough, as each turn advances every order. */
+static void on_wake(struct fabric_timer *timer)
+{
+    (void)timer;
+}
+
+void on_do(struct connection *from, const struct live_message *message, const void *payload)
+{
+    struct live *live = from->live;
+    g_autoptr(GString) output = g_string_new(NULL);
+    g_autoptr(GError) error = NULL;
+
+    (void)message;
+    if (live->stopping) {
+        connection_reply_text(from, STATUS_FAILED, "the fabric is stopping");
+    } else if (!statement_perform(live, payload, output, &error)) {
+        connection_reply_text(from, error->domain == INPUT_ERROR ? STATUS_BAD_INPUT : STATUS_FAILED,
+                              g_strchomp(error->message));
+    } else if (output->len > 0) {
+        connection_reply_text(from, STATUS_OK, output->str);
+    } else {
+        struct order *order = g_new(struct order, 1);
+
+        *order = (struct order){.owner = from,
+                                .not_before_ns = fabric_now(live->fabric) + CHECK_EVERY_NS,
+                                .wake.fire = on_wake};
+        g_queue_push_tail(&live->orders, order);
+    }
+}
+
+void orders_drop(struct live *live, const struct connection *owner)
+{
+    for (GList *link = live->orders.head, *next; link; link = next) {
+        next = link->next;
+        if (((struct order *)link->data)->owner == owner)
+            order_free(live, link->data);
+    }
+}

@@ -1,0 +1,325 @@
+/* `ibway-sim live`: its start and end, and the loop that runs the fabric in real time. */
+#include "sim/commands.h"
+#include "sim/input.h"
+#include "sim/live/live.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+struct server {
+    struct live live;
+    struct watch signals;
+    uint64_t origin_ns;
+};
+
+void loop_watch(struct live *live, struct watch *watch, uint32_t events)
+{
+    struct epoll_event event = {.events = events, .data.ptr = watch};
+
+    if (epoll_ctl(live->epoll_fd, EPOLL_CTL_MOD, watch->fd, &event) < 0 &&
+        epoll_ctl(live->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) < 0)
+        g_error("cannot poll a descriptor: %s", g_strerror(errno));
+}
+
+struct live_host *live_host(struct live *live, struct fabric_host *model)
+{
+    if (model->driver)
+        return model->driver;
+
+    struct live_host *host = g_new0(struct live_host, 1);
+
+    host->live = live;
+    host->model = model;
+    model->driver = host;
+    adapters_build(host);
+    g_ptr_array_add(live->hosts, host);
+    return host;
+}
+
+static void host_free(void *data)
+{
+    struct live_host *host = data;
+
+    fabric_timer_set(host->live->fabric, &host->daemon.patience, IBWAY_NEVER);
+    fabric_timer_set(host->live->fabric, &host->daemon.resume, IBWAY_NEVER);
+    namespaces_free(host);
+    g_ptr_array_unref(host->adapters);
+    g_free(host->daemon.failure);
+    g_free(host);
+}
+
+static uint64_t monotonic_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * IBWAY_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static void catch_up(struct server *server)
+{
+    uint64_t now_ns = monotonic_ns() - server->origin_ns;
+
+    while (fabric_run_one(server->live.fabric, now_ns))
+        continue;
+    fabric_set_time(server->live.fabric, now_ns);
+}
+
+/* epoll's own timeout is in milliseconds, which would be most of a packet's journey. */
+static void wait_for_work(const struct server *server)
+{
+    uint64_t due_ns = fabric_deadline(server->live.fabric);
+    uint64_t now_ns = monotonic_ns() - server->origin_ns;
+    uint64_t wait_ns = due_ns > now_ns ? due_ns - now_ns : 0;
+    struct timespec limit = {(time_t)(wait_ns / IBWAY_SECOND), (long)(wait_ns % IBWAY_SECOND)};
+
+    if (wait_ns > 0)
+        ppoll(&(struct pollfd){.fd = server->live.epoll_fd, .events = POLLIN}, 1,
+              due_ns == IBWAY_NEVER ? NULL : &limit, NULL);
+}
+
+static void turn(struct server *server)
+{
+    struct live *live = &server->live;
+    struct epoll_event events[64];
+
+    wait_for_work(server);
+    catch_up(server);
+
+    int count = epoll_wait(live->epoll_fd, events, G_N_ELEMENTS(events), 0);
+
+    for (int i = 0; i < count; i++) {
+        struct watch *watch = events[i].data.ptr;
+
+        watch->ready(watch, events[i].events);
+    }
+    catch_up(server);
+    orders_advance(live);
+    connections_flush(live);
+}
+
+static void on_signals(struct watch *watch, uint32_t events)
+{
+    struct live *live = &IBWAY_OWNER(watch, struct server, signals)->live;
+    struct signalfd_siginfo signal;
+
+    (void)events;
+    while (read(watch->fd, &signal, sizeof(signal)) == sizeof(signal))
+        live->stopping |= signal.ssi_signo != SIGCHLD && signal.ssi_signo != SIGPIPE;
+    daemons_reap(live);
+}
+
+static bool watch_signals(struct server *server, GError **error)
+{
+    static const int from_terminal[] = {SIGINT, SIGHUP};
+    sigset_t wanted;
+
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGTERM);
+    sigaddset(&wanted, SIGCHLD);
+    sigaddset(&wanted, SIGPIPE);
+    signal(SIGCHLD, SIG_DFL);
+    /* Under nohup, or in a script's background, these are meant to be ignored. */
+    for (size_t i = 0; i < G_N_ELEMENTS(from_terminal); i++) {
+        struct sigaction action;
+
+        if (sigaction(from_terminal[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&wanted, from_terminal[i]);
+    }
+    sigprocmask(SIG_BLOCK, &wanted, &server->live.caller_signals);
+    server->signals = (struct watch){signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC), on_signals};
+    server->live.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (server->signals.fd < 0 || server->live.epoll_fd < 0)
+        return system_fail(error, "cannot set up the event loop");
+    loop_watch(&server->live, &server->signals, EPOLLIN);
+    return true;
+}
+
+static bool claim_folder(struct live *live, const char *dir, GError **error)
+{
+    if (g_mkdir_with_parents(dir, 0777) < 0 || !(live->dir = realpath(dir, NULL)))
+        return system_fail(error, "cannot make the folder %s", dir);
+    live->dir_fd = open(live->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (live->dir_fd < 0)
+        return system_fail(error, "cannot open %s", dir);
+    /* Some network file systems have no locks, which is no reason to stop. */
+    if (flock(live->dir_fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return true;
+    g_set_error(error, LIVE_ERROR, 0, "a fabric is already running in %s", dir);
+    return false;
+}
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static bool choose_hosts(struct host_set *hosts, const struct scenario *scenario, const char *list,
+                         GError **error)
+{
+    uint32_t count = scenario->topology->host_count;
+    struct ibway_problems problems = {0};
+
+    if (!list && count > LIVE_DEFAULT_DAEMONS)
+        fprintf(stderr, "ibway-sim live: with %u hosts, daemons start only where --start says\n",
+                count);
+    if (list ? g_ascii_strcasecmp(list, "none") == 0 : count > LIVE_DEFAULT_DAEMONS)
+        return true;
+    if (!host_set_parse(hosts, list ? list : "all", scenario->topology, 0, &problems)) {
+        input_fail(error, "ibway-sim live: --start: %s", problems.items[0].message);
+        ibway_problems_clear(&problems);
+        return false;
+    }
+    return hosts->count <= LIVE_MAX_DAEMONS ||
+           input_fail(error, "ibway-sim live: --start names %u hosts, and the limit is %d",
+                      hosts->count, LIVE_MAX_DAEMONS);
+}
+
+static bool start_daemons(struct server *server, const struct host_set *hosts, GError **error)
+{
+    struct live *live = &server->live;
+
+    if (hosts->count > 0 && live->no_namespaces) {
+        g_propagate_error(error, g_error_copy(live->no_namespaces));
+        return false;
+    }
+    for (uint32_t i = 0; i < hosts->count; i++) {
+        uint32_t index = host_set_at(hosts, i);
+        struct live_host *host = live_host(live, fabric_host(live->fabric, index));
+
+        host->daemon.managed = true;
+        if (!host_set_has(&live->scenario->stopped, index))
+            daemon_start(host);
+    }
+    while (!live->stopping && !daemons_settled(live))
+        turn(server);
+
+    g_autofree char *failures = daemons_take_failures(live);
+
+    if (failures)
+        g_set_error_literal(error, LIVE_ERROR, 0, failures);
+    return !failures;
+}
+
+/* The fabric runs on meanwhile, so that daemons can answer their clients and leave their groups. */
+static void stop_daemons(struct server *server)
+{
+    struct live *live = &server->live;
+
+    live->stopping = true;
+    for (unsigned i = 0; i < live->hosts->len; i++)
+        daemon_stop(live->hosts->pdata[i]);
+    while (!daemons_settled(live))
+        turn(server);
+}
+
+static bool serve(struct server *server, const char *dir, const struct host_set *hosts,
+                  GError **error)
+{
+    struct live *live = &server->live;
+
+    raise_descriptor_limit();
+    if (!(live->preload_path = find_companion(COMPANION_PRELOAD, error)) ||
+        !watch_signals(server, error) || !claim_folder(live, dir, error) ||
+        !files_write(live, error))
+        return false;
+
+    bool started = connections_listen(live, error) && daemons_listen(live, error);
+
+    if (started) {
+        namespaces_begin(live);
+        statements_begin(live);
+        server->origin_ns = monotonic_ns() - fabric_now(live->fabric);
+        started = start_daemons(server, hosts, error);
+    }
+    if (started && !live->stopping) {
+        puts("ready");
+        fflush(stdout);
+    }
+    while (started && !live->stopping)
+        turn(server);
+
+    stop_daemons(server);
+    connections_end(live);
+    unlinkat(live->dir_fd, LIVE_SOCKET, 0);
+    unlinkat(live->dir_fd, LIVE_NOTIFY, 0);
+    return started;
+}
+
+static bool run_scenario(struct scenario *scenario, const char *dir, const struct host_set *hosts,
+                         GError **error)
+{
+    struct server server = {.live = {
+                                .scenario = scenario,
+                                .fabric = scenario_build(scenario),
+                                .hosts = g_ptr_array_new_with_free_func(host_free),
+                                .pairs = g_hash_table_new(NULL, NULL),
+                                .mad_files = g_hash_table_new(NULL, NULL),
+                                .far_ips = g_array_new(FALSE, FALSE, sizeof(struct ibway_addr)),
+                                .reloading = g_array_new(FALSE, FALSE, sizeof(pid_t)),
+                            }};
+    struct live *live = &server.live;
+
+    if (scenario->statement_count > 0)
+        fprintf(stderr, "ibway-sim live: leaving out the %zu timed lines of %s; `do` applies one\n",
+                scenario->statement_count, scenario->name);
+
+    bool served = serve(&server, dir, hosts, error);
+
+    g_ptr_array_unref(live->hosts);
+    network_end(live);
+    fabric_free(live->fabric);
+    g_hash_table_unref(live->pairs);
+    g_hash_table_unref(live->mad_files);
+    g_array_unref(live->far_ips);
+    g_array_unref(live->reloading);
+    g_clear_error(&live->no_namespaces);
+    g_free(live->preload_path);
+    free(live->dir);
+    return served;
+}
+
+int live_command(int argc, char **argv)
+{
+    g_autofree char *dir = NULL, *start = NULL, *fabric_file = NULL;
+    const GOptionEntry flags[] = {
+        {"dir", 0, 0, G_OPTION_ARG_FILENAME, &dir, "Keep sockets and hosts' files here", "DIR"},
+        {"start", 0, 0, G_OPTION_ARG_FILENAME, &start,
+         "Start ibwayd on these, or 'none' (default: all, on up to 64 hosts)", "HOSTS"},
+        {"fabric", 0, 0, G_OPTION_ARG_FILENAME, &fabric_file,
+         "Use this topology in place of the file's fabric line", "FILE"},
+        {NULL},
+    };
+    g_autoptr(GError) error = NULL;
+    struct host_set hosts = {0};
+
+    if (!command_parse(&argc, &argv, flags))
+        return STATUS_BAD_INPUT;
+    if (argc != 2 || !dir)
+        return command_misused(argc != 2 ? "name one scenario file" : "--dir is missing");
+
+    struct scenario *scenario = scenario_load(argv[1], fabric_file, &error);
+
+    if (scenario && choose_hosts(&hosts, scenario, start, &error))
+        run_scenario(scenario, dir, &hosts, &error);
+    host_set_clear(&hosts);
+    g_clear_pointer(&scenario, scenario_free);
+    if (!error)
+        return STATUS_OK;
+
+    bool bad_input = error->domain == INPUT_ERROR;
+
+    fprintf(stderr, "%s%s\n", bad_input ? "" : "ibway-sim live: ", g_strchomp(error->message));
+    return bad_input ? STATUS_BAD_INPUT : STATUS_FAILED;
+}

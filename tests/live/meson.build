@@ -1,0 +1,3 @@
+# Programs that the tests run on the live fabric's hosts.
+executable('adapter-probe', 'adapter_probe.c', dependencies: [engine, ibverbs, ibumad])
+executable('route-probe', 'route_probe.c', dependencies: dependency('librdmacm'))
