@@ -1,0 +1,150 @@
+/* Records a run in bounded memory: the SA's load by slices of time, latencies, and faults. */
+#include "sim/report/record.h"
+
+#include <string.h>
+
+#define MAX_FAILURES 20
+
+void slice_merge(struct slice *into, const struct slice *from)
+{
+    for (int i = 0; i < MEASURE_COUNT; i++)
+        into->values[i] = i >= MEASURE_SA_QUEUED ? MAX(into->values[i], from->values[i])
+                                                 : into->values[i] + from->values[i];
+}
+
+static size_t slice_index(struct report *report, uint64_t at_ns)
+{
+    while ((at_ns - report->origin_ns) / report->slice_ns >= RECORD_SLICES) {
+        for (size_t i = 0; i < RECORD_SLICES / 2; i++) {
+            report->slices[i] = report->slices[2 * i];
+            slice_merge(&report->slices[i], &report->slices[2 * i + 1]);
+        }
+        memset(&report->slices[RECORD_SLICES / 2], 0, sizeof report->slices / 2);
+        report->slice_ns *= 2;
+    }
+    return (at_ns - report->origin_ns) / report->slice_ns;
+}
+
+/* The SA counts a request's cost as it begins, so the work lies ahead of the sample before. */
+static void spread_work(struct report *report, uint64_t from_ns, uint64_t busy_ns)
+{
+    for (uint64_t at_ns = from_ns, end_ns = from_ns + busy_ns; at_ns < end_ns;) {
+        size_t index = slice_index(report, at_ns);
+        uint64_t until_ns = MIN(end_ns, report->origin_ns + (index + 1) * report->slice_ns);
+
+        report->slices[index].values[MEASURE_SA_BUSY_NS] += until_ns - at_ns;
+        at_ns = until_ns;
+    }
+}
+
+/* Each change at the SA comes just after a packet, so what is found now dates from the last one. */
+static void sample(struct report *report)
+{
+    const struct sa_stats *stats = fabric_sa_stats(report->fabric);
+    uint64_t now_ns = fabric_now(report->fabric);
+
+    if (report->seen_ns >= report->origin_ns) {
+        spread_work(report, report->seen_ns, stats->busy_ns - report->seen.busy_ns);
+
+        size_t last = slice_index(report, now_ns), first = slice_index(report, report->seen_ns);
+        struct slice queue = {.values = {
+                                  [MEASURE_SA_QUEUED] = stats->queued,
+                                  [MEASURE_SA_WAIT_NS] = fabric_sa_backlog_ns(report->fabric),
+                              }};
+
+        for (size_t i = first; stats->queued && i <= last; i++)
+            slice_merge(&report->slices[i], &queue);
+        report->slices[last].values[MEASURE_SA_REQUESTS] += stats->requests - report->seen.requests;
+        report->slices[last].values[MEASURE_SA_DROPPED] += stats->dropped - report->seen.dropped;
+    }
+    report->seen = *stats;
+    report->seen_ns = now_ns;
+}
+
+static void on_packet(void *data, const struct fabric_packet *packet, enum fabric_fate fate,
+                      G_GNUC_UNUSED const struct fabric_port *at)
+{
+    struct report *report = data;
+    GArray *incidents = report->incidents;
+
+    report->sent[packet->kind] += fate == FABRIC_SENT;
+    report->dropped[packet->kind] += fate > FABRIC_DELIVERED;
+    if (packet->kind >= PACKET_PATH_QUERY && packet->kind <= PACKET_SA_RESPONSE)
+        sample(report);
+    if (packet->kind == PACKET_JOIN_RESPONSE && fate == FABRIC_DELIVERED && incidents->len) {
+        struct incident *incident = &g_array_index(incidents, struct incident, incidents->len - 1);
+
+        incident->joins++;
+        incident->last_join_ns = report->active_ns = fabric_now(report->fabric);
+    }
+}
+
+struct report *report_new(const struct scenario *scenario, struct fabric *fabric)
+{
+    struct report *report = g_new0(struct report, 1);
+
+    report->scenario = scenario;
+    report->fabric = fabric;
+    report->origin_ns = scenario->statement_count ? scenario->statements[0].at_ns : 0;
+    report->active_ns = report->origin_ns;
+    report->slice_ns = IBWAY_US;
+    report->labels = g_new0(struct label_record, scenario->label_count);
+    for (uint32_t i = 0; i < scenario->label_count; i++)
+        report->labels[i].latencies = g_array_new(false, false, sizeof(uint64_t));
+    report->incidents = g_array_new(false, false, sizeof(struct incident));
+    report->failures = g_ptr_array_new_with_free_func(g_free);
+    fabric_add_tap(fabric, on_packet, report);
+    return report;
+}
+
+void report_statement(struct report *report, const struct statement *statement)
+{
+    const struct scenario *scenario = report->scenario;
+    struct incident incident = {statement};
+
+    sample(report);
+    if (statement->type >= STATEMENT_EXPECT_OUTCOME &&
+        statement->type <= STATEMENT_EXPECT_HOST_COUNTER)
+        return;
+    report->active_ns = fabric_now(report->fabric);
+    if (statement->label < scenario->label_count &&
+        scenario->labels[statement->label].line == statement->line) {
+        struct label_record *label = &report->labels[statement->label];
+
+        label->started = true;
+        label->started_ns = label->ended_ns = report->active_ns;
+    } else if (statement->type != STATEMENT_CONNECTION) {
+        g_array_append_val(report->incidents, incident);
+    }
+}
+
+void report_request(struct report *report, uint32_t label, uint64_t latency_ns,
+                    enum request_outcome outcome)
+{
+    struct label_record *record = &report->labels[label];
+
+    record->ended_ns = report->active_ns = fabric_now(report->fabric);
+    record->outcomes[outcome]++;
+    g_array_append_val(record->latencies, latency_ns);
+    report->slices[slice_index(report, record->ended_ns)]
+        .values[outcome == REQUEST_OK ? MEASURE_SUCCEEDED : MEASURE_FAILED]++;
+}
+
+void report_failure(struct report *report, const char *text)
+{
+    if (report->failure_count++ < MAX_FAILURES)
+        g_ptr_array_add(report->failures, g_strdup(text));
+}
+
+void report_finish(struct report *report, GString *sections)
+{
+    sample(report);
+    fabric_remove_tap(report->fabric, on_packet, report);
+    page_add_section(sections, report);
+    for (uint32_t i = 0; i < report->scenario->label_count; i++)
+        g_array_unref(report->labels[i].latencies);
+    g_free(report->labels);
+    g_array_unref(report->incidents);
+    g_ptr_array_unref(report->failures);
+    g_free(report);
+}
