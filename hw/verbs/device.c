@@ -43,7 +43,7 @@ static void remove_device(struct device *device)
 
     for (unsigned i = 0; i < device->port_count; i++) {
         if (device->ports[i])
-            port_remove(device->ports[i]);
+            port_retire(device->ports[i]);
     }
     loop_watch_remove(verbs->loop, &device->events);
     g_ptr_array_remove(verbs->devices, device);

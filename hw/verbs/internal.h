@@ -85,7 +85,7 @@ void device_release(struct device *device);
 
 /* port.c: reads a port, and adds, updates or removes it. */
 void port_read(struct device *device, uint8_t number, enum ibway_port_prompt prompt);
-void port_remove(struct port *port);
+void port_retire(struct port *port);
 
 /* queue.c */
 struct queue;
@@ -97,7 +97,7 @@ void queue_close(struct queue *queue);
 void queues_close(struct port *port);
 
 /* sa.c */
-void sa_send(struct port *port, const struct ibway_action *action);
-void sa_close(struct port *port);
+void sa_channel_send(struct port *port, const struct ibway_action *action);
+void sa_channel_close(struct port *port);
 
 #endif

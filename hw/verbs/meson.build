@@ -7,9 +7,6 @@ endif
 
 verbs_dependencies = [hw_loop, ibverbs, ibumad, dependency('threads')]
 
-# The engine has functions of these names too.
-verbs_args += ['-Dport_remove=verbs_port_remove', '-Dsa_send=verbs_sa_send']
-
 verbs_library = static_library('ibway-verbs',
   'device.c', 'handles.c', 'port.c', 'queue.c', 'sa.c', 'verbs.c', 'workers.c',
   c_args: verbs_args,

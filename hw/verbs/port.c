@@ -166,7 +166,7 @@ static struct port *add_port(struct device *device, uint8_t number, bool etherne
     return port;
 }
 
-void port_remove(struct port *port)
+void port_retire(struct port *port)
 {
     struct verbs *verbs = port->verbs;
     struct ibway_event event = {.type = IBWAY_EVENT_PORT_REMOVED, .port = port->id};
@@ -176,7 +176,7 @@ void port_remove(struct port *port)
     verbs->counters.ports--;
     verbs->deliver(verbs->context, &event);
     queues_close(port);
-    sa_close(port);
+    sa_channel_close(port);
     g_array_unref(port->gids);
     g_array_unref(port->pkeys);
     g_free(port);
@@ -229,7 +229,7 @@ void port_read(struct device *device, uint8_t number, enum ibway_port_prompt pro
     ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
     served = !ethernet || device->verbs->ethernet_ports;
     if (*port && (!served || (*port)->info.ethernet != ethernet))
-        port_remove(*port);
+        port_retire(*port);
     if (served)
         update(*port ? *port : add_port(device, number, ethernet), &attributes, prompt);
 }

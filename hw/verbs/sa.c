@@ -38,7 +38,7 @@ static void finalize(void *data)
     umad_close_port(channel->id);
 }
 
-void sa_close(struct port *port)
+void sa_channel_close(struct port *port)
 {
     struct sa_channel *channel = g_steal_pointer(&port->sa);
 
@@ -91,7 +91,7 @@ static void on_responses(struct loop_watch *watch, uint32_t events)
         error = events & (EPOLLHUP | EPOLLERR) ? EIO : 0;
     if (error) {
         log_warning("%s: cannot receive from the SA: %s", channel->port->name, g_strerror(error));
-        sa_close(channel->port);
+        sa_channel_close(channel->port);
     }
 }
 
@@ -113,7 +113,7 @@ static int open_channel(struct port *port)
     if (port->sa->agent >= 0 && verbs_watch(port->verbs, &port->sa->watch, umad_get_fd(id)))
         return 0;
     error = verbs_errno();
-    sa_close(port);
+    sa_channel_close(port);
     return error;
 }
 
@@ -174,7 +174,7 @@ static void finish_query(struct job *job)
     g_free(query);
 }
 
-void sa_send(struct port *port, const struct ibway_action *action)
+void sa_channel_send(struct port *port, const struct ibway_action *action)
 {
     uint64_t timeout_ms = action->sa.timeout_ns / IBWAY_MS + 1;
     struct query *query;

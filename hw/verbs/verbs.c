@@ -127,7 +127,7 @@ static void perform_on_port(struct verbs *verbs, const struct ibway_action *acti
     if (action->type == IBWAY_ACTION_OPEN_QP)
         queue_open(port, action);
     else
-        sa_send(port, action);
+        sa_channel_send(port, action);
 }
 
 static void perform_on_queue(struct verbs *verbs, const struct ibway_action *action)
