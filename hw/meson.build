@@ -3,6 +3,7 @@ subdir('verbs')
 subdir('host')
 subdir('daemon')
 subdir('ctl')
+subdir('check')
 
 ibwayd = executable('ibwayd', daemon_sources, daemon_shared_sources,
   dependencies: [engine, hw_loop, hw_verbs, hw_host, jansson,

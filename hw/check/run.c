@@ -1,0 +1,158 @@
+/*
+ * Runs a resolver of its own on one port. So that a daemon there is not disturbed, it opens no
+ * socket, takes no kernel query, leaves no group, and answers to none of the host's addresses.
+ */
+#include "hw/check/check.h"
+#include "hw/host/host.h"
+#include "hw/loop/log.h"
+#include "hw/verbs/verbs.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+struct run {
+    struct check *check;
+    struct loop *loop;
+    struct ibway_resolver *resolver;
+    struct verbs *verbs;
+    struct host *host;
+    struct loop_timer deadline;
+    uint32_t port;
+    bool listing;
+    struct ibway_answer *awaited;
+};
+
+static void perform(struct run *run, const struct ibway_action *action)
+{
+    if (verbs_perform(run->verbs, action) || host_perform(run->host, action))
+        return;
+    if (action->type == IBWAY_ACTION_ANSWER)
+        *g_steal_pointer(&run->awaited) = action->answer;
+    else if (action->type == IBWAY_ACTION_NOTICE)
+        log_info("%s", ibway_notice_text(action->notice.what));
+}
+
+static void step(struct run *run, const struct ibway_event *event)
+{
+    struct ibway_action action;
+
+    ibway_resolver_step(run->resolver, loop_now(run->loop), event);
+    while (ibway_resolver_take(run->resolver, &action))
+        perform(run, &action);
+    loop_timer_set(run->loop, &run->deadline, ibway_resolver_deadline(run->resolver));
+}
+
+static void on_deadline(struct loop_timer *timer)
+{
+    step(IBWAY_OWNER(timer, struct run, deadline), &(struct ibway_event){.type = IBWAY_EVENT_TICK});
+}
+
+static bool suits(const struct check *check, const struct ibway_port_info *port)
+{
+    return port->active && (!check->device || g_str_equal(check->device, port->device)) &&
+           (!check->port_number || check->port_number == port->number);
+}
+
+static void on_adapter_event(void *context, const struct ibway_event *event)
+{
+    struct run *run = context;
+
+    if (run->listing && event->type == IBWAY_EVENT_PORT) {
+        if (!run->port && suits(run->check, event->reading.info))
+            run->port = event->port;
+        check_print_port(event->reading.info, run->port == event->port);
+    }
+    if (event->port != run->port)
+        return;
+    host_observe(run->host, event);
+    step(run, event);
+}
+
+static void on_host_event(void *context, const struct ibway_event *event)
+{
+    if (event->type == IBWAY_EVENT_NEIGHBOUR)
+        step(context, event);
+}
+
+static void ask(struct run *run, const struct ibway_lookup *lookup, struct ibway_answer *answer)
+{
+    run->awaited = answer;
+    step(run, &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = lookup});
+    while (run->awaited)
+        loop_turn(run->loop, true);
+}
+
+/* One peer at a time, which no SA will notice. */
+static void check_peer(struct run *run, const struct ibway_addr *source, struct check_peer *peer)
+{
+    struct ibway_lookup lookup = {.source = *source, .target = peer->target};
+    struct ibway_lookup direct = {.source = *source, .flags = IBWAY_LOOKUP_QUERY_SA};
+    uint64_t start_ns = loop_refresh_now(run->loop);
+
+    ask(run, &lookup, &peer->resolved);
+    peer->resolve_ns = loop_refresh_now(run->loop) - start_ns;
+    if (peer->resolved.status != IBWAY_OK)
+        return;
+    direct.hint.sgid = peer->resolved.path.sgid;
+    direct.hint.dgid = peer->resolved.path.dgid;
+    direct.hint.pkey = peer->resolved.path.pkey;
+    direct.hint.reversible = true;
+    direct.hint.path_count = 1;
+    ask(run, &direct, &peer->direct);
+}
+
+static uint64_t random_64(void)
+{
+    uint64_t high = g_random_int();
+
+    return high << 32 | g_random_int();
+}
+
+static void check_peers(struct run *run)
+{
+    struct ibway_event named = {.type = IBWAY_EVENT_ADDRESS_ADDED, .port = run->port};
+    char name[IBWAY_ADDR_TEXT_SIZE];
+
+    /* A new name each time, or ibacm would answer to the queue pair of the last run. */
+    snprintf(name, sizeof(name), IBWAY_VISITOR_PREFIX "%016" PRIx64, random_64());
+    ibway_addr_parse(&named.address.addr, name);
+    named.address.pkey = run->check->pkey;
+    step(run, &named);
+    for (size_t i = 0; i < run->check->peer_count; i++)
+        check_peer(run, &named.address.addr, &run->check->peers[i]);
+}
+
+static void use_adapters(struct run *run)
+{
+    run->resolver = ibway_resolver_new(&run->check->options.resolver, random_64());
+    run->verbs = verbs_new(run->loop, on_adapter_event, run);
+    run->listing = true;
+    verbs_configure(run->verbs, &run->check->options);
+    run->listing = false;
+    fflush(stdout);
+    if (run->port)
+        check_peers(run);
+    else if (verbs_counters(run->verbs)->ports)
+        g_printerr("ibway-check: none of these ports is both active and the one asked for\n");
+    else
+        g_printerr("ibway-check: no InfiniBand port was found; see what ibv_devinfo says\n");
+    verbs_free(run->verbs);
+    ibway_resolver_free(run->resolver);
+}
+
+bool check_run(struct check *check)
+{
+    struct run run = {.check = check, .loop = loop_new(), .deadline.fire = on_deadline};
+    g_autoptr(GError) error = NULL;
+
+    if (run.loop)
+        run.host = host_new(run.loop, on_host_event, &run, &error);
+    if (run.host)
+        use_adapters(&run);
+    else
+        g_printerr("ibway-check: %s\n", error ? error->message : g_strerror(errno));
+    host_free(run.host);
+    loop_free(run.loop);
+    return run.port != 0;
+}
