@@ -1,0 +1,1 @@
+executable('sa-server', 'sa_server.c', dependencies: [sim, ibumad])
