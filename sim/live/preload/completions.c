@@ -216,8 +216,7 @@ void ibv_ack_cq_events(struct ibv_cq *cq, unsigned nevents)
     LOCKED;
     struct completions *queue = queue_of(cq);
 
-    if (nevents > queue->unacked)
-        misuse("ibv_ack_cq_events: %u events, but only %u were taken", nevents, queue->unacked);
-    queue->unacked -= nevents;
+    /* ibacm acknowledges one for each completion, which libibverbs lets pass. */
+    queue->unacked -= nevents < queue->unacked ? nevents : queue->unacked;
     link_wake();
 }
