@@ -40,7 +40,8 @@ def topology():
               for n, guid in hosts]
     for n, guid in hosts:
         lines += ["", f'Ca 1 "H-{n + 256:016x}" # "node{n} rxe0"',
-                  f'[1]({guid}) "S-0000000000000001"[{n}] # lid {100 + n} lmc 0 "switch" 4xEDR']
+                  f'[1]({guid}) "S-0000000000000001"[{n}] '
+                  f'# lid {100 + n} lmc 0 "switch" lid 1 4xEDR']
     return "\n".join(lines) + "\n"
 
 
