@@ -52,6 +52,7 @@ void client_reply(struct client *client, struct ledger_ticket *ticket, size_t si
     ledger_answer(ticket, size);
     client->waiting--;
     client->clients->counters.waiting--;
+    client->clients->counters.abandoned -= !client->stream;
     if (!client->unsent.length && send_ticket(client, ticket)) {
         close_ticket(client, ticket);
     } else {
@@ -123,6 +124,7 @@ static void disconnect(struct client *client)
     ledger_close_stream(ledger_of(client), g_steal_pointer(&client->stream));
     client->user->connections--;
     client->clients->counters.connected--;
+    client->clients->counters.abandoned += client->waiting;
 }
 
 /* Serves what can be served, and then waits for whatever the client needs next. It may free it. */

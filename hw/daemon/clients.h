@@ -15,9 +15,10 @@ struct latency {
 };
 
 struct client_counters {
-    uint64_t connected; /* the first four are how many there are now */
+    uint64_t connected; /* the first five are how many there are now */
     uint64_t limit;
     uint64_t waiting;
+    uint64_t abandoned; /* waiting, for clients that have gone */
     uint64_t unsent;
     uint64_t accepted;
     uint64_t inherited;

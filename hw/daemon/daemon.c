@@ -177,7 +177,8 @@ static void on_drain(struct loop_timer *timer)
     uint64_t now_ns = loop_now(daemon->loop);
     const struct client_counters *clients = clients_counters(daemon->clients);
     /* Under systemd, the next daemon sends what a slow reader has left unsent. */
-    uint64_t owed = clients->waiting + (daemon->arguments->systemd ? 0 : clients->unsent);
+    uint64_t owed =
+        clients->waiting - clients->abandoned + (daemon->arguments->systemd ? 0 : clients->unsent);
 
     if (now_ns >= daemon->drain_until_ns || owed + control_waiting(daemon->control) == 0)
         loop_quit(daemon->loop);
