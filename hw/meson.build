@@ -4,6 +4,7 @@ subdir('host')
 subdir('daemon')
 subdir('ctl')
 subdir('check')
+subdir('systemd')
 
 ibwayd = executable('ibwayd', daemon_sources, daemon_shared_sources,
   dependencies: [engine, hw_loop, hw_verbs, hw_host, jansson,

@@ -1,0 +1,60 @@
+ibway-sim(1)
+
+# NAME
+
+ibway-sim - simulate an InfiniBand subnet whose hosts run ibway
+
+# SYNOPSIS
+
+*ibway-sim* _command_ [_argument_...]
+
+# DESCRIPTION
+
+*ibway-sim* runs the real resolver on a model of a fabric and its Subnet
+Administrator: in virtual time, or in real time beneath unmodified programs. It
+needs no adapter and no privilege. *ibway-sim* _command_ *--help* lists all of a
+command's options.
+
+# COMMANDS
+
+*run* _file_... [*--seed* _n_] [*--json*] [*--trace* _file_] [*--pcap* _file_] [*--report* _file_]
+	Replay scenarios in virtual time. The same scenario and seed always give
+	the same run.
+
+*topology* _file_ [*--json*] [*--ports*]
+	Read the output of *ibnetdiscover*(8), or an ibsim file, and count what is
+	in it.
+
+*search* *--seeds* _a_-_b_ [*--jobs* _n_] [*--out* _dir_]
+	Run one random fault scenario for each seed, and write each failure,
+	shrunk, as a scenario file.
+
+*live* _file_ *--dir* _dir_ [*--start* _hosts_] [*--fabric* _topology_]
+	Serve the fabric of a scenario's header lines until SIGTERM, and print
+	*ready* once it can be used. *--start* names the hosts that get an
+	*ibwayd*(8): *none*, or by default all, on up to 64 hosts.
+
+*exec* *--dir* _dir_ _host_ *--* _command_...
+	Become a program running as on that host of a live fabric, with its
+	adapters, name and addresses. This needs user namespaces.
+
+*do* *--dir* _dir_ _statement_
+	Apply one statement, such as a fault, to a live fabric.
+
+# EXIT STATUS
+
+0 on success, 1 if what was asked for failed, and 2 for bad usage or bad input.
+
+# EXAMPLES
+
+```
+echo 'fabric fat-tree hosts=8' >lab.scn
+ibway-sim live lab.scn --dir /tmp/lab &    # wait for "ready"
+ibway-sim exec --dir /tmp/lab node1 -- ibwayctl resolve node2
+ibway-sim do --dir /tmp/lab 'node2 lid 900'
+```
+
+# SEE ALSO
+
+*ibwayd*(8), *ibwayctl*(1), and _scenarios.md_ and _live-fabric.md_ in the
+package's documentation.
