@@ -15,3 +15,4 @@ ibwayd = executable('ibwayd', daemon_sources, daemon_shared_sources,
 ibwayctl = executable('ibwayctl', ctl_sources, daemon_shared_sources,
   dependencies: [engine, hw_loop, jansson],
   install: true)
+subdir('connect')

@@ -17,6 +17,8 @@ static const char *const error_texts[] = {
     [IBWAY_CM_NO_SERVICE] = "nothing listens on that service ID",
     [IBWAY_CM_FULL] = "there are too many connections or requests",
     [IBWAY_CM_WITHDRAWN] = "the peer has withdrawn its request",
+    [IBWAY_CM_QP_REFUSED] = "the adapter would not modify the queue pair",
+    [IBWAY_CM_WRONG_TRANSPORT] = "the address must end in @QPN on the ud transport, and not on qp1",
 };
 
 const char *ibway_cm_error_text(enum ibway_cm_error error)

@@ -37,8 +37,10 @@ enum ibway_cm_error {
     IBWAY_CM_QP_BUSY, /* it is in another connection, or in time-wait */
     IBWAY_CM_SERVICE_IN_USE,
     IBWAY_CM_NO_SERVICE,
-    IBWAY_CM_FULL,      /* the connection table, or a backlog */
-    IBWAY_CM_WITHDRAWN, /* the peer has given its request up */
+    IBWAY_CM_FULL,       /* the connection table, or a backlog */
+    IBWAY_CM_WITHDRAWN,  /* the peer has given its request up */
+    IBWAY_CM_QP_REFUSED, /* on real verbs: the adapter would not modify the queue pair; see errno */
+    IBWAY_CM_WRONG_TRANSPORT, /* on real verbs */
 };
 
 const char *ibway_cm_error_text(enum ibway_cm_error error);

@@ -1,0 +1,61 @@
+/* Connections in a run: a real connector on each host, a consumer for it, and their checkers. */
+#ifndef IBWAY_SIM_CONNECT_H
+#define IBWAY_SIM_CONNECT_H
+
+#include "sim/scenario/scenario.h"
+
+IBWAY_BEGIN_DECLS
+
+/* How a connect or a locate came out. */
+struct connection_result {
+    bool rejected; /* by the peer; the status then means nothing */
+    enum ibway_status status;
+    struct ibway_path path; /* on success */
+};
+
+/* What the run provides. Each may be called from within any call below. */
+struct connection_calls {
+    /* Asks the host's daemon. Answer once, now or later, through connections_resolved(). */
+    void (*resolve)(void *data, struct fabric_host *host, const struct ibway_lookup *lookup);
+    /* Once for each connections_begin(). */
+    void (*finished)(void *data, uint64_t request, const struct connection_result *result);
+    /* A checker has failed; or with a statement, that line has. */
+    void (*failed)(void *data, const struct statement *statement, const char *text);
+    /* For the trace. May be NULL. */
+    void (*note)(void *data, const struct fabric_host *host, const char *text);
+};
+
+/* NULL if the scenario has no STATEMENT_CONNECTION. Everything is borrowed. */
+struct connections *connections_new(struct fabric *fabric, const struct scenario *scenario,
+                                    const struct connection_calls *calls, void *data);
+/* Call it before fabric_free(). Takes NULL. */
+void connections_free(struct connections *connections);
+
+/* Whether the statement's hosts, targets and label make requests, as those of a `resolve` do. */
+bool connections_makes_requests(const struct statement *statement);
+/* Starts one request of such a statement. */
+void connections_begin(struct connections *connections, const struct statement *statement,
+                       struct fabric_host *source, const struct ibway_addr *target,
+                       uint64_t request);
+/* Applies any other STATEMENT_CONNECTION. */
+void connections_apply(struct connections *connections, const struct statement *statement);
+/* `cookie` is the lookup's. A host with no daemon gives IBWAY_NOT_CONNECTED. */
+void connections_resolved(struct connections *connections, uint64_t cookie,
+                          enum ibway_status status, const struct ibway_path *path);
+
+/*
+ * Once faults have stopped: runs the fabric until all is quiet, checks that both sides agree, ends
+ * every connection, and checks that nothing is left. Takes NULL.
+ */
+void connections_settle(struct connections *connections);
+
+/* Adds the hits of each of the ibway_cm_probe_count() probes. Takes NULL. */
+void connections_add_probes(const struct connections *connections, uint64_t *hits);
+/* A hash of every event so far; 0 for NULL. */
+uint64_t connections_digest(const struct connections *connections);
+/* Appends a CM message's main fields, for the trace. Other bytes add nothing. */
+void connections_describe(GString *text, const uint8_t *bytes, size_t size);
+
+IBWAY_END_DECLS
+
+#endif
