@@ -1,5 +1,6 @@
 subdir('unit')
 subdir('live')
+subdir('opensm')
 subdir('rxe')
 if get_option('fuzzers')
   subdir('fuzz')

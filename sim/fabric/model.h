@@ -87,11 +87,11 @@ struct sa {
 };
 
 struct routes {
-    uint32_t mbps[64];  /* by rate code */
-    uint8_t slowest;    /* of the links between switches; 0 if there are none */
-    bool alike;         /* all of them have that rate */
-    uint8_t **from;     /* for each switch that was asked about, the rate to every other */
-    size_t cached_size; /* in bytes */
+    uint32_t speeds[64]; /* scale_value() of each rate code */
+    uint8_t slowest;     /* of the links between switches; 0 if there are none */
+    bool alike;          /* all of them have that rate */
+    uint8_t **from;      /* for each switch that was asked about, the rate to every other */
+    size_t cached_size;  /* in bytes */
 };
 
 struct fabric {

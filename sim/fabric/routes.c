@@ -6,7 +6,7 @@
 /* A code of 0 is no limit. */
 static uint8_t slower(const struct routes *routes, uint8_t a, uint8_t b)
 {
-    return !a || (b && routes->mbps[b] < routes->mbps[a]) ? b : a;
+    return !a || (b && routes->speeds[b] < routes->speeds[a]) ? b : a;
 }
 
 void routes_init(struct fabric *fabric)
@@ -14,8 +14,8 @@ void routes_init(struct fabric *fabric)
     const GPtrArray *switches = fabric->topology->switches;
     struct routes *routes = &fabric->routes;
 
-    for (size_t code = 0; code < G_N_ELEMENTS(routes->mbps); code++)
-        routes->mbps[code] = ibway_rate_mbps((uint8_t)code);
+    for (size_t code = 0; code < G_N_ELEMENTS(routes->speeds); code++)
+        routes->speeds[code] = scale_value(SCALE_RATE, (uint8_t)code);
     routes->alike = true;
     for (guint i = 0; i < switches->len; i++) {
         const GPtrArray *ports = ((struct topology_node *)switches->pdata[i])->ports;
@@ -73,7 +73,7 @@ static uint8_t *search_from(const struct fabric *fabric, uint32_t start)
 
             uint8_t rate = slower(routes, rates[near], topology_link_rate(port));
 
-            if (hops[far] == hops[near] + 1 && routes->mbps[rate] > routes->mbps[rates[far]])
+            if (hops[far] == hops[near] + 1 && routes->speeds[rate] > routes->speeds[rates[far]])
                 rates[far] = rate;
         }
     }

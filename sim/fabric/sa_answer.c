@@ -7,6 +7,7 @@
 #define LINK_COMPONENT_FROM_PORT 2
 #define LINK_COMPONENT_TO_PORT 4
 #define LINK_COMPONENT_TO_LID 8
+#define FIRST_FDR_RATE_CODE 11
 #define LINEAR_TABLE_SIZE (IBWAY_MAX_UNICAST_LID + 1)
 
 uint8_t *query_add_record(struct query *query)
@@ -55,9 +56,10 @@ bool ports_see_each_other(const struct fabric_port *a, const struct fabric_port 
 
 uint32_t scale_value(enum scale scale, uint8_t code)
 {
-    return scale == SCALE_RATE  ? ibway_rate_mbps(code)
-           : scale == SCALE_MTU ? ibway_mtu_bytes(code)
-                                : code;
+    /* The rates before FDR count the 8b/10b coding, so that "60 Gb/s" carries less than "56". */
+    if (scale == SCALE_RATE)
+        return ibway_rate_mbps(code) * (code < FIRST_FDR_RATE_CODE ? 4 : 5);
+    return scale == SCALE_MTU ? ibway_mtu_bytes(code) : code;
 }
 
 uint8_t scale_below(enum scale scale, uint8_t code)
@@ -84,11 +86,14 @@ static const struct fabric_port *port_at(const struct fabric *fabric,
                                            : g_hash_table_lookup(fabric->by_cable, end));
 }
 
+/* OpenSM clears the path bits of a switch's LID too, and then may not know it. */
 static bool lid_matches(const struct query *query, uint64_t component, size_t at,
                         const struct fabric_port *port)
 {
+    uint8_t lmc = port->state->cable ? port->lmc : query->requester->lmc;
+
     return !query_has(query, component) ||
-           fabric_port_by_lid(query->fabric, ibway_get16(query->record + at)) == port;
+           ibway_get16(query->record + at) >> lmc << lmc == port->lid;
 }
 
 static void offer_link(struct query *query, const struct topology_port *end)
@@ -97,7 +102,9 @@ static void offer_link(struct query *query, const struct topology_port *end)
     const struct fabric_port *to = port_at(query->fabric, end->peer);
     const uint8_t *asked = query->record;
 
-    if (!from || !to || !lid_matches(query, LINK_COMPONENT_TO_LID, IBWAY_LINK_TO_LID_AT, to) ||
+    if (!from || !to ||
+        !lid_matches(query, IBWAY_LINK_COMPONENT_FROM_LID, IBWAY_LINK_FROM_LID_AT, from) ||
+        !lid_matches(query, LINK_COMPONENT_TO_LID, IBWAY_LINK_TO_LID_AT, to) ||
         (query_has(query, LINK_COMPONENT_FROM_PORT) &&
          asked[IBWAY_LINK_FROM_PORT_AT] != end->number) ||
         (query_has(query, LINK_COMPONENT_TO_PORT) &&

@@ -51,7 +51,8 @@ static bool keys_suit(const struct query *query, const struct ibway_member *aske
 static bool port_can_carry(const struct fabric_port *port, const struct ibway_member *group)
 {
     return port->mtu_code >= ibway_code_of(group->mtu) &&
-           ibway_rate_mbps(port->rate_code) >= ibway_rate_mbps(ibway_code_of(group->rate)) &&
+           scale_value(SCALE_RATE, port->rate_code) >=
+               scale_value(SCALE_RATE, ibway_code_of(group->rate)) &&
            fabric_port_pkey(port, group->pkey);
 }
 
@@ -139,7 +140,7 @@ static uint16_t join(struct query *query, struct fabric_port *port,
     group.port_gid = asked->port_gid;
     group.proxy_join = asked->proxy_join;
     group.join_state = asked->join_state;
-    group_join(query->fabric, port, &group, query->requester != port);
+    group.join_state = group_join(query->fabric, port, &group, query->requester != port);
     ibway_member_encode(&group, query_add_record(query));
     return 0;
 }

@@ -45,8 +45,9 @@ static bool choose_sl(const struct search *search, uint8_t *sl)
             return !has(search, IBWAY_PATH_SL) || asked->sl == rule->sl;
         }
     }
+    /* A policy has a default level, which is as binding as the rest. */
     *sl = has(search, IBWAY_PATH_SL) ? asked->sl : 0;
-    return true;
+    return !rules->len || *sl == 0;
 }
 
 static uint16_t choose_pkey(const struct search *search, const struct fabric_port *from,

@@ -77,9 +77,19 @@ static uint16_t lid_or_none(uint64_t lid)
 /* vendid=0x2c9, caguid=0x..., and the like. */
 static enum line_verdict read_attribute(struct topology_reader *reader, char *at)
 {
-    static const char *const guids[] = {"switchguid", "caguid", "hcaguid", "rtguid", "routerguid"};
+    static const char *const guids[] = {"switchguid", "caguid", "hcaguids", "rtguid"};
     static const char *const others[] = {"vendid", "devid", "sysimgguid"};
 
+    static const char *const unread[] = {"include", "module", "width", "speed", "extspeed"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(unread); i++)
+        if (scan_keyword(&at, unread[i]))
+            return strpbrk(at, "=\"")
+                       ? reader_fail(reader,
+                                     "ibsim's '%s' lines are not read: put every node in this "
+                                     "file, with w= and s= on its links",
+                                     unread[i])
+                       : LINE_FOREIGN;
     for (size_t i = 0; i < G_N_ELEMENTS(guids) + G_N_ELEMENTS(others); i++) {
         bool is_guid = i < G_N_ELEMENTS(guids);
         const char *key = is_guid ? guids[i] : others[i - G_N_ELEMENTS(guids)];
@@ -161,10 +171,12 @@ static bool scan_port(char **at, uint64_t *number, uint64_t *guid)
     return !scan_text(at, "(") || (scan_number(at, 16, guid) && scan_text(at, ")"));
 }
 
-/* ibsim's own w=4 and s=2 stand before the comment, and hold PortInfo's codes. */
+/* ibsim's w= is a width; its s= and e= are PortInfo's masks of speeds, of which the best counts. */
 static enum line_verdict read_link_options(struct topology_reader *reader, struct claim *claim,
                                            char **at)
 {
+    static const char *const speeds[2][3] = {{"SDR", "DDR", "QDR"}, {"FDR", "EDR", "HDR"}};
+
     for (skip_spaces(at); **at && **at != '#'; skip_spaces(at)) {
         char key = g_ascii_tolower(*(*at)++);
         uint64_t value;
@@ -174,8 +186,9 @@ static enum line_verdict read_link_options(struct topology_reader *reader, struc
         scan_text(at, "x");
         if (key == 'w' && link_width_valid(value))
             claim->port->lanes = (uint8_t)value;
-        else if (key == 's' && (value == 2 || value == 4))
-            claim->port->speed = link_speed_find(value == 2 ? "DDR" : "QDR", NULL);
+        else if ((key == 's' || key == 'e') && value >= 1 && value <= 7)
+            claim->port->speed =
+                link_speed_find(speeds[key == 'e'][g_bit_storage(value) - 1], NULL);
     }
     return LINE_READ;
 }

@@ -27,7 +27,8 @@ struct live {
     int epoll_fd;
     sigset_t caller_signals;
     bool stopping;
-    GPtrArray *hosts; /* of struct live_host: only those that have been used */
+    struct outside_sa *outside_sa; /* NULL without --sa */
+    GPtrArray *hosts;              /* of struct live_host: only those that have been used */
 
     struct watch listener;
     int spare_fd;
@@ -209,6 +210,10 @@ handler on_do, on_synced;
 /* Answers each `do` whose statement has taken effect. */
 void orders_advance(struct live *live);
 void orders_drop(struct live *live, const struct connection *owner);
+
+/* outside_sa.c */
+bool outside_sa_begin(struct live *live, const char *path, GError **error);
+void outside_sa_end(struct live *live);
 
 /* status.c */
 void status_show(struct live *live, const struct host_set *hosts, GString *output);

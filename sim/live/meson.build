@@ -36,6 +36,7 @@ sim_program_sources += files(
   'namespaces.c',
   'network.c',
   'orders.c',
+  'outside_sa.c',
   'server.c',
   'statements.c',
   'status.c',

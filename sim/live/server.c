@@ -16,6 +16,7 @@ struct server {
     struct live live;
     struct watch signals;
     uint64_t origin_ns;
+    const char *sa_path;
 };
 
 void loop_watch(struct live *live, struct watch *watch, uint32_t events)
@@ -232,6 +233,7 @@ static bool serve(struct server *server, const char *dir, const struct host_set 
     raise_descriptor_limit();
     if (!(live->preload_path = find_companion(COMPANION_PRELOAD, error)) ||
         !watch_signals(server, error) || !claim_folder(live, dir, error) ||
+        (server->sa_path && !outside_sa_begin(live, server->sa_path, error)) ||
         !files_write(live, error))
         return false;
 
@@ -258,7 +260,7 @@ static bool serve(struct server *server, const char *dir, const struct host_set 
 }
 
 static bool run_scenario(struct scenario *scenario, const char *dir, const struct host_set *hosts,
-                         GError **error)
+                         const char *sa_path, GError **error)
 {
     struct server server = {.live = {
                                 .scenario = scenario,
@@ -271,6 +273,7 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
                             }};
     struct live *live = &server.live;
 
+    server.sa_path = sa_path;
     if (scenario->statement_count > 0)
         fprintf(stderr, "ibway-sim live: leaving out the %zu timed lines of %s; `do` applies one\n",
                 scenario->statement_count, scenario->name);
@@ -279,6 +282,7 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
 
     g_ptr_array_unref(live->hosts);
     network_end(live);
+    outside_sa_end(live);
     fabric_free(live->fabric);
     g_hash_table_unref(live->pairs);
     g_hash_table_unref(live->mad_files);
@@ -292,13 +296,15 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
 
 int live_command(int argc, char **argv)
 {
-    g_autofree char *dir = NULL, *start = NULL, *fabric_file = NULL;
+    g_autofree char *dir = NULL, *start = NULL, *fabric_file = NULL, *sa_path = NULL;
     const GOptionEntry flags[] = {
         {"dir", 0, 0, G_OPTION_ARG_FILENAME, &dir, "Keep sockets and hosts' files here", "DIR"},
         {"start", 0, 0, G_OPTION_ARG_FILENAME, &start,
          "Start ibwayd on these, or 'none' (default: all, on up to 64 hosts)", "HOSTS"},
         {"fabric", 0, 0, G_OPTION_ARG_FILENAME, &fabric_file,
          "Use this topology in place of the file's fabric line", "FILE"},
+        {"sa", 0, 0, G_OPTION_ARG_FILENAME, &sa_path,
+         "Take the SA's answers from the program that listens here", "SOCKET"},
         {NULL},
     };
     g_autoptr(GError) error = NULL;
@@ -312,7 +318,7 @@ int live_command(int argc, char **argv)
     struct scenario *scenario = scenario_load(argv[1], fabric_file, &error);
 
     if (scenario && choose_hosts(&hosts, scenario, start, &error))
-        run_scenario(scenario, dir, &hosts, &error);
+        run_scenario(scenario, dir, &hosts, sa_path, &error);
     host_set_clear(&hosts);
     g_clear_pointer(&scenario, scenario_free);
     if (!error)
