@@ -1,5 +1,9 @@
 # What unit tests and fuzzers link too.
 sim_sources = files(
+  'connect/check.c',
+  'connect/connect.c',
+  'connect/consumer.c',
+  'connect/station.c',
   'fabric/addresses.c',
   'fabric/datagram.c',
   'fabric/fabric.c',

@@ -1,0 +1,161 @@
+/* What the parts of the connection driver share. */
+#ifndef IBWAY_SIM_CONNECT_INTERNAL_H
+#define IBWAY_SIM_CONNECT_INTERNAL_H
+
+#include "sim/connect/connect.h"
+#include "sim/scenario/connection_statements.h"
+
+#define FIRST_QPN 0x10000
+
+/* A host's one program: a connector on its first adapter, which talks on QP 1. */
+struct station {
+    struct connections *all;
+    struct fabric_host *host;
+    struct ibway_connector *connector;
+    uint32_t life; /* goes up with each `cm restart` */
+    struct fabric_timer wake;
+    uint64_t wake_ns;
+    struct fabric_watch *watch;
+    struct mailbox *mailboxes;
+    uint32_t mailbox_count;
+    GPtrArray *listeners;   /* struct listener */
+    GPtrArray *pairs;       /* struct pair, by QPN from FIRST_QPN */
+    GPtrArray *spare;       /* those of them that are free for a new connection */
+    GHashTable *remote_qps; /* the end that last connected to each */
+    uint64_t adapter_delay_ns;
+    uint32_t adapter_failures;
+    uint32_t outages; /* times that a port has been read as down */
+    bool running;     /* within station_run() */
+};
+
+/* QP 1 of one port. */
+struct mailbox {
+    struct station *station;
+    struct fabric_qp *qp;
+    bool known_active;
+};
+
+struct listener {
+    const struct statement *statement;
+    ibway_handle service_point;
+};
+
+/* An RC queue pair, and its endpoint if it has one. */
+struct pair {
+    uint32_t qpn;
+    ibway_handle endpoint;
+    struct end *end;
+    bool started;
+};
+
+/* How far an end's events have come. */
+enum stage { STAGE_OPENING, STAGE_CONNECTED, STAGE_ENDED, STAGE_REUSABLE };
+
+/* One side of one attempt to connect. It is kept to the end of the run, for the checkers. */
+struct end {
+    uint32_t serial; /* travels as private data */
+    struct station *station;
+    uint32_t life;
+    struct pair *pair;                 /* NULL once it has let that go */
+    const struct statement *statement; /* the connect, on the side that made it */
+    uint64_t request;
+    uint32_t label;
+    enum stage stage;
+    struct end *peer; /* for an accept, from the start; otherwise once established */
+    struct ibway_path path;
+    bool rerouting;
+    uint32_t reroutes;
+    uint32_t paths_loaded; /* at its peer's request */
+
+    /* The queue pair as it was started. */
+    uint32_t qpn, remote_qpn, send_psn, receive_psn;
+    bool has_alternate;
+
+    /* As seen on the wire. */
+    uint64_t comm_key;   /* its host, above its communication ID */
+    uint32_t outages;    /* its station's, when it began */
+    uint32_t dreqs_sent; /* by this end */
+    bool may_rest;       /* it has sent a REJ or a DREP, or has been sent one */
+    bool told;           /* its peer's DREQ or REJ has reached it */
+
+    /* Its request, at the other side. */
+    const struct station *offered_at;
+    uint32_t offered_life;
+    uint32_t hand_offs;
+};
+
+/* Something that the driver does later. */
+struct errand {
+    struct fabric_timer timer;
+    GList link;
+    struct station *station;
+    uint32_t life;
+    void (*run)(struct errand *errand);
+    union {
+        struct ibway_connector_input input;
+        struct ibway_cm_send send;
+        struct {
+            const struct statement *statement;
+            ibway_handle request;
+            struct end *asker;
+        } decision;
+    };
+};
+
+struct detour {
+    bool armed;
+    bool keeps_original;
+    uint64_t ns;
+};
+
+struct connections {
+    struct fabric *fabric;
+    const struct connection_calls *calls;
+    void *data;
+    const struct scenario *scenario;
+    struct station *stations;
+    GPtrArray *ends;      /* by serial - 1 */
+    GPtrArray **labels;   /* the ends of each */
+    GHashTable *comm_ids; /* to ends, by host and communication ID */
+    GHashTable *lookups;  /* struct asked, by cookie */
+    uint64_t last_cookie;
+    GQueue errands;
+    struct detour detours[IBWAY_CM_KIND_COUNT];
+    uint64_t counters[CONNECTION_COUNTER_COUNT];
+    uint64_t *past_probes;  /* of connectors that are gone */
+    uint64_t packet_age_ns; /* of the one being handled */
+    uint64_t in_flight_until_ns;
+    uint64_t digest;
+};
+
+/* station.c */
+void station_open(struct station *station);
+void station_close(struct station *station);
+void station_boot(struct station *station);
+void station_halt(struct station *station);
+void station_step(struct station *station, struct ibway_connector_input input);
+/* Performs what is due, reads the events and sets the timer. Follows every call on a connector. */
+void station_run(struct station *station);
+struct errand *station_errand(struct station *station, uint64_t delay_ns,
+                              void (*run)(struct errand *errand));
+void station_note(const struct station *station, const char *format, ...) IBWAY_PRINTF(2, 3);
+const struct ibway_cm_status *station_status(const struct station *station);
+
+/* consumer.c */
+struct end *end_of_data(const struct connections *all, const uint8_t *data);
+void consumer_on_event(struct station *station, const struct ibway_connection_event *event);
+void consumer_free_end(struct end *end);
+void consumer_abandon(struct end *end);
+struct ibway_path consumer_alternate(const struct ibway_path *path);
+
+/* check.c */
+void check_fail(const struct station *station, const char *format, ...) IBWAY_PRINTF(2, 3);
+void check_sent(struct station *station, const struct ibway_cm_send *send, bool port_active);
+void check_received(struct station *station, const struct fabric_packet *packet);
+void check_start(struct station *station, struct pair *pair,
+                 const struct ibway_qp_attributes *attributes);
+void check_request(struct station *station, struct end *asker);
+bool check_event(struct station *station, struct end *end,
+                 const struct ibway_connection_event *event);
+
+#endif

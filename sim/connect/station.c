@@ -1,0 +1,306 @@
+/* Drives one host's connector on the fabric model, and stands in for its adapter. */
+#include "sim/connect/internal.h"
+
+#include <ibway/random.h>
+#include <string.h>
+
+/* A lookup that the host's daemon has yet to answer. */
+struct asked {
+    uint64_t cookie;
+    struct station *station;
+    uint32_t life;
+    uint64_t token;
+};
+
+static uint64_t now(const struct station *station)
+{
+    return fabric_now(station->all->fabric);
+}
+
+void station_note(const struct station *station, const char *format, ...)
+{
+    const struct connections *all = station->all;
+    va_list arguments;
+
+    if (!all->calls->note)
+        return;
+    va_start(arguments, format);
+
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+
+    va_end(arguments);
+    all->calls->note(all->data, station->host, text);
+}
+
+const struct ibway_cm_status *station_status(const struct station *station)
+{
+    return ibway_cm_inspect(ibway_connector_inspect(station->connector).cm);
+}
+
+static void on_errand(struct fabric_timer *timer)
+{
+    struct errand *errand = IBWAY_OWNER(timer, struct errand, timer);
+
+    g_queue_unlink(&errand->station->all->errands, &errand->link);
+    if (errand->life == errand->station->life)
+        errand->run(errand);
+    g_free(errand);
+}
+
+/* A restart cancels it. */
+struct errand *station_errand(struct station *station, uint64_t delay_ns,
+                              void (*run)(struct errand *errand))
+{
+    struct errand *errand = g_new0(struct errand, 1);
+
+    errand->timer.fire = on_errand;
+    errand->link.data = errand;
+    errand->station = station;
+    errand->life = station->life;
+    errand->run = run;
+    g_queue_push_tail_link(&station->all->errands, &errand->link);
+    fabric_timer_set(station->all->fabric, &errand->timer, now(station) + delay_ns);
+    return errand;
+}
+
+static struct mailbox *mailbox_of(const struct station *station, uint8_t number)
+{
+    for (uint32_t i = 0; i < station->mailbox_count; i++)
+        if (station->mailboxes[i].qp->port->number == number)
+            return &station->mailboxes[i];
+    g_assert_not_reached();
+}
+
+static void transmit(const struct station *station, const struct ibway_cm_send *send)
+{
+    struct fabric_qp *qp = mailbox_of(station, send->route.port)->qp;
+    struct connections *all = station->all;
+    uint64_t latest_ns = now(station) + fabric_weather(all->fabric)->delay.max_ns + IBWAY_MS;
+
+    all->in_flight_until_ns = MAX(all->in_flight_until_ns, latest_ns);
+    qp->config.pkey_index = send->route.pkey_index;
+    fabric_qp_send(qp, &(struct fabric_send){.to = send->route.to,
+                                             .qkey = IBWAY_QKEY,
+                                             .grh = !ibway_gid_is_zero(&send->route.to.dgid),
+                                             .bytes = send->bytes,
+                                             .size = IBWAY_MAD_SIZE});
+}
+
+static void transmit_late(struct errand *errand)
+{
+    transmit(errand->station, &errand->send);
+}
+
+static void send_message(struct station *station, const struct ibway_cm_send *send)
+{
+    unsigned index = ibway_cm_kind_of(send->bytes, IBWAY_MAD_SIZE) - IBWAY_CM_REQ;
+    struct detour *detour = &station->all->detours[index];
+
+    station->all->counters[CONNECTION_COUNTER_MESSAGES + index]++;
+    check_sent(station, send, mailbox_of(station, send->route.port)->known_active);
+    if (!detour->armed || detour->keeps_original)
+        transmit(station, send);
+    if (detour->armed)
+        station_errand(station, detour->ns, transmit_late)->send = *send;
+    detour->armed = false;
+}
+
+static void resolve(struct station *station, const struct ibway_connector_action *action)
+{
+    struct connections *all = station->all;
+    struct asked *asked = g_new(struct asked, 1);
+    struct ibway_lookup lookup = {
+        .cookie = ++all->last_cookie,
+        .target = action->resolve.target,
+        .hint = {.service_id = action->resolve.service_id,
+                 .sgid = mailbox_of(station, action->resolve.port)->qp->port->gid,
+                 .pkey = action->resolve.pkey},
+    };
+
+    *asked = (struct asked){lookup.cookie, station, station->life, action->token};
+    g_hash_table_add(all->lookups, asked);
+    all->calls->resolve(all->data, station->host, &lookup);
+}
+
+void connections_resolved(struct connections *all, uint64_t cookie, enum ibway_status status,
+                          const struct ibway_path *path)
+{
+    struct asked asked = *(const struct asked *)g_hash_table_lookup(all->lookups, &cookie);
+
+    g_hash_table_remove(all->lookups, &cookie);
+    if (asked.life == asked.station->life)
+        station_step(asked.station, (struct ibway_connector_input){.type = IBWAY_CONNECTOR_RESOLVED,
+                                                                   .token = asked.token,
+                                                                   .status = status,
+                                                                   .path = path});
+}
+
+static void answer_late(struct errand *errand)
+{
+    station_step(errand->station, errand->input);
+}
+
+static void modify_qp(struct station *station, const struct ibway_connector_action *action)
+{
+    struct pair *pair = station->pairs->pdata[action->context];
+    struct ibway_connector_input answer = {.type = IBWAY_CONNECTOR_QP_MODIFIED,
+                                           .token = action->token,
+                                           .ok = !station->adapter_failures};
+
+    if (action->type == IBWAY_CONNECTOR_STOP_QP) {
+        pair->started = false;
+        return;
+    }
+    if (!answer.ok)
+        station->adapter_failures--;
+    else if (action->type == IBWAY_CONNECTOR_START_QP)
+        check_start(station, pair, &action->attributes);
+    if (answer.ok)
+        pair->end->has_alternate = action->attributes.alternate.port != 0;
+    if (station->adapter_delay_ns)
+        station_errand(station, station->adapter_delay_ns, answer_late)->input = answer;
+    else
+        station_step(station, answer);
+}
+
+void station_run(struct station *station)
+{
+    struct ibway_connector_action action;
+    struct ibway_connection_event event;
+
+    if (station->running)
+        return;
+    station->running = true;
+    for (;;) {
+        if (!ibway_connector_take(station->connector, &action)) {
+            if (!ibway_connector_event(station->connector, &event))
+                break;
+            consumer_on_event(station, &event);
+        } else if (action.type == IBWAY_CONNECTOR_SEND) {
+            send_message(station, &action.send);
+        } else if (action.type == IBWAY_CONNECTOR_RESOLVE) {
+            resolve(station, &action);
+        } else {
+            modify_qp(station, &action);
+        }
+    }
+    station->running = false;
+    station->wake_ns = ibway_connector_deadline(station->connector);
+    fabric_timer_set(station->all->fabric, &station->wake, station->wake_ns);
+}
+
+void station_step(struct station *station, struct ibway_connector_input input)
+{
+    ibway_connector_step(station->connector, now(station), &input);
+    station_run(station);
+}
+
+static void on_wake(struct fabric_timer *timer)
+{
+    station_step(IBWAY_OWNER(timer, struct station, wake), (struct ibway_connector_input){0});
+}
+
+static bool on_packet(void *data, const struct fabric_packet *packet)
+{
+    const struct mailbox *mailbox = data;
+    struct station *station = mailbox->station;
+    const struct fabric_port *port = mailbox->qp->port;
+    struct ibway_cm_input input = {.type = IBWAY_CM_INPUT_PACKET,
+                                   .port = port->number,
+                                   .packet = fabric_packet_received(packet, port)};
+
+    while (input.pkey_index < port->pkey_count &&
+           !ibway_same_partition(port->pkeys[input.pkey_index], packet->pkey))
+        input.pkey_index++;
+    station->all->packet_age_ns = now(station) - packet->sent_ns;
+    check_received(station, packet);
+    station_step(station, (struct ibway_connector_input){.cm = input});
+    return true;
+}
+
+static void read_port(struct mailbox *mailbox)
+{
+    struct station *station = mailbox->station;
+    struct ibway_port_info info;
+
+    fabric_read_port(station->all->fabric, mailbox->qp->port, &info);
+    mailbox->known_active = info.active;
+    station->outages += !info.active;
+    station_step(station, (struct ibway_connector_input){.cm = {IBWAY_CM_INPUT_PORT, &info}});
+}
+
+static void on_port_event(void *data, struct fabric_port *port,
+                          enum ibway_port_prompt prompt G_GNUC_UNUSED)
+{
+    const struct station *station = data;
+
+    if (port->ordinal <= station->mailbox_count)
+        read_port(&station->mailboxes[port->ordinal - 1]);
+}
+
+void station_boot(struct station *station)
+{
+    uint64_t seed =
+        ibway_mix(ibway_mix(station->all->scenario->seed, station->host->index), station->life);
+    struct ibway_cm_options options;
+
+    ibway_cm_options_init(&options);
+    station->connector = ibway_connector_new(&options, station->host->ports->device_guid, seed);
+    station->listeners = g_ptr_array_new_with_free_func(g_free);
+    station->pairs = g_ptr_array_new_with_free_func(g_free);
+    station->spare = g_ptr_array_new();
+    station->remote_qps = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    for (uint32_t i = 0; i < station->mailbox_count; i++)
+        read_port(&station->mailboxes[i]);
+}
+
+/* As a crash does: no peer is told. */
+void station_halt(struct station *station)
+{
+    const struct ibway_cm *cm = ibway_connector_inspect(station->connector).cm;
+
+    for (size_t probe = 0; probe < ibway_cm_probe_count(); probe++)
+        station->all->past_probes[probe] += ibway_cm_probe_hits(cm, probe);
+    station->all->counters[CONNECTION_COUNTER_DUPLICATES] += ibway_cm_inspect(cm)->duplicates;
+    fabric_timer_set(station->all->fabric, &station->wake, IBWAY_NEVER);
+    ibway_connector_free(station->connector);
+    g_ptr_array_unref(station->listeners);
+    g_ptr_array_unref(station->pairs);
+    g_ptr_array_unref(station->spare);
+    g_hash_table_unref(station->remote_qps);
+    station->life++;
+}
+
+void station_open(struct station *station)
+{
+    static const struct fabric_qp_calls qp_calls = {.receive = on_packet};
+    static const struct fabric_watch_calls watch_calls = {.port_event = on_port_event};
+    struct fabric_host *host = station->host;
+
+    station->wake.fire = on_wake;
+    station->mailboxes = g_new0(struct mailbox, host->port_count);
+    for (uint32_t i = 0; i < host->port_count; i++) {
+        struct fabric_qp_config config = {.calls = &qp_calls,
+                                          .data = &station->mailboxes[i],
+                                          .qkey = IBWAY_QKEY,
+                                          .qpn = IBWAY_GSI_QPN,
+                                          .bystander = true};
+
+        if (strcmp(host->ports[i].device, host->ports->device) != 0)
+            break;
+        station->mailboxes[i].station = station;
+        station->mailboxes[i].qp = fabric_qp_open(station->all->fabric, &host->ports[i], &config);
+        station->mailbox_count++;
+    }
+    station->watch = fabric_watch(station->all->fabric, host, &watch_calls, station);
+    station_boot(station);
+}
+
+void station_close(struct station *station)
+{
+    station_halt(station);
+    fabric_unwatch(station->watch);
+    for (uint32_t i = 0; i < station->mailbox_count; i++)
+        fabric_qp_close(station->mailboxes[i].qp);
+    g_free(station->mailboxes);
+}
