@@ -17,9 +17,16 @@ static const enum ibway_port_prompt prompts[] = {
     [IBV_EVENT_CLIENT_REREGISTER] = IBWAY_PROMPT_REREGISTER,
 };
 
-static const char *name_of(const struct device *device)
+/*
+ * udev may rename a device just after it appears. libibverbs keeps the name that it first saw for
+ * as long as the process lives, while libibumad and the kernel's queries use the new one.
+ */
+static void read_name(struct ibv_device *found, char name[IBWAY_DEVICE_NAME_SIZE])
 {
-    return ibv_get_device_name(device->context->device);
+    g_autofree char *path = g_strconcat(found->dev_path, "/ibdev", NULL);
+
+    if (!verbs_read_line(path, name, IBWAY_DEVICE_NAME_SIZE))
+        g_strlcpy(name, ibv_get_device_name(found), IBWAY_DEVICE_NAME_SIZE);
 }
 
 static void finalize(void *data)
@@ -76,7 +83,7 @@ static bool handle_event(struct device *device, struct ibv_async_event *event)
 
     /* First, since destroying a queue pair waits for its events to be acknowledged. */
     ibv_ack_async_event(event);
-    log_debug("%s: event: %s", name_of(device), ibv_event_type_str(type));
+    log_debug("%s: event: %s", device->name, ibv_event_type_str(type));
     if (queue)
         queue_fail(queue, "the adapter reports", ibv_event_type_str(type));
     if (number >= 1 && number <= device->port_count)
@@ -98,7 +105,7 @@ static void on_events(struct loop_watch *watch, uint32_t events)
         usable = handle_event(device, &event);
     }
     if (!usable) {
-        log_warning("%s: the device has failed or gone", name_of(device));
+        log_warning("%s: the device has failed or gone", device->name);
         remove_device(device);
     }
 }
@@ -110,7 +117,7 @@ static void read_ports(struct device *device)
 }
 
 /* Returns 0 or an errno. */
-static int add_device(struct verbs *verbs, struct ibv_device *found)
+static int add_device(struct verbs *verbs, struct ibv_device *found, const char *name)
 {
     struct ibv_context *context = ibv_open_device(found);
     struct ibv_device_attr attributes;
@@ -122,6 +129,7 @@ static int add_device(struct verbs *verbs, struct ibv_device *found)
     device = g_rc_box_new0(struct device);
     device->verbs = verbs;
     device->context = context;
+    g_strlcpy(device->name, name, sizeof(device->name));
     device->events.ready = on_events;
 
     error = ibv_query_device(context, &attributes);
@@ -136,32 +144,40 @@ static int add_device(struct verbs *verbs, struct ibv_device *found)
     device->ports = g_new0(struct port *, device->port_count);
     g_ptr_array_add(verbs->devices, device);
     verbs->counters.devices++;
-    log_info("%s: opened", name_of(device));
+    log_info("%s: opened", device->name);
     read_ports(device);
     return 0;
 }
 
 /* libibverbs keeps one ibv_device for as long as the device exists. A GUID can be shared. */
-static bool is_open(const struct verbs *verbs, const struct ibv_device *found)
+static struct device *find_open(const struct verbs *verbs, const struct ibv_device *found)
 {
     for (unsigned i = 0; i < verbs->devices->len; i++) {
-        const struct device *device = verbs->devices->pdata[i];
+        struct device *device = verbs->devices->pdata[i];
 
         if (device->context->device == found)
-            return true;
+            return device;
     }
-    return false;
+    return NULL;
 }
 
 static void consider(struct verbs *verbs, struct ibv_device *found)
 {
-    const char *name = ibv_get_device_name(found);
+    struct device *device = find_open(verbs, found);
+    char name[IBWAY_DEVICE_NAME_SIZE];
     int error;
 
     /* iWARP, usNIC and EFA have no use for path records. */
-    if (found->transport_type != IBV_TRANSPORT_IB || is_open(verbs, found))
+    if (found->transport_type != IBV_TRANSPORT_IB)
         return;
-    error = add_device(verbs, found);
+    read_name(found, name);
+    if (device && g_str_equal(device->name, name))
+        return;
+    if (device) {
+        log_notice("%s: the device is now called %s", device->name, name);
+        remove_device(device);
+    }
+    error = add_device(verbs, found, name);
     if (!error)
         g_hash_table_remove(verbs->unusable, name);
     else if (g_hash_table_add(verbs->unusable, g_strdup(name)))
@@ -177,7 +193,7 @@ static void drop_vanished(struct verbs *verbs, struct ibv_device **list, int cou
         for (int k = 0; k < count; k++)
             listed |= list[k] == device->context->device;
         if (!listed) {
-            log_warning("%s: the device has gone", name_of(device));
+            log_warning("%s: the device has gone", device->name);
             remove_device(device);
         }
     }

@@ -44,7 +44,8 @@ struct verbs {
 struct device {
     struct verbs *verbs;
     struct ibv_context *context;
-    struct ibv_pd *pd; /* made for the first queue pair */
+    char name[IBWAY_DEVICE_NAME_SIZE]; /* the kernel's, which after a rename is not libibverbs' */
+    struct ibv_pd *pd;                 /* made for the first queue pair */
     struct loop_watch events;
     int max_work_requests;
     uint8_t port_count;
@@ -75,6 +76,8 @@ struct port {
 void verbs_postpone(struct verbs *verbs, struct ibway_event event);
 /* "; " and what to do about an error from opening or setting up a device, or "". */
 const char *verbs_advice(int error);
+/* A short file from sysfs, without its newline. */
+bool verbs_read_line(const char *path, char *line, size_t size);
 bool verbs_watch(struct verbs *verbs, struct loop_watch *watch, int fd);
 
 /* device.c */

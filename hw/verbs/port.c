@@ -91,15 +91,34 @@ static bool read_ethernet_gids(struct port *port, int length, GArray *gids)
     return count >= 0;
 }
 
+static bool read_pkey(const struct port *port, int index, uint16_t *pkey)
+{
+    char path[128], text[16];
+    uint64_t number;
+    __be16 entry;
+
+    if (ibv_query_pkey(port->device->context, port->info.number, index, &entry) == 0) {
+        *pkey = be16toh(entry);
+        return true;
+    }
+    if (g_str_equal(port->device->name, ibv_get_device_name(port->device->context->device)))
+        return false;
+    /* The device was renamed, and libibverbs looks in sysfs under the old name. */
+    snprintf(path, sizeof(path), "/sys/class/infiniband/%s/ports/%u/pkeys/%d", port->device->name,
+             port->info.number, index);
+    if (!verbs_read_line(path, text, sizeof(text)) || !ibway_parse_hex(text, UINT16_MAX, &number))
+        return false;
+    *pkey = (uint16_t)number;
+    return true;
+}
+
 static bool read_pkeys(const struct port *port, int length, GArray *pkeys)
 {
     for (int index = 0; index < length; index++) {
-        __be16 entry;
         uint16_t pkey;
 
-        if (ibv_query_pkey(port->device->context, port->info.number, index, &entry))
+        if (!read_pkey(port, index, &pkey))
             return false;
-        pkey = be16toh(entry);
         g_array_append_val(pkeys, pkey);
     }
     return true;
@@ -157,8 +176,7 @@ static struct port *add_port(struct device *device, uint8_t number, bool etherne
         .gids = g_array_new(FALSE, FALSE, sizeof(struct ibway_gid)),
         .pkeys = g_array_new(FALSE, FALSE, sizeof(uint16_t)),
     };
-    g_strlcpy(port->info.device, ibv_get_device_name(device->context->device),
-              sizeof(port->info.device));
+    g_strlcpy(port->info.device, device->name, sizeof(port->info.device));
     snprintf(port->name, sizeof(port->name), "%s port %u", port->info.device, number);
     g_hash_table_insert(verbs->ports, GUINT_TO_POINTER(port->id), port);
     device->ports[number - 1] = port;
@@ -188,8 +206,7 @@ static void read_again_soon(struct device *device, uint8_t number, enum ibway_po
 {
     struct port *port = device->ports[number - 1];
 
-    log_warning("%s port %u: cannot read the port: %s",
-                ibv_get_device_name(device->context->device), number, g_strerror(error));
+    log_warning("%s port %u: cannot read the port: %s", device->name, number, g_strerror(error));
     device->verbs->reread_at_ns = REREAD_SOON;
     if (port)
         port->unanswered_prompt = MAX(port->unanswered_prompt, prompt);

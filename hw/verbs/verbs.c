@@ -42,6 +42,16 @@ const char *verbs_advice(int error)
     }
 }
 
+bool verbs_read_line(const char *path, char *line, size_t size)
+{
+    g_autofree char *text = NULL;
+
+    if (!g_file_get_contents(path, &text, NULL, NULL))
+        return false;
+    g_strlcpy(line, g_strchomp(text), size);
+    return true;
+}
+
 bool verbs_watch(struct verbs *verbs, struct loop_watch *watch, int fd)
 {
     return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) == 0 &&

@@ -2,11 +2,11 @@
 import json
 import re
 
-from project import BUILD, PEERS
+from rxe.guests import CHECKOUT
 
-IBWAYD = BUILD / "hw" / "ibwayd"
-IBWAYCTL = BUILD / "hw" / "ibwayctl"
-IB_ACME = PEERS / "usr" / "bin" / "ib_acme"
+IBWAYD = f"{CHECKOUT}/build/gcc/hw/ibwayd"
+IBWAYCTL = f"{CHECKOUT}/build/gcc/hw/ibwayctl"
+IB_ACME = f"{CHECKOUT}/build/peers/usr/bin/ib_acme"
 
 
 class Daemon:

@@ -12,6 +12,7 @@ import pytest
 from project import ROOT
 
 IMAGE = ROOT / "build" / "guest"
+CHECKOUT = "/.checkout"  # a link to it in each guest, which a script need not quote
 QEMU = "qemu-system-x86_64"
 TIMEOUT = 120
 

@@ -5,9 +5,10 @@ import re
 
 import pytest
 
-from project import BUILD
 from rxe.daemons import Daemon, add_bridged_devices, bridged_gid, remove_bridged_devices
+from rxe.guests import CHECKOUT
 
+SA_SERVER = f"{CHECKOUT}/build/gcc/tests/rxe/sa-server"
 DEVICES = 4
 MODELLED_HOSTS = 60
 SA_GID = bridged_gid(DEVICES)
@@ -48,7 +49,7 @@ def topology():
 @pytest.fixture
 def sa(guest):
     (guest.share / "sa.topo").write_text(topology())
-    server = guest.start(f"exec {BUILD}/tests/rxe/sa-server rxe{DEVICES} /share/sa.topo")
+    server = guest.start(f"exec {SA_SERVER} rxe{DEVICES} /share/sa.topo")
     server.wait_for("ready")
     yield server
     server.stop("KILL")

@@ -1,4 +1,9 @@
 """The guests themselves, so that a fault in them is not taken for one in ibway."""
+import socket
+
+import pytest
+
+from rxe.guests import Guest
 
 
 def test_guests_exchange_datagrams_over_soft_roce(guests):
@@ -14,3 +19,17 @@ def test_the_kernel_cm_can_be_loaded_and_unloaded(guests):
     for loaded in (True, False):
         guests[0].kernel_cm(loaded)
         assert ("rdma_cm" in guests[0].run("ls /dev/infiniband").output) == loaded
+
+
+def test_guest_that_hangs_is_ended_and_its_console_is_shown(guests, tmp_path):
+    near, far = socket.socketpair()
+    with near, far:
+        guest = Guest(3, tmp_path, near)
+        try:
+            guest.set_up().wait()
+            guest.run("echo last words >/dev/console")
+            with pytest.raises(pytest.fail.Exception, match="(?s)no end after 1 s.*last words"):
+                guest.run("sleep 1000", timeout=1)
+            assert not guest.alive
+        finally:
+            guest.close()

@@ -1,10 +1,10 @@
 """What only a real kernel shows: RDMA netlink, privilege, and devices that come and go."""
 import pytest
 
-from project import ROOT
 from rxe.daemons import IBWAYD, Daemon
+from rxe.guests import CHECKOUT
 
-NETLINK_PEER = f"python3 -IS {ROOT}/tests/rxe/netlink_peer.py"
+NETLINK_PEER = f"python3 -IS {CHECKOUT}/tests/rxe/netlink_peer.py"
 
 
 def listening_ports(guest):
@@ -54,18 +54,18 @@ def test_ethernet_ports_are_served_only_if_asked_for(guests):
         daemon.stop()
 
 
-def test_device_is_picked_up_and_dropped_while_running(guests):
+def test_device_is_picked_up_renamed_and_dropped_while_running(guests):
     guest = guests[1]
     (guest.share / "all.options").write_text("ethernet_ports yes\nlog_file stderr\nlog_level 1\n")
     daemon = guest.start(f"exec {IBWAYD} -P -O /share/all.options")
     try:
         daemon.wait_for("MLID")
         guest.run("ip link add v1 up type veth peer name p1; ip link set p1 up")
-        for time in (1, 2):
-            guest.run("rdma link add rxe1 type rxe netdev v1")
-            daemon.wait_for("rxe1 port 1: opened queue pair", time)
-            guest.run("rdma link delete rxe1")
-            daemon.wait_for("rxe1: the device has", time)
+        for command, said in (("link add rxe1 type rxe netdev v1", "rxe1 port 1: opened queue"),
+                              ("dev set rxe1 name other", "other port 1: opened queue"),
+                              ("link delete other", "other: the device has")):
+            guest.run(f"rdma {command}")
+            daemon.wait_for(said)
     finally:
         assert daemon.stop().status == 0
         guest.run("ip link delete v1")
