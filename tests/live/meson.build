@@ -1,3 +1,4 @@
 # Programs that the tests run on the live fabric's hosts.
 executable('adapter-probe', 'adapter_probe.c', dependencies: [engine, ibverbs, ibumad])
 executable('route-probe', 'route_probe.c', dependencies: dependency('librdmacm'))
+shared_module('fake-kernel', 'fake_kernel.c', name_prefix: '')
