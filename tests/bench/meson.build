@@ -1,0 +1,2 @@
+executable('bench-floor', 'floor.c')
+executable('bench-load', 'load.c', dependencies: glib)
