@@ -4,6 +4,22 @@ sim_sources = files(
   'connect/connect.c',
   'connect/consumer.c',
   'connect/station.c',
+  'check/answers.c',
+  'check/checker.c',
+  'check/history.c',
+  'check/service.c',
+  'check/traffic.c',
+  'run/daemon.c',
+  'run/expect.c',
+  'run/lazy.c',
+  'run/neighbours.c',
+  'run/preload.c',
+  'run/queue_pairs.c',
+  'run/results.c',
+  'run/run.c',
+  'run/size.c',
+  'run/trace.c',
+  'run/workload.c',
   'fabric/addresses.c',
   'fabric/datagram.c',
   'fabric/fabric.c',
@@ -37,6 +53,7 @@ sim_sources = files(
 # What only the program needs.
 sim_program_sources = files(
   'main.c',
+  'run_command.c',
   'topology_command.c',
 )
 

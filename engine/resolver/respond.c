@@ -64,7 +64,7 @@ static void answer(struct endpoint *ep, const struct ibway_acm_message *request,
 }
 
 static void on_request(struct endpoint *ep, const struct ibway_acm_message *request,
-                       const struct origin *from, uint8_t sl)
+                       const struct origin *from, const struct ibway_packet *packet)
 {
     bool announced = ibway_addr_equal(&request->target, &request->source);
     bool own_port = port_has_gid(ep->port, &from->gid);
@@ -77,8 +77,9 @@ static void on_request(struct endpoint *ep, const struct ibway_acm_message *requ
             probe(ep->resolver, PROBE_OVERHEARD_ENDS_QUERY);
         learn_from_packet(ep, from, &request->source, announced);
     }
-    if (!announced && endpoint_owns(ep, &request->target))
-        answer(ep, request, from, sl);
+    /* One that is delivered late is only a copy: its owner got it on time. */
+    if (!announced && !packet->age_ns && endpoint_owns(ep, &request->target))
+        answer(ep, request, from, packet->sl);
 }
 
 static bool has_sender(const struct endpoint *ep, const struct ibway_packet *packet)
@@ -108,5 +109,5 @@ void respond_on_packet(struct endpoint *ep, const struct ibway_packet *packet)
     if (message.response)
         address_on_response(ep, &message, &from);
     else
-        on_request(ep, &message, &from, packet->sl);
+        on_request(ep, &message, &from, packet);
 }

@@ -1,0 +1,94 @@
+/* What the checkers share. */
+#ifndef IBWAY_SIM_CHECKER_H
+#define IBWAY_SIM_CHECKER_H
+
+#include "sim/check/check.h"
+#include "sim/check/history.h"
+
+/* The last time that something happened, where 0 is never. */
+struct mark {
+    uint64_t after_ns; /* the time, plus one */
+};
+
+struct watched_qp {
+    uint32_t handle;
+    uint16_t pkey;
+    uint32_t requests_posted, responses_posted;
+    uint64_t response_token;
+    GArray *unanswered; /* of struct flight: requests young enough to hold a credit */
+};
+
+struct watched_port {
+    bool known_down;
+    GArray *qps;
+    GArray *unanswered; /* of struct flight, to the SA */
+    uint64_t spent_ns;  /* when `spent` was counted */
+    uint64_t spent;     /* of the multicast budget, in billionths of a packet */
+};
+
+struct watched_host {
+    struct watched_port *ports;
+    struct ibway_resolver_options options; /* as its resolver has them */
+    bool configured, reconfigured;
+    uint64_t pending;
+    uint64_t longest_deadline_ns;
+    uint64_t longest_interval_ns; /* IBWAY_NEVER if verification has been off */
+    struct mark crowded;          /* its address credits, budget or request table ran out */
+    struct mark sa_crowded;
+    GHashTable *met; /* the ports, with partitions, whose QPN it has been told */
+};
+
+struct checker {
+    struct run *run;
+    struct history *history;
+    struct watched_host *hosts;
+    struct mark loss;   /* a packet was lost or late, or the SA was away or slow */
+    struct mark change; /* a host, port or SM changed */
+    uint64_t packet_delay_ns, event_delay_ns, paused_ns; /* the longest, and the sum, so far */
+    uint64_t last_deadline_ns;
+    bool forged; /* the scenario has injected a well-formed packet, which may lie */
+};
+
+static inline uint64_t checker_now(const struct checker *checker)
+{
+    return fabric_now(checker->run->fabric);
+}
+
+static inline void mark_now(const struct checker *checker, struct mark *mark)
+{
+    mark->after_ns = MAX(mark->after_ns, checker_now(checker) + 1);
+}
+
+/* Whether it has happened since `margin_ns` before `at_ns`. */
+static inline bool marked_since(const struct mark *mark, uint64_t at_ns, uint64_t margin_ns)
+{
+    return mark->after_ns && mark->after_ns + margin_ns > at_ns;
+}
+
+static inline struct watched_host *watched(const struct checker *checker,
+                                           const struct daemon *daemon)
+{
+    return &checker->hosts[daemon->host->index];
+}
+
+/* checker.c */
+void checker_note_weather(struct checker *checker);
+void checker_meet(struct checker *checker, const struct fabric_port *from,
+                  const struct fabric_port *peer, uint16_t pkey);
+bool checker_has_met(const struct checker *checker, const struct fabric_port *from,
+                     const struct fabric_port *peer, uint16_t pkey);
+
+/* traffic.c */
+void traffic_on_event(struct checker *checker, const struct daemon *daemon,
+                      const struct ibway_event *event);
+void traffic_reset(struct watched_port *port);
+
+/* service.c */
+void check_service(struct checker *checker, const struct daemon *daemon,
+                   const struct request *request, const struct ibway_answer *answer);
+
+/* answers.c. The message follows "node1's answer for node2, at 1s, ". */
+void fail_answer(struct checker *checker, const struct request *request, const char *rule,
+                 const char *format, ...) IBWAY_PRINTF(4, 5);
+
+#endif

@@ -1,0 +1,296 @@
+/* A simulated daemon's life, its ports and its clock. */
+#include "sim/run/daemon.h"
+
+#include "sim/check/check.h"
+#include "sim/run/workload.h"
+
+#include <ibway/random.h>
+#include <string.h>
+
+/* An event that waits for a paused daemon, with a copy of what it points to. */
+struct deferred {
+    struct ibway_event event;
+    struct ibway_lookup lookup;
+    uint8_t bytes[];
+};
+
+uint64_t daemon_now(const struct daemon *daemon)
+{
+    return daemon->run->scenario->clock_ns + fabric_now(daemon->run->fabric);
+}
+
+bool daemon_is_paused(const struct daemon *daemon)
+{
+    return ibway_timer_running(&daemon->pause_timer.timer);
+}
+
+static void perform(struct daemon *daemon, const struct ibway_action *action)
+{
+    if (action->type == IBWAY_ACTION_ANSWER) {
+        workload_on_answer(daemon, &action->answer);
+        return;
+    }
+
+    struct daemon_port *port = &daemon->ports[action->port - 1];
+
+    check_action(daemon->run->checker, port, action);
+    switch (action->type) {
+    case IBWAY_ACTION_OPEN_QP:
+        daemon_qp_open(port, action);
+        break;
+    case IBWAY_ACTION_SEND_SA:
+        fabric_sa_send(port->sa, action->sa.to.dlid, action->sa.pkey_index, action->sa.bytes,
+                       sizeof(action->sa.bytes));
+        break;
+    case IBWAY_ACTION_FIND_NEIGHBOUR:
+        neighbour_probe(port, &action->neighbour.addr, action->neighbour.pkey);
+        break;
+    case IBWAY_ACTION_NOTICE:
+        run_trace(daemon->run, daemon->host->name, "port %u: %s", action->port,
+                  ibway_notice_text(action->notice.what));
+        break;
+    default:
+        daemon_qp_perform(daemon_qp_find(port, action->qp), action);
+    }
+}
+
+static void drain(struct daemon *daemon)
+{
+    struct ibway_action action;
+
+    daemon->draining = true;
+    while (ibway_resolver_take(daemon->resolver, &action))
+        perform(daemon, &action);
+    daemon->draining = false;
+
+    uint64_t deadline_ns = ibway_resolver_deadline(daemon->resolver);
+
+    if (deadline_ns != IBWAY_NEVER)
+        deadline_ns -= daemon->run->scenario->clock_ns;
+    if (deadline_ns != daemon->timer_ns)
+        fabric_timer_set(daemon->run->fabric, &daemon->timer, deadline_ns);
+    daemon->timer_ns = deadline_ns;
+}
+
+static void defer(struct daemon *daemon, const struct ibway_event *event)
+{
+    size_t size = event->type == IBWAY_EVENT_SA_RESPONSE ? event->mad.size : 0;
+    struct deferred *deferred = g_malloc(sizeof(*deferred) + size);
+
+    deferred->event = *event;
+    if (event->type == IBWAY_EVENT_LOOKUP) {
+        deferred->lookup = *event->lookup;
+        deferred->event.lookup = &deferred->lookup;
+    } else if (event->type == IBWAY_EVENT_SA_RESPONSE) {
+        deferred->event.mad.bytes = memcpy(deferred->bytes, event->mad.bytes, size);
+    }
+    g_queue_push_tail(&daemon->backlog, deferred);
+}
+
+void daemon_step(struct daemon *daemon, const struct ibway_event *event)
+{
+    struct ibway_event reading;
+    struct ibway_port_info info;
+
+    /* Packets wait in their queue pairs instead. Only what is delivered lazily gets this far. */
+    if (daemon_is_paused(daemon) && event->type != IBWAY_EVENT_PACKET) {
+        defer(daemon, event);
+        return;
+    }
+    if (event->type == IBWAY_EVENT_PORT) {
+        fabric_read_port(daemon->run->fabric, daemon->ports[event->port - 1].port, &info);
+        info.active &= !daemon->stopping;
+        reading = *event;
+        reading.reading.info = &info;
+        event = &reading;
+    }
+    check_event(daemon->run->checker, daemon, event);
+    ibway_resolver_step(daemon->resolver, daemon_now(daemon), event);
+    if (!daemon->draining)
+        drain(daemon);
+}
+
+static void on_timer(struct fabric_timer *timer)
+{
+    struct daemon *daemon = IBWAY_OWNER(timer, struct daemon, timer);
+
+    daemon->timer_ns = IBWAY_NEVER;
+    daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_TICK});
+}
+
+static void hold_queue_pairs(struct daemon *daemon, bool held)
+{
+    for (uint32_t p = 0; p < daemon->host->port_count; p++) {
+        for (unsigned i = 0; i < daemon->ports[p].qps->len; i++) {
+            struct daemon_qp *qp = daemon->ports[p].qps->pdata[i];
+
+            if (qp->qp)
+                fabric_qp_hold(qp->qp, held);
+        }
+    }
+}
+
+static void on_pause_over(struct fabric_timer *timer)
+{
+    struct daemon *daemon = IBWAY_OWNER(timer, struct daemon, pause_timer);
+
+    for (struct deferred *deferred; (deferred = g_queue_pop_head(&daemon->backlog));) {
+        daemon_step(daemon, &deferred->event);
+        g_free(deferred);
+    }
+    hold_queue_pairs(daemon, false);
+}
+
+void daemon_pause(struct daemon *daemon, uint64_t duration_ns)
+{
+    struct fabric *fabric = daemon->run->fabric;
+
+    if (!daemon->resolver)
+        return;
+    hold_queue_pairs(daemon, true);
+    fabric_timer_set(fabric, &daemon->pause_timer, fabric_now(fabric) + duration_ns);
+}
+
+static void on_port_event(void *data, struct fabric_port *port, enum ibway_port_prompt prompt)
+{
+    struct daemon *daemon = data;
+
+    if (port->ethernet)
+        return;
+    daemon_step(daemon,
+                &(struct ibway_event){IBWAY_EVENT_PORT, port->ordinal, .reading.prompt = prompt});
+    /* Any fault in the files was reported at the start. */
+    if (prompt != IBWAY_PROMPT_NONE && !daemon->stopping)
+        daemon_preload(&daemon->ports[port->ordinal - 1], NULL);
+}
+
+static void on_address(void *data, const struct fabric_address *address, bool added)
+{
+    daemon_step(data, &(struct ibway_event){
+                          .type = added ? IBWAY_EVENT_ADDRESS_ADDED : IBWAY_EVENT_ADDRESS_REMOVED,
+                          .port = address->port->ordinal,
+                          .address = {address->addr, address->pkey},
+                      });
+}
+
+static void on_sa_response(void *data, const uint8_t *bytes, size_t size)
+{
+    struct daemon_port *port = data;
+
+    daemon_step(port->daemon, &(struct ibway_event){IBWAY_EVENT_SA_RESPONSE, port->port->ordinal,
+                                                    .mad = {bytes, size}});
+}
+
+void daemon_init(struct daemon *daemon, struct run *run, struct fabric_host *host)
+{
+    *daemon = (struct daemon){
+        .run = run,
+        .host = host,
+        .options = scenario_options(run->scenario, host->index),
+        .timer.fire = on_timer,
+        .timer_ns = IBWAY_NEVER,
+        .pause_timer.fire = on_pause_over,
+    };
+}
+
+bool daemon_start(struct daemon *daemon, GError **error)
+{
+    static const struct fabric_watch_calls calls = {on_port_event, on_address};
+    struct fabric *fabric = daemon->run->fabric;
+    struct fabric_host *host = daemon->host;
+    uint64_t seed = ibway_mix(ibway_mix(daemon->run->scenario->seed, host->index), daemon->starts);
+
+    if (daemon->resolver)
+        return true;
+    daemon->starts++;
+    daemon->resolver = ibway_resolver_new(&daemon->options->resolver, seed);
+    daemon->watch = fabric_watch(fabric, host, &calls, daemon);
+    daemon->ports = g_new0(struct daemon_port, host->port_count);
+    for (uint32_t i = 0; i < host->port_count; i++) {
+        struct daemon_port *port = &daemon->ports[i];
+
+        *port =
+            (struct daemon_port){daemon, &host->ports[i], .qps = g_ptr_array_new_full(0, g_free)};
+        port->sa = fabric_sa_open(fabric, port->port, on_sa_response, port);
+    }
+
+    for (uint32_t i = 0; i < host->port_count; i++)
+        on_port_event(daemon, &host->ports[i], IBWAY_PROMPT_NONE);
+    for (uint32_t i = 0; i < host->address_count; i++)
+        on_address(daemon, &host->addresses[i], true);
+    for (uint32_t i = 0; i < host->port_count; i++)
+        if (!daemon_preload(&daemon->ports[i], error))
+            return false;
+    return true;
+}
+
+/* Its clients lose their connections. Taking its ports down first shows what it fails to give up.
+ */
+static void wind_down(struct daemon *daemon)
+{
+    daemon->stopping = true;
+    fabric_timer_set(daemon->run->fabric, &daemon->pause_timer, IBWAY_NEVER);
+    for (struct deferred *deferred; (deferred = g_queue_pop_head(&daemon->backlog));) {
+        if (deferred->event.type == IBWAY_EVENT_LOOKUP)
+            workload_on_answer(daemon, &(struct ibway_answer){.cookie = deferred->lookup.cookie});
+        g_free(deferred);
+    }
+    for (uint32_t i = 0; i < daemon->host->port_count; i++)
+        on_port_event(daemon, &daemon->host->ports[i], IBWAY_PROMPT_PORT_ERROR);
+    check_stopped(daemon->run->checker, daemon);
+    daemon->stopping = false;
+}
+
+void daemon_stop(struct daemon *daemon)
+{
+    struct run *run = daemon->run;
+
+    if (!daemon->resolver)
+        return;
+    for (size_t i = 0; i < ibway_resolver_probe_count(); i++)
+        run->probes[i] += ibway_resolver_probe_hits(daemon->resolver, i);
+    wind_down(daemon);
+
+    for (uint32_t i = 0; i < daemon->host->port_count; i++) {
+        struct daemon_port *port = &daemon->ports[i];
+
+        for (unsigned q = 0; q < port->qps->len; q++)
+            daemon_qp_close(port->qps->pdata[q]);
+        g_ptr_array_free(port->qps, TRUE);
+        fabric_sa_close(port->sa);
+    }
+    neighbour_cancel_all(daemon);
+    fabric_unwatch(daemon->watch);
+    fabric_timer_set(run->fabric, &daemon->timer, IBWAY_NEVER);
+    daemon->timer_ns = IBWAY_NEVER;
+    g_clear_pointer(&daemon->ports, g_free);
+    g_clear_pointer(&daemon->resolver, ibway_resolver_free);
+}
+
+void daemon_flush(struct daemon *daemon)
+{
+    if (!daemon->resolver)
+        return;
+    daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_FLUSH});
+    for (uint32_t p = 0; p < daemon->host->port_count; p++) {
+        for (unsigned i = 0; i < daemon->ports[p].qps->len; i++) {
+            struct daemon_qp *qp = daemon->ports[p].qps->pdata[i];
+
+            qp->listening_ns = MAX(qp->listening_ns, fabric_now(daemon->run->fabric));
+        }
+    }
+}
+
+void daemon_set_option(struct daemon *daemon, const char *option, const char *value)
+{
+    struct ibway_problems problems = {0};
+
+    if (!daemon->own_options)
+        daemon->options = daemon->own_options =
+            g_memdup2(daemon->options, sizeof(*daemon->options));
+    ibway_options_set(daemon->own_options, option, value, 0, &problems);
+    ibway_problems_clear(&problems);
+    if (daemon->resolver)
+        daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_OPTIONS,
+                                                  .options = &daemon->options->resolver});
+}

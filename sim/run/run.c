@@ -1,0 +1,227 @@
+/* The main loop of a run: statements in order, with the fabric's events between them. */
+#include "sim/run/run.h"
+
+#include "sim/check/check.h"
+#include "sim/input.h"
+#include "sim/run/lazy.h"
+#include "sim/run/workload.h"
+
+#include <ibway/bytes.h>
+#include <ibway/random.h>
+#include <inttypes.h>
+
+enum { KEPT_FAILURES = 20, EVENTS_BETWEEN_GLANCES = 1 << 16 };
+
+void run_digest(struct run *run, uint64_t value)
+{
+    run->digest = ibway_mix(run->digest, value);
+}
+
+static void digest_packet(void *data, const struct fabric_packet *packet, enum fabric_fate fate,
+                          const struct fabric_port *at)
+{
+    struct run *run = data;
+
+    run_digest(run, fabric_now(run->fabric) ^ (uint64_t)fate << 58);
+    run_digest(run, (uint64_t)packet->slid << 48 | (uint64_t)packet->to.dlid << 32 |
+                        (at ? at->index + 1 : 0));
+    for (size_t i = 0; fate == FABRIC_SENT && i + 8 <= packet->size; i += 8)
+        run_digest(run, ibway_get64(packet->bytes + i));
+}
+
+void run_fail(struct run *run, unsigned line, const char *rule, const char *format, ...)
+{
+    if (run->failure_count++ >= KEPT_FAILURES)
+        return;
+
+    va_list arguments;
+
+    va_start(arguments, format);
+    struct failure failure = {line ? line : run->line, rule, g_strdup_vprintf(format, arguments)};
+    va_end(arguments);
+
+    run_trace(run, NULL, "FAILED: %s", failure.message);
+    g_array_append_val(run->failures, failure);
+}
+
+struct run *run_new(const struct scenario *scenario)
+{
+    struct run *run = g_new0(struct run, 1);
+
+    run->scenario = scenario;
+    run->fabric = scenario_build(scenario);
+    run->daemons = g_new0(struct daemon, fabric_host_count(run->fabric));
+    run->labels = g_new0(struct workload, scenario->label_count);
+    run->probes = g_new0(uint64_t, ibway_resolver_probe_count());
+    run->failures = g_array_new(FALSE, FALSE, sizeof(struct failure));
+    run->line = 1;
+    run->digest = scenario->seed;
+    for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
+        daemon_init(&run->daemons[i], run, fabric_host(run->fabric, i));
+    run->checker = checker_new(run);
+    run->lazy = run_is_lazy(scenario) ? lazy_new(run) : NULL;
+    fabric_add_tap(run->fabric, digest_packet, run);
+    return run;
+}
+
+static void stop_daemons(struct run *run)
+{
+    for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
+        daemon_stop(&run->daemons[i]);
+}
+
+void run_free(struct run *run)
+{
+    run->trace = NULL;
+    stop_daemons(run);
+    for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
+        g_free(run->daemons[i].own_options);
+    lazy_free(run->lazy);
+    checker_free(run->checker);
+    fabric_free(run->fabric);
+    for (uint32_t i = 0; i < run->scenario->label_count; i++)
+        workload_clear(&run->labels[i]);
+    for (unsigned i = 0; i < run->failures->len; i++)
+        g_free(g_array_index(run->failures, struct failure, i).message);
+    g_array_free(run->failures, TRUE);
+    g_free(run->probes);
+    g_free(run->labels);
+    g_free(run->daemons);
+    g_free(run);
+}
+
+/* Only a run that takes long enough to wonder about shows anything. */
+static void show_progress(const struct run *run)
+{
+    static gint64 next_us;
+    gint64 now_us = g_get_monotonic_time();
+    char time[DURATION_TEXT_SIZE];
+
+    if (next_us && now_us >= next_us)
+        fprintf(stderr, "\r\033[Kline %u, at %s: %" PRIu64 " events, %" PRIu64 " requests pending",
+                run->line, duration_text(fabric_now(run->fabric), time), run->events, run->pending);
+    if (now_us >= next_us)
+        next_us = now_us + G_USEC_PER_SEC / 4;
+}
+
+static bool run_one(struct run *run, uint64_t until_ns)
+{
+    if (!fabric_run_one(run->fabric, until_ns))
+        return false;
+    if (++run->events % EVENTS_BETWEEN_GLANCES == 0 && run->show_progress)
+        show_progress(run);
+    return true;
+}
+
+static bool apply_to_daemon(struct daemon *daemon, const struct statement *statement,
+                            GError **error)
+{
+    switch (statement->type) {
+    case STATEMENT_DAEMON_STOP:
+        daemon_stop(daemon);
+        break;
+    case STATEMENT_DAEMON_RESTART:
+        daemon_stop(daemon);
+        return daemon_start(daemon, error);
+    case STATEMENT_DAEMON_START:
+        return daemon_start(daemon, error);
+    case STATEMENT_DAEMON_FLUSH:
+        daemon_flush(daemon);
+        break;
+    case STATEMENT_DAEMON_PAUSE:
+        daemon_pause(daemon, statement->duration_ns);
+        break;
+    case STATEMENT_SET:
+        daemon_set_option(daemon, statement->set.option, statement->set.value);
+        break;
+    default:
+        for (uint32_t i = 0; i < statement->targets.hosts.count; i++)
+            daemon_inject(daemon, &daemon->run->daemons[host_set_at(&statement->targets.hosts, i)],
+                          statement->inject.bytes, statement->inject.size);
+    }
+    return true;
+}
+
+static bool apply(struct run *run, const struct statement *statement, GError **error)
+{
+    run->line = statement->line;
+    run_trace(run, NULL, "line %u: %s", statement->line, statement->text);
+    check_statement(run->checker, statement);
+
+    switch (statement->type) {
+    case STATEMENT_FABRIC:
+        return scenario_apply(run->fabric, statement, error);
+    case STATEMENT_RESOLVE:
+        workload_resolve(run, statement);
+        return true;
+    case STATEMENT_EXPECT_OUTCOME:
+    case STATEMENT_EXPECT_PATH:
+    case STATEMENT_EXPECT_STATE:
+    case STATEMENT_EXPECT_COUNTER:
+    case STATEMENT_EXPECT_HOST_COUNTER:
+        run_expect(run, statement);
+        return true;
+    case STATEMENT_CONNECTION:
+    case STATEMENT_HEADER:
+        return input_fail(error, "this statement cannot be run");
+    default:
+        for (uint32_t i = 0; i < statement->hosts.count; i++)
+            if (!apply_to_daemon(&run->daemons[host_set_at(&statement->hosts, i)], statement,
+                                 error))
+                return false;
+        return true;
+    }
+}
+
+static bool boot(struct run *run, GError **error)
+{
+    for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
+        if (!host_set_has(&run->scenario->stopped, i) && !daemon_start(&run->daemons[i], error))
+            return false;
+    return true;
+}
+
+static bool play(struct run *run, GError **error)
+{
+    const struct scenario *scenario = run->scenario;
+
+    for (size_t i = 0; i < scenario->statement_count; i++) {
+        const struct statement *statement = &scenario->statements[i];
+
+        /* Nothing happens between lines of one time, so those at 0 come before any packet. */
+        if (statement->at_ns > fabric_now(run->fabric)) {
+            while (run_one(run, statement->at_ns))
+                ;
+            fabric_set_time(run->fabric, statement->at_ns);
+        }
+        if (!apply(run, statement, error)) {
+            g_prefix_error(error, "%s:%u: ", scenario->name, statement->line);
+            return false;
+        }
+    }
+    while (run->pending && run_one(run, check_last_deadline(run->checker)))
+        ;
+    return true;
+}
+
+bool run_execute(struct run *run, GError **error)
+{
+    if (run->trace)
+        fabric_add_tap(run->fabric, run_trace_packet, run);
+
+    bool valid = boot(run, error) && play(run, error);
+
+    if (run->show_progress)
+        fputs("\r\033[K", stderr);
+    if (!valid)
+        return false;
+
+    FILE *trace = run->trace;
+
+    check_end(run->checker);
+    run_trace(run, NULL, "the run ends");
+    run->trace = NULL;
+    stop_daemons(run);
+    run->trace = trace;
+    return true;
+}

@@ -1,0 +1,326 @@
+/* Issuing a `resolve` line's requests, and keeping their results. */
+#include "sim/run/workload.h"
+
+#include "sim/check/check.h"
+#include "sim/run/lazy.h"
+
+#include <ibway/random.h>
+#include <stdlib.h>
+
+const struct statement *request_statement(const struct run *run, const struct request *request)
+{
+    return run->labels[request->label].statement;
+}
+
+struct ibway_addr request_target(const struct run *run, const struct request *request)
+{
+    const struct statement *statement = request_statement(run, request);
+
+    if (request->target == NO_HOST)
+        return statement->targets.literal;
+    if (statement->resolve.by == IBWAY_ADDR_LID)
+        return ibway_addr_of_lid((uint16_t)request->target_id);
+    if (statement->resolve.by == IBWAY_ADDR_GID) {
+        struct ibway_gid gid = ibway_gid_make(FABRIC_GID_PREFIX, request->target_id);
+
+        return ibway_addr_of_gid(&gid);
+    }
+    return fabric_birth_address(fabric_host(run->fabric, request->target), statement->resolve.by);
+}
+
+const char *request_target_text(const struct run *run, const struct request *request,
+                                char text[IBWAY_ADDR_TEXT_SIZE])
+{
+    if (request->target != NO_HOST)
+        return fabric_host(run->fabric, request->target)->name;
+    return ibway_addr_format(&request_statement(run, request)->targets.literal, text);
+}
+
+/*
+ * Distinct hosts other than the source, by Floyd's sampling. They depend on the label's name and
+ * not on its line, so that removing another line leaves them alone.
+ */
+static void choose_others(const struct run *run, const struct statement *statement, uint32_t source,
+                          uint32_t *chosen)
+{
+    uint32_t others = fabric_host_count(run->fabric) - 1, count = statement->targets.count;
+    uint64_t name = g_str_hash(run->scenario->labels[statement->label].name);
+    struct ibway_random random = {ibway_mix(ibway_mix(run->scenario->seed, name), source)};
+    g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
+
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t top = others - count + i;
+        uint32_t pick = (uint32_t)ibway_random_below(&random, top + 1);
+
+        if (g_hash_table_contains(taken, GUINT_TO_POINTER(pick)))
+            pick = top;
+        g_hash_table_add(taken, GUINT_TO_POINTER(pick));
+        chosen[i] = pick + (pick >= source);
+    }
+}
+
+struct workload *workload_prepare(struct run *run, const struct statement *statement,
+                                  uint32_t repeat)
+{
+    const struct targets *targets = &statement->targets;
+    struct workload *workload = &run->labels[statement->label];
+    g_autofree uint32_t *chosen = g_new0(uint32_t, targets->count);
+
+    workload->statement = statement;
+    workload->each = targets->count * repeat;
+    workload->count = (uint64_t)statement->hosts.count * workload->each;
+    workload->requests = g_new(struct request, workload->count);
+    workload->next = g_new0(uint32_t, statement->hosts.count);
+    run->pending += workload->count;
+
+    for (uint32_t i = 0; targets->type != TARGETS_RANDOM && i < targets->count; i++)
+        chosen[i] = targets->type == TARGETS_HOSTS ? host_set_at(&targets->hosts, i) : NO_HOST;
+
+    struct request *request = workload->requests;
+
+    for (uint32_t position = 0; position < statement->hosts.count; position++) {
+        uint32_t source = host_set_at(&statement->hosts, position);
+
+        if (targets->type == TARGETS_RANDOM)
+            choose_others(run, statement, source, chosen);
+        for (uint32_t i = 0; i < workload->each; i++)
+            *request++ = (struct request){
+                .issued_ns = fabric_now(run->fabric),
+                .source = source,
+                .target = chosen[i / repeat],
+                .label = statement->label,
+                .outcome = OUTCOME_PENDING,
+            };
+    }
+    return workload;
+}
+
+void workload_clear(struct workload *workload)
+{
+    g_free(workload->requests);
+    g_free(workload->next);
+}
+
+enum outcome outcome_of_status(enum ibway_status status)
+{
+    const char *name = ibway_status_name(status);
+    enum outcome outcome = OUTCOME_OK;
+
+    while (outcome_words[outcome] && !g_str_equal(outcome_words[outcome], name))
+        outcome++;
+    return outcome;
+}
+
+void request_keep_path(struct request *request, const struct ibway_path *path)
+{
+    request->dgid = path->dgid;
+    request->path[PATH_SLID] = path->slid;
+    request->path[PATH_DLID] = path->dlid;
+    request->path[PATH_SL] = path->sl;
+    request->path[PATH_PKEY] = path->pkey;
+    request->path[PATH_MTU] = ibway_code_of(path->mtu);
+    request->path[PATH_RATE] = ibway_code_of(path->rate);
+}
+
+void request_finish(struct run *run, struct request *request, enum outcome outcome)
+{
+    request->outcome = outcome;
+    request->latency_ns = fabric_now(run->fabric) - request->issued_ns;
+    run->pending--;
+
+    run_digest(run, request->latency_ns);
+    run_digest(run, (uint64_t)request->source << 32 | (uint64_t)outcome << 2 |
+                        (uint64_t)request->stale << 1 | request->unverified);
+    run_digest(run, ibway_gid_guid(&request->dgid));
+    run_digest(
+        run, (uint64_t)request->path[PATH_SLID] << 48 | (uint64_t)request->path[PATH_DLID] << 32 |
+                 (uint64_t)request->path[PATH_PKEY] << 16 | (uint64_t)request->path[PATH_SL] << 12 |
+                 (uint64_t)request->path[PATH_MTU] << 6 | request->path[PATH_RATE]);
+}
+
+/* As the routing table would choose it: the host's first address of the target's family. */
+const struct fabric_address *workload_source(const struct fabric_host *host,
+                                             const struct statement *statement,
+                                             const struct ibway_addr *target)
+{
+    if (statement->resolve.port || statement->resolve.pkey || !ibway_addr_is_ip(target))
+        return NULL;
+    for (uint32_t i = 0; i < host->address_count; i++)
+        if (host->addresses[i].addr.type == target->type)
+            return &host->addresses[i];
+    return NULL;
+}
+
+static struct ibway_lookup lookup_of(const struct run *run, const struct request *request)
+{
+    const struct workload *workload = &run->labels[request->label];
+    const struct statement *statement = workload->statement;
+    const struct fabric_host *host = fabric_host(run->fabric, request->source);
+    struct ibway_lookup lookup = {
+        .cookie = (uint64_t)request->label << 32 | (uint64_t)(request - workload->requests),
+        .flags = statement->resolve.flags,
+        .port = statement->resolve.port,
+        .target = request_target(run, request),
+        .hint.service_id = statement->resolve.service_id,
+        .hint.pkey = statement->resolve.pkey,
+        .hint.qos_class = statement->resolve.qos_class,
+        .hint.traffic_class = statement->resolve.traffic_class,
+    };
+    const struct fabric_address *source = workload_source(host, statement, &lookup.target);
+
+    if (source)
+        lookup.source = source->addr;
+    if (lookup.flags & IBWAY_LOOKUP_QUERY_SA) {
+        lookup.hint.sgid = host->ports[lookup.port ? lookup.port - 1 : 0].gid;
+        if (lookup.target.type == IBWAY_ADDR_LID)
+            lookup.hint.dlid = ibway_addr_lid(&lookup.target);
+        else
+            lookup.hint.dgid = ibway_addr_gid(&lookup.target);
+    }
+    return lookup;
+}
+
+static void trace_lookup(const struct daemon *daemon, const struct ibway_lookup *lookup)
+{
+    char text[IBWAY_ADDR_TEXT_SIZE];
+    enum ibway_state state = ibway_resolver_state(daemon->resolver, daemon_now(daemon), lookup);
+
+    run_trace(daemon->run, daemon->host->name, "a client asks for %s%s, which is in %s",
+              lookup->target.type == IBWAY_ADDR_LID ? "LID " : "",
+              ibway_addr_format(&lookup->target, text), ibway_state_name(state));
+}
+
+/* False if there is no daemon to ask, which completes the request. */
+static bool issue(struct run *run, struct request *request)
+{
+    struct daemon *daemon = &run->daemons[request->source];
+
+    request->issued_ns = fabric_now(run->fabric);
+    if (request->target != NO_HOST) {
+        const struct fabric_port *port = fabric_host(run->fabric, request->target)->ports;
+
+        request->target_id = request_statement(run, request)->resolve.by == IBWAY_ADDR_LID
+                                 ? port->lid
+                                 : ibway_gid_guid(&port->gid);
+    }
+    if (!daemon->resolver || daemon->stopping) {
+        request_finish(run, request, OUTCOME_NOTCONN);
+        return false;
+    }
+
+    struct ibway_lookup lookup = lookup_of(run, request);
+
+    request->issued = true;
+    lazy_catch_up(run->lazy, daemon, &lookup.target);
+    if (run->trace)
+        trace_lookup(daemon, &lookup);
+    check_request(run->checker, daemon);
+    daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = &lookup});
+    if (request->outcome == OUTCOME_PENDING)
+        lazy_follow(run->lazy, daemon, &lookup.target, &request->outcome);
+    return true;
+}
+
+static void issue_next(struct run *run, struct workload *workload, uint32_t position)
+{
+    struct request *requests = &workload->requests[(uint64_t)position * workload->each];
+    uint32_t *next = &workload->next[position];
+
+    while (*next < workload->each && !issue(run, &requests[(*next)++]))
+        ;
+}
+
+void workload_resolve(struct run *run, const struct statement *statement)
+{
+    struct workload *workload = workload_prepare(run, statement, statement->resolve.repeat);
+    uint32_t window =
+        statement->resolve.window ? MIN(statement->resolve.window, workload->each) : workload->each;
+
+    for (uint32_t position = 0; position < statement->hosts.count; position++)
+        for (uint32_t i = 0; i < window; i++)
+            issue_next(run, workload, position);
+}
+
+static void trace_answer(const struct daemon *daemon, const struct request *request,
+                         const struct ibway_answer *answer)
+{
+    const struct run *run = daemon->run;
+    char target[IBWAY_ADDR_TEXT_SIZE], time[DURATION_TEXT_SIZE];
+    g_autofree char *detail =
+        request->outcome != OUTCOME_OK
+            ? g_strdup(daemon->stopping ? "the daemon stopped"
+                                        : ibway_cause_info(answer->cause)->reason)
+            : g_strdup_printf("LID %u to %u, SL %u, from %s%s%s", answer->path.slid,
+                              answer->path.dlid, answer->path.sl, ibway_origin_name(answer->origin),
+                              request->unverified ? ", unverified" : "",
+                              request->stale ? ", STALE" : "");
+
+    run_trace(run, daemon->host->name, "answers %s for %s after %s: %s",
+              outcome_words[request->outcome], request_target_text(run, request, target),
+              duration_text(request->latency_ns, time), detail);
+}
+
+static struct request *request_of(const struct run *run, uint64_t cookie)
+{
+    uint64_t label = cookie >> 32, index = cookie & UINT32_MAX;
+
+    if (label >= run->scenario->label_count || index >= run->labels[label].count)
+        return NULL;
+    return &run->labels[label].requests[index];
+}
+
+void workload_on_answer(struct daemon *daemon, const struct ibway_answer *answer)
+{
+    struct run *run = daemon->run;
+    struct request *request = request_of(run, answer->cookie);
+
+    if (!check_answer(run->checker, daemon, request, answer))
+        return;
+
+    enum outcome outcome = daemon->stopping ? OUTCOME_NOTCONN : outcome_of_status(answer->status);
+    struct workload *workload = &run->labels[request->label];
+
+    request->cause = daemon->stopping ? IBWAY_CAUSE_NONE : answer->cause;
+    if (outcome == OUTCOME_OK) {
+        request->unverified = answer->unverified;
+        request_keep_path(request, &answer->path);
+    }
+    request_finish(run, request, outcome);
+    if (run->trace)
+        trace_answer(daemon, request, answer);
+    if (workload->statement->resolve.window)
+        issue_next(run, workload, (uint32_t)((request - workload->requests) / workload->each));
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+struct workload_totals workload_totals(const struct workload *workload)
+{
+    struct workload_totals totals = {0};
+    g_autofree uint64_t *latencies = g_new(uint64_t, workload->count);
+    uint64_t done = 0;
+
+    for (uint64_t i = 0; i < workload->count; i++) {
+        const struct request *request = &workload->requests[i];
+
+        if (request->outcome == OUTCOME_PENDING)
+            continue;
+        latencies[done++] = request->latency_ns;
+        totals.ok += request->outcome == OUTCOME_OK;
+        totals.stale += request->stale;
+        totals.unverified += request->unverified;
+    }
+    totals.failed = done - totals.ok;
+    totals.pending = workload->count - done;
+    if (done) {
+        qsort(latencies, done, sizeof(*latencies), compare_times);
+        totals.p50_ns = latencies[(done * 50 + 99) / 100 - 1];
+        totals.p99_ns = latencies[(done * 99 + 99) / 100 - 1];
+        totals.max_ns = latencies[done - 1];
+    }
+    return totals;
+}
