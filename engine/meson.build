@@ -47,16 +47,25 @@ engine_sources = files(
   'wire/sa.c',
 )
 
-engine_library = static_library('ibway', engine_sources,
+engine_objects = static_library('ibway-objects', engine_sources,
   c_args: '-DIBWAY_VERSION="@0@"'.format(meson.project_version()),
   include_directories: [public_headers, private_headers],
   dependencies: glib,
-  pic: true,
-  install: true)
+  pic: true)
+
+engine_library = custom_target('libibway.a',
+  input: engine_objects,
+  output: 'libibway.a',
+  command: [find_program('hide-private-symbols'), '@INPUT@', '@OUTPUT@'],
+  install: true,
+  install_dir: get_option('libdir'))
 
 engine = declare_dependency(link_with: engine_library,
   include_directories: [public_headers, private_headers],
   dependencies: glib)
 
-import('pkgconfig').generate(engine_library,
-  description: 'InfiniBand path resolution and connection management as pure state machines')
+import('pkgconfig').generate(
+  name: 'ibway',
+  description: 'InfiniBand path resolution and connection management as pure state machines',
+  libraries: ['-L${libdir}', '-l:libibway.a'],
+  requires: 'glib-2.0')

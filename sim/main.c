@@ -15,6 +15,7 @@ struct command {
 
 static const struct command commands[] = {
     {"run", "FILE...", "Replay scenarios in virtual time", run_scenarios_command},
+    {"search", "--seeds A-B", "Run a random fault scenario for each seed", search_command},
     {"topology", "FILE", "Read a topology and count what is in it", topology_command},
     {"live", "FILE --dir DIR", "Serve a scenario's fabric to real programs", live_command},
     {"exec", "--dir DIR HOST -- COMMAND...", "Run a program on a live fabric's host", exec_command},

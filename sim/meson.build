@@ -54,6 +54,10 @@ sim_sources = files(
 sim_program_sources = files(
   'main.c',
   'run_command.c',
+  'search/generate.c',
+  'search/shrink.c',
+  'search/sweep.c',
+  'search_command.c',
   'topology_command.c',
 )
 

@@ -1,6 +1,8 @@
 /* ibway-sim run: replays scenarios, and writes their results, traces and captures. */
 #include "sim/commands.h"
 #include "sim/input.h"
+#include "sim/report/pcap.h"
+#include "sim/report/report.h"
 #include "sim/run/run.h"
 
 #include <errno.h>
@@ -12,10 +14,14 @@ struct settings {
     char *seed;
     char *fabric;
     char *trace;
+    char *pcap;
+    char *report;
     gboolean json;
     double max_gib;
     uint64_t seed_number;
     FILE *trace_file;
+    struct pcap_writer *pcap_writer;
+    GString *report_sections;
 };
 
 static struct scenario *load(const char *path, const struct settings *settings, GError **error)
@@ -36,6 +42,10 @@ static int replay(const struct scenario *scenario, const struct settings *settin
 
     run->trace = settings->trace_file;
     run->show_progress = isatty(STDERR_FILENO) && run->trace != stdout;
+    if (settings->pcap_writer)
+        pcap_record(settings->pcap_writer, run->fabric);
+    if (settings->report_sections)
+        run->report = report_new(scenario, run->fabric);
     run_trace(run, NULL, "%s begins", scenario->name);
     if (run_execute(run, error)) {
         (settings->json ? run_print_json : run_print_summary)(run, stdout);
@@ -43,6 +53,8 @@ static int replay(const struct scenario *scenario, const struct settings *settin
         run_print_failures(run, stderr);
         status = run->failure_count ? STATUS_FAILED : STATUS_OK;
     }
+    if (run->report)
+        report_finish(run->report, settings->report_sections);
     run_free(run);
     return status;
 }
@@ -59,47 +71,75 @@ static int run_file(const char *path, const struct settings *settings)
     return status;
 }
 
-static int cannot_write(const char *path)
+/* All are tried first, so that a long run does not end with nowhere to write. */
+static bool open_outputs(struct settings *settings, GError **error)
 {
-    fprintf(stderr, "%s: cannot write: %s\n", path, g_strerror(errno));
-    return STATUS_BAD_INPUT;
+    if (settings->trace) {
+        settings->trace_file =
+            g_str_equal(settings->trace, "-") ? stdout : fopen(settings->trace, "we");
+        if (!settings->trace_file)
+            return input_fail(error, "%s: cannot write: %s", settings->trace, g_strerror(errno));
+    }
+    if (settings->pcap && !(settings->pcap_writer = pcap_open(settings->pcap, error)))
+        return false;
+    if (!settings->report)
+        return true;
+    settings->report_sections = g_string_new(NULL);
+    return report_save(settings->report_sections, settings->report, error);
+}
+
+static void close_outputs(struct settings *settings, GError **error)
+{
+    FILE *trace = settings->trace_file;
+
+    if (trace && trace != stdout && (ferror(trace) | fclose(trace)) && !*error)
+        input_fail(error, "%s: cannot write: %s", settings->trace, g_strerror(errno));
+    if (settings->pcap_writer)
+        pcap_close(settings->pcap_writer, *error ? NULL : error);
+    if (settings->report_sections && !*error)
+        report_save(settings->report_sections, settings->report, error);
+    if (settings->report_sections)
+        g_string_free(settings->report_sections, TRUE);
 }
 
 /* `run --trace a.scn b.scn` is an easy slip, and would wipe a scenario. */
-static bool would_overwrite_input(const char *output, char **inputs)
+static const char *endangered_input(const struct settings *settings, char **paths)
 {
-    return output && (g_str_has_suffix(output, ".scn") ||
-                      g_strv_contains((const char *const *)inputs, output));
+    const char *outputs[] = {settings->trace, settings->pcap, settings->report};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(outputs); i++)
+        if (outputs[i] &&
+            (g_str_has_suffix(outputs[i], ".scn") || g_strcmp0(outputs[i], settings->fabric) == 0 ||
+             g_strv_contains((const char *const *)paths, outputs[i])))
+            return outputs[i];
+    return NULL;
 }
 
 static int run_files(char **paths, struct settings *settings)
 {
+    const char *endangered = endangered_input(settings, paths);
+    g_autoptr(GError) error = NULL;
     int status = STATUS_OK;
 
     if (settings->seed && !ibway_parse_number(settings->seed, INT64_MAX, &settings->seed_number))
         return command_misused("the seed '%s' is not a whole number", settings->seed);
     if (!(settings->max_gib > 0 && settings->max_gib < 1e6))
         return command_misused("--max-memory takes a number of GiB");
-    if (would_overwrite_input(settings->trace, paths))
-        return command_misused("the output would overwrite a scenario");
+    if (endangered)
+        return command_misused("'%s' is an input, and would be overwritten", endangered);
     if (!*paths)
         return command_misused("no scenario is named");
 
-    if (settings->trace) {
-        settings->trace_file =
-            g_str_equal(settings->trace, "-") ? stdout : fopen(settings->trace, "we");
-        if (!settings->trace_file)
-            return cannot_write(settings->trace);
-    }
-    for (; *paths; paths++) {
+    for (bool opened = open_outputs(settings, &error); opened && *paths; paths++) {
         int one = run_file(*paths, settings);
 
         status = MAX(status, one);
     }
-    if (settings->trace_file && settings->trace_file != stdout &&
-        (ferror(settings->trace_file) | fclose(settings->trace_file)))
-        return cannot_write(settings->trace);
-    return status;
+    close_outputs(settings, &error);
+    if (!error)
+        return status;
+    fprintf(stderr, "%s\n", g_strchomp(error->message));
+    return STATUS_BAD_INPUT;
 }
 
 int run_scenarios_command(int argc, char **argv)
@@ -110,6 +150,10 @@ int run_scenarios_command(int argc, char **argv)
         {"json", 0, 0, G_OPTION_ARG_NONE, &settings.json, "Print a line of JSON a scenario", NULL},
         {"trace", 0, 0, G_OPTION_ARG_FILENAME, &settings.trace,
          "Write every packet and answer as text; - is the standard output", "FILE"},
+        {"pcap", 0, 0, G_OPTION_ARG_FILENAME, &settings.pcap, "Write every packet for Wireshark",
+         "FILE"},
+        {"report", 0, 0, G_OPTION_ARG_FILENAME, &settings.report, "Write a page of charts",
+         "FILE.html"},
         {"fabric", 0, 0, G_OPTION_ARG_FILENAME, &settings.fabric,
          "Use this topology in place of the 'fabric' line", "FILE"},
         {"max-memory", 0, 0, G_OPTION_ARG_DOUBLE, &settings.max_gib,
@@ -123,5 +167,7 @@ int run_scenarios_command(int argc, char **argv)
     g_free(settings.seed);
     g_free(settings.fabric);
     g_free(settings.trace);
+    g_free(settings.pcap);
+    g_free(settings.report);
     return status;
 }

@@ -244,7 +244,7 @@ static bool take_from_budget(struct port *port)
         return true;
     }
     probe(resolver, PROBE_BUDGET_EMPTY);
-    resolver_start_timer(resolver, &port->budget_timer, TIMER_BUDGET,
+    resolver_start_timer(resolver, &port->budget_timer, TIMER_MAY_SEND,
                          debt_ns - IBWAY_MULTICAST_BURST * cost_ns);
     return false;
 }
@@ -262,7 +262,7 @@ static bool has_credit(const struct endpoint *ep)
 /* Sends the endpoint's most pressing multicast, if it has one and may. */
 static bool multicast_one(struct endpoint *ep)
 {
-    if (!ep->attached || !has_slot(ep))
+    if (!ep->attached || ibway_timer_running(&ep->settle_timer) || !has_slot(ep))
         return false;
 
     int announcement = announce_due(ep);

@@ -114,6 +114,7 @@ void endpoint_close(struct endpoint *ep)
     ep->requests_posted = ep->responses_in_flight = 0;
     g_queue_clear_full(&ep->responses, g_free);
     ibway_timers_stop(&ep->resolver->timers, &ep->reopen_timer);
+    ibway_timers_stop(&ep->resolver->timers, &ep->settle_timer);
     attempt_drop_all(ep->port, ep);
     announce_cancel(ep);
     group_plan(ep);

@@ -3,6 +3,12 @@
 
 enum { SITE_LOCAL_SCOPE = 5, FULL_MEMBER = 1, ROCE_PACKET_LIFE = 16 };
 
+/*
+ * Whatever made us join, a boot or a new SM, probably has others in the SA's queue behind us.
+ * Asking at once would miss them, and cost a whole resend.
+ */
+#define SETTLE_NS (5 * IBWAY_MS)
+
 #define JOIN_COMPONENTS \
     (IBWAY_MEMBER_MGID | IBWAY_MEMBER_PORT_GID | IBWAY_MEMBER_QKEY | IBWAY_MEMBER_MTU_SELECTOR | \
      IBWAY_MEMBER_MTU | IBWAY_MEMBER_TRAFFIC_CLASS | IBWAY_MEMBER_PKEY | \
@@ -57,6 +63,7 @@ static void on_first_group_joined(struct endpoint *ep)
     ep->mlid = record->mlid;
     ep->attached = ep->ever_joined = ep->groups[0].joined = true;
     resolver_notice(ep->port, IBWAY_NOTICE_JOINED, ep->pkey, ep->mlid);
+    resolver_start_timer(ep->resolver, &ep->settle_timer, TIMER_MAY_SEND, SETTLE_NS);
     announce_plan(ep);
     ep->urgency = ANNOUNCE_NOTHING;
     address_restart_all(ep);

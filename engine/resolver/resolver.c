@@ -117,7 +117,7 @@ static void on_timer(struct ibway_resolver *resolver, struct ibway_timer *timer)
         (attempt->ep ? address_on_overdue : sa_on_overdue)(attempt);
         break;
     }
-    case TIMER_BUDGET:
+    case TIMER_MAY_SEND:
         resolver->may_send = true;
         break;
     case TIMER_REOPEN:

@@ -18,7 +18,7 @@ enum timer_kind {
     TIMER_WAITER,
     TIMER_RESEND,
     TIMER_CREDIT,
-    TIMER_BUDGET,
+    TIMER_MAY_SEND,
     TIMER_REOPEN,
     TIMER_ANNOUNCE,
     TIMER_TABLE_HOLD,
@@ -118,7 +118,8 @@ struct endpoint {
     uint16_t mlid;
     bool attached;
     bool ever_joined;
-    enum urgency urgency; /* of the announcements that follow the next join */
+    struct ibway_timer settle_timer; /* multicasts wait while it runs */
+    enum urgency urgency;            /* of the announcements that follow the next join */
     struct ibway_timer announce_timer;
 
     GQueue unicasts, first_multicasts, later_multicasts; /* address queries that await a credit */

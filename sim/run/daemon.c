@@ -141,7 +141,7 @@ static void on_pause_over(struct fabric_timer *timer)
     hold_queue_pairs(daemon, false);
 }
 
-void daemon_pause(struct daemon *daemon, uint64_t duration_ns)
+void daemon_suspend(struct daemon *daemon, uint64_t duration_ns)
 {
     struct fabric *fabric = daemon->run->fabric;
 
@@ -193,7 +193,7 @@ void daemon_init(struct daemon *daemon, struct run *run, struct fabric_host *hos
     };
 }
 
-bool daemon_start(struct daemon *daemon, GError **error)
+bool daemon_launch(struct daemon *daemon, GError **error)
 {
     static const struct fabric_watch_calls calls = {on_port_event, on_address};
     struct fabric *fabric = daemon->run->fabric;
@@ -241,7 +241,7 @@ static void wind_down(struct daemon *daemon)
     daemon->stopping = false;
 }
 
-void daemon_stop(struct daemon *daemon)
+void daemon_halt(struct daemon *daemon)
 {
     struct run *run = daemon->run;
 
@@ -267,7 +267,7 @@ void daemon_stop(struct daemon *daemon)
     g_clear_pointer(&daemon->resolver, ibway_resolver_free);
 }
 
-void daemon_flush(struct daemon *daemon)
+void daemon_empty_cache(struct daemon *daemon)
 {
     if (!daemon->resolver)
         return;

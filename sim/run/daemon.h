@@ -52,16 +52,16 @@ struct daemon {
 
 void daemon_init(struct daemon *daemon, struct run *run, struct fabric_host *host);
 /* Each does nothing where the daemon is in that state already. */
-bool daemon_start(struct daemon *daemon, GError **error);
-void daemon_stop(struct daemon *daemon);
+bool daemon_launch(struct daemon *daemon, GError **error);
+void daemon_halt(struct daemon *daemon);
 
 /* Passes an event to a running daemon's resolver, and performs what comes of it. */
 void daemon_step(struct daemon *daemon, const struct ibway_event *event);
 /* What the resolver's clock reads. */
 uint64_t daemon_now(const struct daemon *daemon);
-void daemon_pause(struct daemon *daemon, uint64_t duration_ns);
+void daemon_suspend(struct daemon *daemon, uint64_t duration_ns);
 bool daemon_is_paused(const struct daemon *daemon);
-void daemon_flush(struct daemon *daemon);
+void daemon_empty_cache(struct daemon *daemon);
 void daemon_set_option(struct daemon *daemon, const char *option, const char *value);
 void daemon_inject(const struct daemon *from, const struct daemon *to, const uint8_t *bytes,
                    size_t size);

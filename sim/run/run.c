@@ -3,6 +3,7 @@
 
 #include "sim/check/check.h"
 #include "sim/input.h"
+#include "sim/report/report.h"
 #include "sim/run/lazy.h"
 #include "sim/run/workload.h"
 
@@ -41,6 +42,8 @@ void run_fail(struct run *run, unsigned line, const char *rule, const char *form
     va_end(arguments);
 
     run_trace(run, NULL, "FAILED: %s", failure.message);
+    if (run->report)
+        report_failure(run->report, failure.message);
     g_array_append_val(run->failures, failure);
 }
 
@@ -67,12 +70,13 @@ struct run *run_new(const struct scenario *scenario)
 static void stop_daemons(struct run *run)
 {
     for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
-        daemon_stop(&run->daemons[i]);
+        daemon_halt(&run->daemons[i]);
 }
 
 void run_free(struct run *run)
 {
     run->trace = NULL;
+    run->report = NULL;
     stop_daemons(run);
     for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
         g_free(run->daemons[i].own_options);
@@ -118,18 +122,18 @@ static bool apply_to_daemon(struct daemon *daemon, const struct statement *state
 {
     switch (statement->type) {
     case STATEMENT_DAEMON_STOP:
-        daemon_stop(daemon);
+        daemon_halt(daemon);
         break;
     case STATEMENT_DAEMON_RESTART:
-        daemon_stop(daemon);
-        return daemon_start(daemon, error);
+        daemon_halt(daemon);
+        return daemon_launch(daemon, error);
     case STATEMENT_DAEMON_START:
-        return daemon_start(daemon, error);
+        return daemon_launch(daemon, error);
     case STATEMENT_DAEMON_FLUSH:
-        daemon_flush(daemon);
+        daemon_empty_cache(daemon);
         break;
     case STATEMENT_DAEMON_PAUSE:
-        daemon_pause(daemon, statement->duration_ns);
+        daemon_suspend(daemon, statement->duration_ns);
         break;
     case STATEMENT_SET:
         daemon_set_option(daemon, statement->set.option, statement->set.value);
@@ -146,6 +150,8 @@ static bool apply(struct run *run, const struct statement *statement, GError **e
 {
     run->line = statement->line;
     run_trace(run, NULL, "line %u: %s", statement->line, statement->text);
+    if (run->report)
+        report_statement(run->report, statement);
     check_statement(run->checker, statement);
 
     switch (statement->type) {
@@ -176,7 +182,7 @@ static bool apply(struct run *run, const struct statement *statement, GError **e
 static bool boot(struct run *run, GError **error)
 {
     for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
-        if (!host_set_has(&run->scenario->stopped, i) && !daemon_start(&run->daemons[i], error))
+        if (!host_set_has(&run->scenario->stopped, i) && !daemon_launch(&run->daemons[i], error))
             return false;
     return true;
 }

@@ -21,8 +21,9 @@ struct run {
     struct daemon *daemons;  /* by host index */
     struct workload *labels; /* by label index */
     struct checker *checker;
-    struct lazy *lazy; /* NULL if every multicast is delivered as it arrives */
-    FILE *trace;       /* may be set before run_execute() */
+    struct lazy *lazy;     /* NULL if every multicast is delivered as it arrives */
+    FILE *trace;           /* may be set before run_execute() */
+    struct report *report; /* likewise */
     bool show_progress;
 
     unsigned line; /* of the statement last applied */

@@ -2,6 +2,7 @@
 #include "sim/run/workload.h"
 
 #include "sim/check/check.h"
+#include "sim/report/report.h"
 #include "sim/run/lazy.h"
 
 #include <ibway/random.h>
@@ -127,6 +128,11 @@ void request_finish(struct run *run, struct request *request, enum outcome outco
     request->outcome = outcome;
     request->latency_ns = fabric_now(run->fabric) - request->issued_ns;
     run->pending--;
+    if (run->report)
+        report_request(run->report, request->label, request->latency_ns,
+                       outcome != OUTCOME_OK ? REQUEST_FAILED
+                       : request->stale      ? REQUEST_STALE
+                                             : REQUEST_OK);
 
     run_digest(run, request->latency_ns);
     run_digest(run, (uint64_t)request->source << 32 | (uint64_t)outcome << 2 |
