@@ -77,7 +77,7 @@ void print_table(const struct column *columns, const json_t *rows)
         for (size_t i = 0; i < count; i++)
             g_ptr_array_add(cells, cell_of(&columns[i], json_array_get(rows, row)));
 
-    g_autofree int *widths = g_new0(int, count);
+    int *widths = g_new0(int, count);
 
     for (size_t i = 0; i < cells->len; i++)
         widths[i % count] = MAX(widths[i % count], (int)strlen(cells->pdata[i]));
@@ -87,6 +87,7 @@ void print_table(const struct column *columns, const json_t *rows)
         else
             printf("%-*s  ", widths[i % count], (const char *)cells->pdata[i]);
     }
+    g_free(widths);
 }
 
 void print_json(const json_t *value)

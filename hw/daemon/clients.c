@@ -305,7 +305,7 @@ static void resume_all(struct clients *clients, const GArray *inherited)
 {
     const struct inherited_client *old = (const void *)inherited->data;
     g_autofree uint64_t *sockets = g_new(uint64_t, inherited->len);
-    g_autofree struct client **resumed = g_new(struct client *, inherited->len);
+    struct client **resumed = g_new(struct client *, inherited->len);
     g_autoptr(GHashTable) by_socket = g_hash_table_new(g_int64_hash, g_int64_equal);
     struct ledger_ticket *ticket;
 
@@ -328,6 +328,7 @@ static void resume_all(struct clients *clients, const GArray *inherited)
             ledger_close_ticket(clients->ledger, ticket);
     }
     store_again(inherited, resumed);
+    g_free(resumed);
     if (inherited->len > 0)
         log_notice("carrying on with %u clients of the daemon before, owed %u replies",
                    (unsigned)clients->counters.inherited, (unsigned)clients->counters.unsent);

@@ -42,6 +42,8 @@ struct question {
     struct user *user;
     json_int_t id;
     uint64_t asked_ns;
+    bool routed; /* the routing table was asked for the source */
+    struct ibway_addr source;
 };
 
 struct control {
@@ -113,9 +115,11 @@ static json_t *do_resolve(struct session *session, const json_t *request)
     lookup.hint.pkey = (uint16_t)json_integer_value(json_object_get(request, "pkey"));
 
     /* The source is the one that a program on this host would get. */
-    if (!lookup.source.type && !lookup.hint.pkey && ibway_addr_is_ip(&lookup.target) &&
-        !host_select_source(daemon->host, &lookup.target, &lookup.source))
+    question.routed = !lookup.source.type && !lookup.hint.pkey && ibway_addr_is_ip(&lookup.target);
+    if (question.routed && !host_select_source(daemon->host, &lookup.target, &lookup.source))
         cause = IBWAY_CAUSE_NO_ENDPOINT;
+    else
+        question.source = lookup.source;
     if (user_load(session->user, question.asked_ns) >=
             (uint32_t)daemon->settings.options.user_request_limit &&
         ibway_resolver_state(daemon->resolver, question.asked_ns, &lookup) != IBWAY_STATE_READY)
@@ -145,6 +149,9 @@ void control_answer(struct control *control, const struct ibway_answer *answer)
         json_t *reply =
             describe_answer(control->daemon, answer, loop_now(loop) - question->asked_ns);
 
+        if (answer->cause == IBWAY_CAUSE_NO_ENDPOINT)
+            describe_missing_source(reply, control->daemon,
+                                    question->routed ? &question->source : NULL);
         json_object_set_new(reply, "id", json_integer(question->id));
         send_json(question->session, reply);
         question->session->waiting--;

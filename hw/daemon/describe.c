@@ -100,6 +100,26 @@ json_t *describe_answer(const struct daemon *daemon, const struct ibway_answer *
     return object;
 }
 
+void describe_missing_source(json_t *answer, const struct daemon *daemon,
+                             const struct ibway_addr *routed)
+{
+    struct ibway_port_status port;
+    char text[IBWAY_ADDR_TEXT_SIZE];
+
+    if (!ibway_resolver_port(daemon->resolver, 0, &port)) {
+        put(answer, "reason", json_string("this host has no port to serve"));
+        put(answer, "advice",
+            json_string("check what ibv_devinfo lists; RoCE ports need 'ethernet_ports yes'"));
+    } else if (routed) {
+        put(answer, "reason",
+            routed->type ? json_sprintf("the route to it leaves from %s, which is on no endpoint",
+                                        ibway_addr_format(routed, text))
+                         : json_string("the routing table has no route to it"));
+        put(answer, "advice",
+            json_string("check that 'ip route get' gives an IPoIB interface, or use --source"));
+    }
+}
+
 json_t *describe_entry(const struct daemon *daemon, const struct ibway_entry *entry)
 {
     json_t *object = json_pack("{so}", "address", addr_text(&entry->addr));

@@ -48,8 +48,6 @@ void clients_answer(struct clients *clients, const struct ibway_answer *answer)
     char text[IBWAY_ADDR_TEXT_SIZE];
 
     if (answer->status != IBWAY_OK) {
-        if (answer->cause == IBWAY_CAUSE_NOT_CACHED)
-            user_add_background(client->user, now_ns);
         fail_lookup(client, ticket, answer->status, answer->cause);
         return;
     }
@@ -84,6 +82,26 @@ static bool may_look_up(const struct client *client, const struct ibway_lookup *
            ibway_resolver_state(daemon->resolver, now_ns, lookup) == IBWAY_STATE_READY;
 }
 
+static size_t count_waiting(const struct daemon *daemon)
+{
+    struct ibway_resolver_status status;
+
+    ibway_resolver_status(daemon->resolver, &status);
+    return status.waiting;
+}
+
+/* NODELAY is answered at once, but counts against its user if it leaves a new query running. */
+static void look_up(struct client *client, const struct ibway_lookup *lookup)
+{
+    struct daemon *daemon = client->clients->daemon;
+    bool nodelay = lookup->flags & IBWAY_LOOKUP_NODELAY;
+    size_t before = nodelay ? count_waiting(daemon) : 0;
+
+    daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = lookup});
+    if (nodelay && count_waiting(daemon) > before)
+        user_add_background(client->user, loop_now(daemon->loop));
+}
+
 static void serve_lookup(struct client *client, struct ledger_ticket *ticket,
                          struct ibway_client_request *request)
 {
@@ -109,8 +127,7 @@ static void serve_lookup(struct client *client, struct ledger_ticket *ticket,
         return;
     }
     request->lookup.cookie = ledger_ticket_index(client->clients->ledger, ticket);
-    daemon_step(daemon,
-                &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = &request->lookup});
+    look_up(client, &request->lookup);
 }
 
 static void total_counters(const struct clients *clients, uint64_t values[IBWAY_ACM_COUNTERS])

@@ -195,6 +195,13 @@ def test_user_past_the_request_limit_gets_only_hits_and_others_carry_on(host, fl
         assert other.resolve("phantom", flags=acm.NODELAY).status == acm.NO_DATA
 
 
+def test_polling_one_target_with_nodelay_counts_once(host):
+    node = host("user_request_limit 20", "timeout 60000")
+    with node.client() as client:
+        assert {client.resolve("ghost", flags=acm.NODELAY).status for _ in range(100)} == {
+            acm.NO_DATA}
+
+
 def test_user_past_the_connection_limit_is_refused_and_others_are_not(host):
     node = host("user_connection_limit 5")
     with contextlib.ExitStack() as stack:

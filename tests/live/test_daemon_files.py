@@ -29,7 +29,7 @@ def test_with_no_address_file_ports_are_named_after_the_host(live):
 def test_reload_follows_the_address_file_unless_it_is_bad(live):
     fabric = live("fabric fat-tree hosts=2", start="node2")
     file, run_dir = fabric.address_file("node1"), fabric.run_dir("node1")
-    file.write_text("old mlx5_0 1 default\nkept MLX5_0 1 default\nkept mlx5_0 1 default\n"
+    file.write_text("old mlx5_0 1 default\nkept MLX5_0 1 default\nkept mlx5_0 1 ffff\n"
                     "stray mlx9_9 1 default\n")
     daemon = fabric.ibwayd("node1")
     assert addresses(fabric, "node1") == [["kept", "old"]]

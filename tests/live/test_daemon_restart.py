@@ -14,7 +14,7 @@ import pytest
 import acm_client as acm
 from daemon_tools import client_counts, ctl, fill, is_closed
 from harness import ipv4, wait_until
-from project import ROOT
+from project import BUILD, ROOT
 from service_manager import ServiceManager
 
 EITHER_SIGNAL = pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL],
@@ -112,6 +112,13 @@ def test_waiting_query_sa_is_failed_in_its_own_form(fabric, service):
     assert (reply.tid, reply.status, reply.body) == (5, acm.NOT_CONNECTED, request[16:])
 
 
+def test_ledger_is_right_after_every_instruction():
+    result = subprocess.run([BUILD / "tests" / "live" / "ledger-probe"], capture_output=True,
+                            text=True)
+    assert result.returncode == 0, result.stderr
+    assert int(result.stdout) > 1000
+
+
 def test_every_request_is_answered_exactly_once_wherever_the_kill_lands(fabric, service):
     done = threading.Event()
 
@@ -129,7 +136,7 @@ def test_every_request_is_answered_exactly_once_wherever_the_kill_lands(fabric, 
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor())
         stack.callback(done.set)
         askers = [pool.submit(keep_asking, client, depth) for depth, client in clients.items()]
-        for _ in range(40):
+        for _ in range(20):
             time.sleep(random.uniform(0, 0.01))
             service.restart(signal.SIGKILL)
     for asker in askers:

@@ -11,7 +11,7 @@ import pytest
 
 import acm_client as acm
 from daemon_tools import ctl, ctl_json
-from harness import PATIENCE, Program, require_user_namespaces, wait_until
+from harness import PATIENCE, Program, peer, require_user_namespaces, wait_until
 from project import BUILD, ROOT, reference
 
 IBWAYD = BUILD / "hw" / "ibwayd"
@@ -69,6 +69,7 @@ def test_help_version_and_bad_usage(machine):
 def test_with_no_adapter_it_answers_with_errors_and_cleans_up(machine):
     daemon = machine.start()
     assert machine.resolve() == acm.BAD_SOURCE
+    assert "no port to serve" in ctl(machine.run_dir, "resolve", "node2").stderr
     assert (machine.run_dir / "ibacm-unix.sock").stat().st_mode & 0o666 == 0o666
     assert (machine.run_dir / "ibacm.pid").read_text() == f"{daemon.pid}\n"
     assert daemon.stop() == 0
@@ -96,6 +97,13 @@ def test_check_names_every_problem_with_its_line(machine):
 def test_check_passes_only_a_good_file(machine, text, status):
     machine.options.write_text(text)
     assert machine.run("--check").returncode == status
+
+
+def test_ib_acmes_sample_options_pass_the_check(machine):
+    subprocess.run([peer("usr/bin/ib_acme"), "-D", machine.folder, "-Osample.cfg"],
+                   capture_output=True)
+    result = machine.run("--check", "-O", "sample.cfg")
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_bad_value_or_missing_file_is_fatal(machine):

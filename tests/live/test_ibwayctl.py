@@ -92,6 +92,8 @@ def test_failed_resolve_names_the_stage_and_what_to_check(fabric, run_dir):
                 ctl_json(run_dir, "resolve", *arguments)["results"]]
     assert stages("node2", "node4", "lid:4000") == [None, "address", "route"]
     assert stages("node2", "--source", "nosuch") == ["source"]
+    assert "no route to it" in ctl(run_dir, "resolve", "192.0.2.1").stderr
+    assert "leaves from 127.0.0.1" in ctl(run_dir, "resolve", "127.0.0.1").stderr
     fabric.do("sa down")
     result = ctl(run_dir, "resolve", "node2", "node3")
     assert result.returncode == 1

@@ -1,0 +1,162 @@
+/*
+ * Single-steps a server that uses the daemon's ledger. After every instruction it recovers a copy,
+ * as the next daemon would, and checks that each request is in exactly one place: unread, owed or
+ * answered. Prints the number of instructions.
+ */
+#include "hw/daemon/ledger.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* More than a stream holds, so that one is cut in two and moved. */
+#define REQUESTS 9
+#define SOCKET_ID 77
+
+enum { CLIENT, SERVER };
+
+static void answer(struct ledger *ledger, struct ledger_ticket *ticket, int fd)
+{
+    ledger_answer(ticket, ibway_client_encode_failure(&ticket->echo, IBWAY_NO_DATA, ticket->reply));
+    ledger_send(ledger, ticket, fd);
+    ledger_close_ticket(ledger, ticket);
+}
+
+/* The first request waits until the end, as a lookup of a slow peer does. */
+static void serve(struct ledger *ledger, struct ledger_stream *stream, int fd)
+{
+    struct ledger_ticket *first = NULL;
+
+    for (int taken = 0; taken < REQUESTS;) {
+        struct ibway_client_request request;
+        size_t size;
+        const uint8_t *bytes = ledger_unread(stream, &size);
+        int length = ibway_client_frame(bytes, size);
+
+        if (length == 0) {
+            ledger_receive(ledger, stream, fd);
+            continue;
+        }
+        ibway_client_decode(&request, bytes, (size_t)length);
+
+        struct ledger_ticket *ticket =
+            ledger_open_ticket(ledger, stream, (size_t)length, &request.echo);
+
+        if (taken++ == 0)
+            first = ticket;
+        else
+            answer(ledger, ticket, fd);
+    }
+    answer(ledger, first, fd);
+}
+
+static int copy_sparse_file(int from)
+{
+    int to = memfd_create("copy", 0);
+
+    g_assert(ftruncate(to, lseek(from, 0, SEEK_END)) == 0);
+    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+        char page[4096];
+        ssize_t size = pread(from, page, sizeof page, at);
+
+        g_assert(size > 0 && pwrite(to, page, (size_t)size, at) == size);
+        at += size;
+    }
+    return to;
+}
+
+static void count_transaction(int *seen, const uint8_t *transaction)
+{
+    uint64_t number;
+
+    memcpy(&number, transaction, sizeof number);
+    g_assert(number < REQUESTS);
+    seen[number]++;
+}
+
+/* Counts the messages in `head` and then in the socket, which it leaves as it is. */
+static void count_messages(int *seen, const uint8_t *head, size_t size, int fd)
+{
+    uint8_t bytes[4096];
+
+    memcpy(bytes, head, size);
+
+    ssize_t queued = recv(fd, bytes + size, sizeof bytes - size, MSG_PEEK | MSG_DONTWAIT);
+
+    size += (size_t)MAX(queued, 0);
+    for (size_t at = 0; at < size;) {
+        int length = ibway_client_frame(bytes + at, size - at);
+
+        g_assert(length > 0);
+        count_transaction(seen, bytes + at + 8);
+        at += (size_t)length;
+    }
+}
+
+static void check_recovery(const struct ledger *running, const int *ends)
+{
+    struct ledger *next = ledger_new(copy_sparse_file(ledger_fd(running)), NULL);
+    g_autoptr(GHashTable) sockets = g_hash_table_new(g_int64_hash, g_int64_equal);
+    uint64_t socket = SOCKET_ID;
+    struct ledger_ticket *ticket;
+    int seen[REQUESTS] = {0};
+    size_t size;
+
+    g_hash_table_insert(sockets, &socket, NULL);
+    ledger_recover(next, sockets);
+
+    const uint8_t *unread = ledger_unread(g_hash_table_lookup(sockets, &socket), &size);
+
+    count_messages(seen, unread, size, ends[SERVER]);
+    count_messages(seen, unread, 0, ends[CLIENT]);
+    for (uint32_t index = 0; (ticket = ledger_next_ticket(next, &index));) {
+        g_assert(ticket->sent == 0);
+        count_transaction(seen, ticket->state == TICKET_WAITING ? ticket->echo.transaction
+                                                                : ticket->reply + 8);
+    }
+    for (int i = 0; i < REQUESTS; i++)
+        g_assert_cmpint(seen[i], ==, 1);
+    ledger_free(next);
+}
+
+static void send_requests(int fd)
+{
+    struct ibway_lookup lookup = {0};
+    uint8_t request[IBWAY_CLIENT_MAX_REQUEST];
+
+    ibway_addr_parse(&lookup.source, "10.0.0.1");
+    ibway_addr_parse(&lookup.target, "10.0.0.2");
+    for (uint64_t i = 0; i < REQUESTS; i++)
+        g_assert(send(fd, request, ibway_client_encode_lookup(&lookup, i, request), 0) > 0);
+}
+
+int main(void)
+{
+    struct ledger *ledger = ledger_new(-1, NULL);
+    struct ledger_stream *stream = ledger_open_stream(ledger, SOCKET_ID);
+    int ends[2], status = -1, steps = 0;
+
+    g_assert(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    send_requests(ends[CLIENT]);
+
+    pid_t server = fork();
+
+    if (server == 0) {
+        g_assert(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
+        raise(SIGSTOP);
+        serve(ledger, stream, ends[SERVER]);
+        _exit(0);
+    }
+    for (; waitpid(server, &status, 0) == server && WIFSTOPPED(status); steps++) {
+        g_assert(WSTOPSIG(status) == (steps ? SIGTRAP : SIGSTOP));
+        check_recovery(ledger, ends);
+        g_assert(ptrace(PTRACE_SINGLESTEP, server, NULL, NULL) == 0);
+    }
+    ledger_free(ledger);
+    printf("%d\n", steps);
+    return status == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
