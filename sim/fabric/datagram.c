@@ -125,7 +125,7 @@ static enum fabric_fate admit(const struct qp *qp, const struct fabric_packet *p
         return FABRIC_WRONG_PKEY;
     if (packet->qkey != qp->public.config.qkey)
         return FABRIC_WRONG_QKEY;
-    return qp->failed_ns <= at_ns ? FABRIC_QP_IN_ERROR : FABRIC_DELIVERED;
+    return qp->failed_ns < at_ns ? FABRIC_QP_IN_ERROR : FABRIC_DELIVERED;
 }
 
 /* Switches copy a multicast as it passes, so a delay after that does not change who gets it. */
@@ -214,7 +214,7 @@ static void unicast_arrives(struct event *event)
     else if (!qp)
         packet_trace(event->fabric, event->packet, FABRIC_WRONG_QPN, port);
     else
-        receive(qp, event->packet, admit(qp, packet, event->fabric->now_ns));
+        receive(qp, event->packet, admit(qp, packet, IBWAY_NEVER));
 }
 
 static void multicast_arrives(struct event *event)

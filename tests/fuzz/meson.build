@@ -1,5 +1,9 @@
 # NAME.c becomes fuzz-NAME, and starts from the files in corpus/NAME if there are any.
 fuzz_targets = {
+  'hostlist': [engine],
+  'sa_model': [sim],
+  'scenario': [sim],
+  'topology': [sim],
   'kernel': engine,
   'cm': [engine],
   'addresses': [engine],

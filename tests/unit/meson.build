@@ -7,6 +7,9 @@ unit_sources = files(
   'endpoint_test.cc',
   'client_test.cc',
   'config_test.cc',
+  'fabric_test.cc',
+  'scenario_test.cc',
+  'topology_test.cc',
   'support.cc',
   'host_test.cc',
 )
@@ -14,6 +17,7 @@ unit_sources = files(
 unit_dependencies = [
   dependency('gtest', main: true, include_type: 'system'),
   engine,
+  sim,
   hw_loop,
 ]
 
