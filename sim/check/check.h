@@ -13,9 +13,9 @@ void checker_free(struct checker *checker);
 
 /* Each is called just before the thing happens. */
 void check_statement(struct checker *checker, const struct statement *statement);
-void check_request(struct checker *checker, const struct daemon *daemon);
-void check_event(struct checker *checker, const struct daemon *daemon,
-                 const struct ibway_event *event);
+void check_lookup(struct checker *checker, const struct daemon *daemon);
+void check_step(struct checker *checker, const struct daemon *daemon,
+                const struct ibway_event *event);
 void check_action(struct checker *checker, const struct daemon_port *port,
                   const struct ibway_action *action);
 /* Marks the request if it is stale. False if the answer is for no request that is waiting. */

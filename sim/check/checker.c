@@ -62,7 +62,8 @@ void checker_note_weather(struct checker *checker)
 
     checker->packet_delay_ns = MAX(checker->packet_delay_ns, weather->delay.max_ns);
     checker->event_delay_ns = MAX(checker->event_delay_ns, weather->event_delay.max_ns);
-    if (weather->delay.max_ns || weather->loss_ppm || fabric_sa_stats(checker->run->fabric)->down)
+    if (weather->delay.max_ns || weather->loss_ppm || fabric_sa_stats(checker->run->fabric)->down ||
+        fabric_sa_costs(checker->run->fabric)->query_ns > SLOW_SA_NS)
         mark_now(checker, &checker->loss);
 }
 
@@ -139,8 +140,8 @@ static void take_options(struct watched_host *host, const struct ibway_resolver_
         MAX(host->longest_interval_ns, interval_ns ? interval_ns : IBWAY_NEVER);
 }
 
-void check_event(struct checker *checker, const struct daemon *daemon,
-                 const struct ibway_event *event)
+void check_step(struct checker *checker, const struct daemon *daemon,
+                const struct ibway_event *event)
 {
     struct watched_host *host = watched(checker, daemon);
 
@@ -152,7 +153,7 @@ void check_event(struct checker *checker, const struct daemon *daemon,
     traffic_on_event(checker, daemon, event);
 }
 
-void check_request(struct checker *checker, const struct daemon *daemon)
+void check_lookup(struct checker *checker, const struct daemon *daemon)
 {
     struct watched_host *host = watched(checker, daemon);
 

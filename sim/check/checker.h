@@ -5,6 +5,9 @@
 #include "sim/check/check.h"
 #include "sim/check/history.h"
 
+/* An SA that takes longer can make a check miss its 100 ms. */
+#define SLOW_SA_NS (20 * IBWAY_MS)
+
 /* The last time that something happened, where 0 is never. */
 struct mark {
     uint64_t after_ns; /* the time, plus one */

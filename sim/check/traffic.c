@@ -6,8 +6,6 @@
 /* An unanswered request holds its credit for at least this long. */
 #define ADDRESS_CREDIT_NS (20 * IBWAY_MS)
 #define SA_CREDIT_NS (500 * IBWAY_MS)
-/* An SA that takes longer can make a check miss its 100 ms. */
-#define SLOW_SA_NS (20 * IBWAY_MS)
 
 struct flight {
     uint64_t tid;

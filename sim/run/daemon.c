@@ -104,7 +104,7 @@ void daemon_step(struct daemon *daemon, const struct ibway_event *event)
         reading.reading.info = &info;
         event = &reading;
     }
-    check_event(daemon->run->checker, daemon, event);
+    check_step(daemon->run->checker, daemon, event);
     ibway_resolver_step(daemon->resolver, daemon_now(daemon), event);
     if (!daemon->draining)
         drain(daemon);

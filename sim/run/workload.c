@@ -220,7 +220,7 @@ static bool issue(struct run *run, struct request *request)
     lazy_catch_up(run->lazy, daemon, &lookup.target);
     if (run->trace)
         trace_lookup(daemon, &lookup);
-    check_request(run->checker, daemon);
+    check_lookup(run->checker, daemon);
     daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = &lookup});
     if (request->outcome == OUTCOME_PENDING)
         lazy_follow(run->lazy, daemon, &lookup.target, &request->outcome);
