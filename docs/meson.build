@@ -2,6 +2,8 @@
 manual_pages = [
   'ibacm_addr.cfg.5',
   'ibacm_opts.cfg.5',
+  'ibway-connect.3',
+  'ibway-ping.1',
   'ibway-sim.1',
   'ibwayctl.1',
   'ibwayd.8',

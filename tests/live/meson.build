@@ -4,3 +4,4 @@ executable('route-probe', 'route_probe.c', dependencies: dependency('librdmacm')
 shared_module('fake-kernel', 'fake_kernel.c', name_prefix: '')
 executable('ledger-probe', 'ledger_probe.c', '../../hw/daemon/ledger.c', daemon_shared_sources,
   dependencies: engine)
+executable('locate-probe', 'locate_probe.c', dependencies: hw_connect)
