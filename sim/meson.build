@@ -1,6 +1,7 @@
 # What unit tests and fuzzers link too.
 sim_sources = files(
   'connect/check.c',
+  'connect/clock.c',
   'connect/connect.c',
   'connect/consumer.c',
   'connect/station.c',
@@ -9,6 +10,7 @@ sim_sources = files(
   'check/history.c',
   'check/service.c',
   'check/traffic.c',
+  'run/connections.c',
   'run/daemon.c',
   'run/expect.c',
   'run/lazy.c',

@@ -5,10 +5,8 @@
 #include "sim/connect/internal.h"
 
 #define RETRIES 15
-/* Longer than the retries, the MRAs that they can buy, and the memory of an ended connection. */
-#define QUIET_LIMIT_NS (40 * IBWAY_MINUTE)
 
-void check_fail(const struct station *station, const char *format, ...)
+void audit_fail(const struct station *station, const char *rule, const char *format, ...)
 {
     const struct connections *all = station->all;
     va_list arguments;
@@ -19,7 +17,7 @@ void check_fail(const struct station *station, const char *format, ...)
     g_autofree char *text = g_strdup_printf("%s: %s", station->host->name, what);
 
     va_end(arguments);
-    all->calls->failed(all->data, NULL, text);
+    all->calls->failed(all->data, NULL, rule, text);
 }
 
 static uint64_t key_of(const struct station *station, uint32_t comm_id)
@@ -34,14 +32,14 @@ static struct end *end_of_id(const struct station *station, uint32_t comm_id)
     return g_hash_table_lookup(station->all->comm_ids, &key);
 }
 
-void check_sent(struct station *station, const struct ibway_cm_send *send, bool port_active)
+void audit_sent(struct station *station, const struct ibway_cm_send *send, bool port_active)
 {
     struct ibway_cm_message message;
     struct end *end;
 
     ibway_cm_decode(&message, send->bytes, IBWAY_MAD_SIZE);
     if (!port_active)
-        check_fail(station, "a %s was sent on a port known to be down",
+        audit_fail(station, "port-down", "a %s was sent on a port known to be down",
                    ibway_cm_kind_name(message.kind));
     if (message.kind == IBWAY_CM_REQ || message.kind == IBWAY_CM_REP) {
         end = end_of_data(station->all, message.data);
@@ -53,7 +51,7 @@ void check_sent(struct station *station, const struct ibway_cm_send *send, bool 
     }
 }
 
-void check_received(struct station *station, const struct fabric_packet *packet)
+void audit_received(struct station *station, const struct ibway_packet *packet)
 {
     struct ibway_cm_message message;
     struct end *end;
@@ -67,11 +65,11 @@ void check_received(struct station *station, const struct fabric_packet *packet)
         end->told = true;
 }
 
-void check_start(struct station *station, struct pair *pair,
+void audit_start(struct station *station, struct pair *pair,
                  const struct ibway_qp_attributes *attributes)
 {
     if (pair->started)
-        check_fail(station, "queue pair 0x%x is in two connections: it was started twice",
+        audit_fail(station, "cm-qp", "queue pair 0x%x is in two connections: it was started twice",
                    pair->qpn);
     pair->started = true;
     pair->end->remote_qpn = attributes->primary.to.qpn;
@@ -80,11 +78,12 @@ void check_start(struct station *station, struct pair *pair,
 }
 
 /* A packet that outlives the fabric's own limit may be taken for a new request. */
-void check_request(struct station *station, struct end *asker)
+void audit_request(struct station *station, struct end *asker)
 {
     if (asker->offered_at == station && asker->offered_life == station->life &&
         station->all->packet_age_ns <= 2 * ibway_timeout_ns(FABRIC_SUBNET_TIMEOUT))
-        check_fail(station, "an event came twice: the request from %s", asker->station->host->name);
+        audit_fail(station, "cm-once", "an event came twice: the request from %s",
+                   asker->station->host->name);
     asker->offered_at = station;
     asker->offered_life = station->life;
 }
@@ -104,7 +103,7 @@ static void check_remote_qp_is_ours(const struct end *end)
     const struct end *earlier = g_hash_table_lookup(station->remote_qps, &key);
 
     if (is_running(earlier))
-        check_fail(station, "queue pair 0x%x of %s is in two connections", end->remote_qpn,
+        audit_fail(station, "cm-qp", "queue pair 0x%x of %s is in two connections", end->remote_qpn,
                    end->peer->station->host->name);
     g_hash_table_insert(station->remote_qps, g_memdup2(&key, sizeof(key)), (gpointer)end);
 }
@@ -115,19 +114,21 @@ static void check_established(struct end *end, const struct ibway_connection_eve
 
     if (!peer || (end->peer && end->peer != peer) || !peer->remote_qpn ||
         (peer->peer && peer->peer != end)) {
-        check_fail(end->station, "a connection was established that no peer had agreed to");
+        audit_fail(end->station, "cm-agree",
+                   "a connection was established that no peer had agreed to");
         return;
     }
     end->peer = peer;
     if (end->remote_qpn != peer->qpn || peer->remote_qpn != end->qpn ||
         end->send_psn != peer->receive_psn || end->receive_psn != peer->send_psn)
-        check_fail(end->station, "the sides disagree: the queue pair's numbers are not those of %s",
+        audit_fail(end->station, "cm-agree",
+                   "the sides disagree: the queue pair's numbers are not those of %s",
                    peer->station->host->name);
     check_remote_qp_is_ours(end);
 }
 
 /* False if the event is out of turn. */
-bool check_event(struct station *station, struct end *end,
+bool audit_event(struct station *station, struct end *end,
                  const struct ibway_connection_event *event)
 {
     static const enum stage comes_in[] = {
@@ -144,44 +145,21 @@ bool check_event(struct station *station, struct end *end,
     if (in_turn && event->type == IBWAY_CONNECTION_PATH_LOADED && !end->rerouting)
         in_turn = end->peer && end->paths_loaded++ < end->peer->reroutes;
     if (!in_turn) {
-        check_fail(station, "an event came twice, or out of turn: %s",
+        audit_fail(station, "cm-once", "an event came twice, or out of turn: %s",
                    ibway_connection_event_name(event->type));
         return false;
     }
     if (event->type == IBWAY_CONNECTION_ESTABLISHED)
         check_established(end, event);
     else if (event->type == IBWAY_CONNECTION_REUSABLE && end->pair->started)
-        check_fail(station, "queue pair 0x%x was never stopped", end->qpn);
+        audit_fail(station, "cm-qp", "queue pair 0x%x was never stopped", end->qpn);
     return true;
 }
 
-static bool is_quiet(const struct connections *all)
-{
-    for (uint32_t i = 0; i < fabric_host_count(all->fabric); i++)
-        if (all->stations[i].wake_ns != IBWAY_NEVER)
-            return false;
-    return !all->errands.length && !g_hash_table_size(all->lookups);
-}
-
-/* A second at a time, as the test for quiet looks at every host. */
 static void run_until_quiet(struct connections *all)
 {
-    uint64_t limit_ns = fabric_now(all->fabric) + QUIET_LIMIT_NS;
-
-    while (!is_quiet(all) || fabric_now(all->fabric) <= all->in_flight_until_ns) {
-        uint64_t next_ns = fabric_deadline(all->fabric);
-
-        if (next_ns == IBWAY_NEVER)
-            return;
-        if (all->errands.length)
-            limit_ns = next_ns + QUIET_LIMIT_NS;
-        if (next_ns > limit_ns) {
-            all->calls->failed(all->data, NULL, "connections never come to rest");
-            return;
-        }
-        while (fabric_run_one(all->fabric, next_ns + IBWAY_SECOND))
-            continue;
-    }
+    if (!clock_run_out(all, CONNECTION_LIMIT_NS))
+        all->calls->failed(all->data, NULL, "cm-stuck", "connections never come to rest");
 }
 
 /* Whether an end that has gone did all that the protocol offers to tell its peer. */
@@ -197,16 +175,18 @@ static void check_agreement(const struct end *end)
     const char *name = peer ? peer->station->host->name : "its peer";
 
     if (end->stage != STAGE_CONNECTED)
-        check_fail(end->station, "an endpoint is stuck %s",
+        audit_fail(end->station, "cm-stuck", "an endpoint is stuck %s",
                    end->stage == STAGE_OPENING ? "connecting" : "in time-wait");
     else if (!is_running(end))
-        check_fail(end->station, "an endpoint is stuck disconnecting");
+        audit_fail(end->station, "cm-stuck", "an endpoint is stuck disconnecting");
     else if (end->rerouting)
-        check_fail(end->station, "an endpoint is stuck loading a path");
+        audit_fail(end->station, "cm-stuck", "an endpoint is stuck loading a path");
     else if (end->told)
-        check_fail(end->station, "the sides disagree: it ignored %s ending the connection", name);
+        audit_fail(end->station, "cm-agree",
+                   "the sides disagree: it ignored %s ending the connection", name);
     else if (peer && peer->stage != STAGE_CONNECTED && !did_its_part(peer))
-        check_fail(end->station, "the sides disagree: %s has gone without saying so", name);
+        audit_fail(end->station, "cm-agree", "the sides disagree: %s has gone without saying so",
+                   name);
 }
 
 static void check_nothing_is_left(struct station *station)
@@ -215,7 +195,7 @@ static void check_nothing_is_left(struct station *station)
     size_t remembered = station_status(station)->connections;
 
     if (left.connections || left.requests || left.events || remembered)
-        check_fail(station,
+        audit_fail(station, "cm-leak",
                    "left after time-wait: %zu connections, %zu requests, %zu events, and %zu "
                    "in the CM",
                    left.connections, left.requests, left.events, remembered);
@@ -225,6 +205,9 @@ void connections_settle(struct connections *all)
 {
     if (!all)
         return;
+    clock_begin_calm(all);
+    for (uint32_t i = 0; i < fabric_host_count(all->fabric); i++)
+        station_read_ports(&all->stations[i]);
     run_until_quiet(all);
     for (guint i = 0; i < all->ends->len; i++)
         if (((const struct end *)all->ends->pdata[i])->pair)

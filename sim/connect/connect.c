@@ -30,8 +30,8 @@ struct connections *connections_new(struct fabric *fabric, const struct scenario
     all->labels = g_new(GPtrArray *, scenario->label_count);
     for (uint32_t label = 0; label < scenario->label_count; label++)
         all->labels[label] = g_ptr_array_new();
-    all->comm_ids = g_hash_table_new(g_int64_hash, g_int64_equal);
-    all->lookups = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    all->comm_ids = g_hash_table_new(key_hash, g_int64_equal);
+    all->lookups = g_hash_table_new_full(key_hash, g_int64_equal, g_free, NULL);
     all->past_probes = g_new0(uint64_t, ibway_cm_probe_count());
     /* Every host has a CM, as with Linux, so that an unknown service is rejected. */
     all->stations = g_new0(struct station, fabric_host_count(fabric));
@@ -50,13 +50,14 @@ void connections_free(struct connections *all)
     while (all->errands.head) {
         struct errand *errand = g_queue_pop_head_link(&all->errands)->data;
 
-        fabric_timer_set(all->fabric, &errand->timer, IBWAY_NEVER);
+        clock_set(all, &errand->alarm, IBWAY_NEVER);
         g_free(errand);
     }
     for (uint32_t i = 0; i < fabric_host_count(all->fabric); i++)
         station_close(&all->stations[i]);
     for (uint32_t label = 0; label < all->scenario->label_count; label++)
         g_ptr_array_unref(all->labels[label]);
+    ibway_timers_clear(&all->calm_timers);
     g_hash_table_unref(all->lookups);
     g_hash_table_unref(all->comm_ids);
     g_ptr_array_unref(all->ends);
@@ -108,7 +109,7 @@ static void listen_on(struct station *station, const struct statement *statement
         g_autofree char *text =
             g_strdup_printf("%s: %s", station->host->name, ibway_cm_error_text(error));
 
-        all->calls->failed(all->data, statement, text);
+        all->calls->failed(all->data, statement, "listen", text);
         return;
     }
     g_ptr_array_add(station->listeners, g_memdup2(&listener, sizeof(listener)));
@@ -149,7 +150,7 @@ static void disconnect(struct end *end, const struct statement *statement)
         consumer_free_end(end);
     else
         ibway_endpoint_disconnect(
-            end->station->connector, fabric_now(end->station->all->fabric), end->pair->endpoint,
+            end->station->connector, clock_now(end->station->all), end->pair->endpoint,
             own->disconnect.abrupt ? IBWAY_DISCONNECT_ABRUPT : IBWAY_DISCONNECT_GRACEFUL);
 }
 
@@ -178,7 +179,7 @@ static void reroute(struct end *end, const struct statement *statement G_GNUC_UN
     if (end->stage != STAGE_CONNECTED || end->rerouting)
         return;
     end->path = consumer_alternate(&end->path);
-    end->rerouting = !ibway_endpoint_load_path(station->connector, fabric_now(station->all->fabric),
+    end->rerouting = !ibway_endpoint_load_path(station->connector, clock_now(station->all),
                                                end->pair->endpoint, &end->path);
     end->reroutes += end->rerouting;
 }
@@ -224,7 +225,7 @@ static void expect(struct connections *all, const struct statement *statement)
                                             comparison_words[statement->counter.comparison],
                                             statement->counter.value, actual);
 
-    all->calls->failed(all->data, statement, text);
+    all->calls->failed(all->data, statement, "expect", text);
 }
 
 /* A statement acts on each of its hosts, on each end of its label, or once. */

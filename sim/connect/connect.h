@@ -4,7 +4,12 @@
 
 #include "sim/scenario/scenario.h"
 
+#include <ibway/cm.h>
+
 IBWAY_BEGIN_DECLS
+
+/* No connect takes longer: all its retries, the MRAs that they can buy, and then its memory. */
+#define CONNECTION_LIMIT_NS (40 * IBWAY_MINUTE)
 
 /* How a connect or a locate came out. */
 struct connection_result {
@@ -15,14 +20,15 @@ struct connection_result {
 
 /* What the run provides. Each may be called from within any call below. */
 struct connection_calls {
-    /* Asks the host's daemon. Answer once, now or later, through connections_resolved(). */
-    void (*resolve)(void *data, struct fabric_host *host, const struct ibway_lookup *lookup);
+    /* Looks the request's target up. Answer once, now or later, with connections_resolved(). */
+    void (*resolve)(void *data, uint64_t request);
     /* Once for each connections_begin(). */
     void (*finished)(void *data, uint64_t request, const struct connection_result *result);
     /* A checker has failed; or with a statement, that line has. */
-    void (*failed)(void *data, const struct statement *statement, const char *text);
-    /* For the trace. May be NULL. */
-    void (*note)(void *data, const struct fabric_host *host, const char *text);
+    void (*failed)(void *data, const struct statement *statement, const char *rule,
+                   const char *text);
+    /* Writes to the trace, unless `text` is NULL. Returns whether there is one. */
+    bool (*note)(void *data, const struct fabric_host *host, const char *text);
 };
 
 /* NULL if the scenario has no STATEMENT_CONNECTION. Everything is borrowed. */
@@ -39,13 +45,13 @@ void connections_begin(struct connections *connections, const struct statement *
                        uint64_t request);
 /* Applies any other STATEMENT_CONNECTION. */
 void connections_apply(struct connections *connections, const struct statement *statement);
-/* `cookie` is the lookup's. A host with no daemon gives IBWAY_NOT_CONNECTED. */
-void connections_resolved(struct connections *connections, uint64_t cookie,
+void connections_resolved(struct connections *connections, uint64_t request,
                           enum ibway_status status, const struct ibway_path *path);
 
 /*
- * Once faults have stopped: runs the fabric until all is quiet, checks that both sides agree, ends
- * every connection, and checks that nothing is left. Takes NULL.
+ * After the run, and with no lookup pending: carries on without faults, and without the fabric,
+ * until all is quiet. Then checks that both sides agree, ends every connection, and checks that
+ * nothing is left. Takes NULL.
  */
 void connections_settle(struct connections *connections);
 

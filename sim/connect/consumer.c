@@ -9,11 +9,6 @@
 #define DATA_SIZE 4
 #define MAX_HAND_OFFS 8
 
-static uint64_t now(const struct station *station)
-{
-    return fabric_now(station->all->fabric);
-}
-
 /* NULL for data that no end wrote, such as that of an injected packet. */
 struct end *end_of_data(const struct connections *all, const uint8_t *data)
 {
@@ -45,7 +40,8 @@ static struct pair *take_pair(struct station *station)
 
     if (!pair->endpoint &&
         ibway_endpoint_new(station->connector, &qp, pair->qpn - FIRST_QPN, &pair->endpoint))
-        check_fail(station, "queue pair 0x%x is still held after its endpoint was freed", qp.qpn);
+        audit_fail(station, "cm-leak", "queue pair 0x%x is still held after its endpoint was freed",
+                   qp.qpn);
     return pair;
 }
 
@@ -97,7 +93,7 @@ void consumer_free_end(struct end *end)
 {
     struct station *station = end->station;
 
-    ibway_endpoint_free(station->connector, now(station), end->pair->endpoint);
+    ibway_endpoint_free(station->connector, clock_now(station->all), end->pair->endpoint);
     end->pair->endpoint = 0;
     end->pair->started = false;
     consumer_abandon(end);
@@ -146,7 +142,7 @@ void connections_begin(struct connections *all, const struct statement *statemen
                                     .service_id = own->service_id,
                                     .target = *target,
                                     .port = source->ports->number,
-                                    .pkey = own->connect.pkey,
+                                    .pkey = statement->resolve.pkey,
                                     .timeout_ns = own->connect.timeout_ns,
                                     .data = data_of(end, bytes)};
 
@@ -155,8 +151,8 @@ void connections_begin(struct connections *all, const struct statement *statemen
     if (own->connect.alternate && model_alternate(station, target, connect.pkey, &alternate))
         connect.alternate = &alternate;
 
-    enum ibway_cm_error error =
-        ibway_endpoint_connect(station->connector, now(station), end->pair->endpoint, &connect);
+    enum ibway_cm_error error = ibway_endpoint_connect(station->connector, clock_now(station->all),
+                                                       end->pair->endpoint, &connect);
 
     if (error) {
         station_note(station, "cannot connect: %s", ibway_cm_error_text(error));
@@ -169,12 +165,13 @@ static void accept_request(struct station *station, ibway_handle request, struct
 {
     struct end *end = end_new(station, asker->label);
     uint8_t bytes[DATA_SIZE];
-    enum ibway_cm_error error = ibway_request_accept(station->connector, now(station), request,
-                                                     end->pair->endpoint, data_of(end, bytes));
+    enum ibway_cm_error error =
+        ibway_request_accept(station->connector, clock_now(station->all), request,
+                             end->pair->endpoint, data_of(end, bytes));
 
     end->peer = asker;
     if (error && error != IBWAY_CM_WITHDRAWN)
-        check_fail(station, "an accept failed: %s", ibway_cm_error_text(error));
+        audit_fail(station, "cm-qp", "an accept failed: %s", ibway_cm_error_text(error));
     if (error)
         consumer_abandon(end);
 }
@@ -186,12 +183,13 @@ static void decide(struct station *station, const struct statement *statement, i
 
     /* Listeners may be told to hand off in a circle. */
     if (asker && own->listen.hands_off && asker->hand_offs < MAX_HAND_OFFS &&
-        !ibway_request_hand_off(station->connector, now(station), request,
+        !ibway_request_hand_off(station->connector, clock_now(station->all), request,
                                 own->listen.hand_off_to)) {
         asker->hand_offs++;
         asker->offered_at = NULL;
     } else if (!asker || own->listen.hands_off || own->listen.reject) {
-        ibway_request_reject(station->connector, now(station), request, (struct ibway_data){0});
+        ibway_request_reject(station->connector, clock_now(station->all), request,
+                             (struct ibway_data){0});
     } else {
         accept_request(station, request, asker);
     }
@@ -211,9 +209,9 @@ static void on_request(struct station *station, const struct ibway_connection_ev
     struct end *asker = end_of_data(station->all, event->data);
 
     if (asker)
-        check_request(station, asker);
+        audit_request(station, asker);
     if (own->listen.after_ns) {
-        struct errand *errand = station_errand(station, own->listen.after_ns, decide_late);
+        struct errand *errand = clock_errand(station, own->listen.after_ns, decide_late);
 
         errand->decision.statement = statement;
         errand->decision.request = event->handle;
@@ -265,8 +263,10 @@ static void advance(struct end *end, const struct ibway_connection_event *event)
         --*connected;
         break;
     case IBWAY_CONNECTION_REUSABLE:
-        if (ibway_endpoint_reuse(station->connector, now(station), event->handle, end->qpn))
-            check_fail(station, "queue pair 0x%x cannot be reused after time-wait", end->qpn);
+        if (ibway_endpoint_reuse(station->connector, clock_now(station->all), event->handle,
+                                 end->qpn))
+            audit_fail(station, "cm-leak", "queue pair 0x%x cannot be reused after time-wait",
+                       end->qpn);
         consumer_abandon(end);
         break;
     default:
@@ -281,11 +281,11 @@ static void record(struct station *station, const struct ibway_connection_event 
                     (unsigned)event->ending << 8 | event->type;
     char peer[IBWAY_ADDR_TEXT_SIZE];
 
-    all->digest = ibway_mix(ibway_mix(all->digest, now(station)), what);
+    all->digest = ibway_mix(ibway_mix(all->digest, clock_now(station->all)), what);
     all->counters[CONNECTION_COUNTER_EVENTS + event->type]++;
     if (event->ending == IBWAY_END_REJECTED || event->ending == IBWAY_END_REFUSED)
         all->counters[CONNECTION_COUNTER_REASON] = event->reason;
-    if (all->calls->note)
+    if (all->calls->note(all->data, NULL, NULL))
         station_note(station, "connection with %s, service 0x%" PRIx64 ": %s%s%s",
                      ibway_addr_format(&event->remote.address, peer), event->service_id,
                      ibway_connection_event_name(event->type), event->ending ? ": " : "",
@@ -300,7 +300,7 @@ void consumer_on_event(struct station *station, const struct ibway_connection_ev
     } else if (event->handle) {
         struct end *end = ((const struct pair *)station->pairs->pdata[event->context])->end;
 
-        if (check_event(station, end, event))
+        if (audit_event(station, end, event))
             advance(end, event);
     }
 }

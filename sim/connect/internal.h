@@ -5,7 +5,14 @@
 #include "sim/connect/connect.h"
 #include "sim/scenario/connection_statements.h"
 
+#include <ibway/random.h>
+
 #define FIRST_QPN 0x10000
+
+struct alarm {
+    struct fabric_timer timer;
+    uint64_t at_ns;
+};
 
 /* A host's one program: a connector on its first adapter, which talks on QP 1. */
 struct station {
@@ -13,8 +20,7 @@ struct station {
     struct fabric_host *host;
     struct ibway_connector *connector;
     uint32_t life; /* goes up with each `cm restart` */
-    struct fabric_timer wake;
-    uint64_t wake_ns;
+    struct alarm wake;
     struct fabric_watch *watch;
     struct mailbox *mailboxes;
     uint32_t mailbox_count;
@@ -86,7 +92,7 @@ struct end {
 
 /* Something that the driver does later. */
 struct errand {
-    struct fabric_timer timer;
+    struct alarm alarm;
     GList link;
     struct station *station;
     uint32_t life;
@@ -94,6 +100,10 @@ struct errand {
     union {
         struct ibway_connector_input input;
         struct ibway_cm_send send;
+        struct {
+            struct ibway_cm_send send;
+            const struct fabric_port *from, *to;
+        } delivery;
         struct {
             const struct statement *statement;
             ibway_handle request;
@@ -117,27 +127,43 @@ struct connections {
     GPtrArray *ends;      /* by serial - 1 */
     GPtrArray **labels;   /* the ends of each */
     GHashTable *comm_ids; /* to ends, by host and communication ID */
-    GHashTable *lookups;  /* struct asked, by cookie */
-    uint64_t last_cookie;
+    GHashTable *lookups;  /* struct asked, by request */
     GQueue errands;
     struct detour detours[IBWAY_CM_KIND_COUNT];
     uint64_t counters[CONNECTION_COUNTER_COUNT];
     uint64_t *past_probes;  /* of connectors that are gone */
     uint64_t packet_age_ns; /* of the one being handled */
-    uint64_t in_flight_until_ns;
     uint64_t digest;
+
+    bool calm;
+    uint64_t calm_now_ns;
+    uint64_t longest_errand_ns;
+    struct ibway_timers calm_timers;
 };
+
+/* For 64-bit keys. Before GLib 2.76, g_int64_hash() looks only at their low half. */
+static inline guint key_hash(gconstpointer key)
+{
+    return (guint)ibway_mix(0, *(const uint64_t *)key);
+}
+
+/* clock.c */
+uint64_t clock_now(const struct connections *all);
+void clock_set(struct connections *all, struct alarm *alarm, uint64_t at_ns);
+struct errand *clock_errand(struct station *station, uint64_t delay_ns,
+                            void (*run)(struct errand *errand));
+void clock_begin_calm(struct connections *all);
+bool clock_run_out(struct connections *all, uint64_t patience_ns);
 
 /* station.c */
 void station_open(struct station *station);
 void station_close(struct station *station);
 void station_boot(struct station *station);
+void station_read_ports(struct station *station);
 void station_halt(struct station *station);
 void station_step(struct station *station, struct ibway_connector_input input);
 /* Performs what is due, reads the events and sets the timer. Follows every call on a connector. */
 void station_run(struct station *station);
-struct errand *station_errand(struct station *station, uint64_t delay_ns,
-                              void (*run)(struct errand *errand));
 void station_note(const struct station *station, const char *format, ...) IBWAY_PRINTF(2, 3);
 const struct ibway_cm_status *station_status(const struct station *station);
 
@@ -149,13 +175,14 @@ void consumer_abandon(struct end *end);
 struct ibway_path consumer_alternate(const struct ibway_path *path);
 
 /* check.c */
-void check_fail(const struct station *station, const char *format, ...) IBWAY_PRINTF(2, 3);
-void check_sent(struct station *station, const struct ibway_cm_send *send, bool port_active);
-void check_received(struct station *station, const struct fabric_packet *packet);
-void check_start(struct station *station, struct pair *pair,
+void audit_fail(const struct station *station, const char *rule, const char *format, ...)
+    IBWAY_PRINTF(3, 4);
+void audit_sent(struct station *station, const struct ibway_cm_send *send, bool port_active);
+void audit_received(struct station *station, const struct ibway_packet *packet);
+void audit_start(struct station *station, struct pair *pair,
                  const struct ibway_qp_attributes *attributes);
-void check_request(struct station *station, struct end *asker);
-bool check_event(struct station *station, struct end *end,
+void audit_request(struct station *station, struct end *asker);
+bool audit_event(struct station *station, struct end *end,
                  const struct ibway_connection_event *event);
 
 #endif

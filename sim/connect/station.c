@@ -6,23 +6,18 @@
 
 /* A lookup that the host's daemon has yet to answer. */
 struct asked {
-    uint64_t cookie;
+    uint64_t request;
     struct station *station;
     uint32_t life;
     uint64_t token;
 };
-
-static uint64_t now(const struct station *station)
-{
-    return fabric_now(station->all->fabric);
-}
 
 void station_note(const struct station *station, const char *format, ...)
 {
     const struct connections *all = station->all;
     va_list arguments;
 
-    if (!all->calls->note)
+    if (!all->calls->note(all->data, NULL, NULL))
         return;
     va_start(arguments, format);
 
@@ -37,32 +32,6 @@ const struct ibway_cm_status *station_status(const struct station *station)
     return ibway_cm_inspect(ibway_connector_inspect(station->connector).cm);
 }
 
-static void on_errand(struct fabric_timer *timer)
-{
-    struct errand *errand = IBWAY_OWNER(timer, struct errand, timer);
-
-    g_queue_unlink(&errand->station->all->errands, &errand->link);
-    if (errand->life == errand->station->life)
-        errand->run(errand);
-    g_free(errand);
-}
-
-/* A restart cancels it. */
-struct errand *station_errand(struct station *station, uint64_t delay_ns,
-                              void (*run)(struct errand *errand))
-{
-    struct errand *errand = g_new0(struct errand, 1);
-
-    errand->timer.fire = on_errand;
-    errand->link.data = errand;
-    errand->station = station;
-    errand->life = station->life;
-    errand->run = run;
-    g_queue_push_tail_link(&station->all->errands, &errand->link);
-    fabric_timer_set(station->all->fabric, &errand->timer, now(station) + delay_ns);
-    return errand;
-}
-
 static struct mailbox *mailbox_of(const struct station *station, uint8_t number)
 {
     for (uint32_t i = 0; i < station->mailbox_count; i++)
@@ -71,13 +40,68 @@ static struct mailbox *mailbox_of(const struct station *station, uint8_t number)
     g_assert_not_reached();
 }
 
+static void receive(struct station *station, const struct fabric_port *port, uint16_t pkey,
+                    struct ibway_packet packet)
+{
+    struct ibway_cm_input input = {IBWAY_CM_INPUT_PACKET, .port = port->number, .packet = packet};
+
+    while (input.pkey_index < port->pkey_count &&
+           !ibway_same_partition(port->pkeys[input.pkey_index], pkey))
+        input.pkey_index++;
+    if (input.pkey_index == port->pkey_count)
+        return;
+    station->all->packet_age_ns = packet.age_ns;
+    audit_received(station, &packet);
+    station_step(station, (struct ibway_connector_input){.cm = input});
+}
+
+static bool on_packet(void *data, const struct fabric_packet *packet)
+{
+    const struct mailbox *mailbox = data;
+    struct ibway_packet received = fabric_packet_received(packet, mailbox->qp->port);
+
+    received.age_ns = clock_now(mailbox->station->all) - packet->sent_ns;
+    receive(mailbox->station, mailbox->qp->port, packet->pkey, received);
+    return true;
+}
+
+static void deliver_in_calm(struct errand *errand)
+{
+    const struct ibway_cm_send *send = &errand->delivery.send;
+
+    receive(errand->station, errand->delivery.to, send->route.pkey,
+            (struct ibway_packet){.bytes = send->bytes,
+                                  .size = IBWAY_MAD_SIZE,
+                                  .qpn = IBWAY_GSI_QPN,
+                                  .slid = errand->delivery.from->lid,
+                                  .sl = send->route.to.sl});
+}
+
+/* In the calm a message always arrives, if its LID is that of a port that is up. */
+static void transmit_in_calm(struct connections *all, const struct fabric_port *from,
+                             const struct ibway_cm_send *send)
+{
+    const struct fabric_port *to = fabric_port_by_lid(all->fabric, send->route.to.dlid);
+    struct station *station = to && to->host ? &all->stations[to->host->index] : NULL;
+
+    if (!station || !to->active || to->ordinal > station->mailbox_count)
+        return;
+
+    struct errand *errand = clock_errand(station, FABRIC_LATENCY_NS, deliver_in_calm);
+
+    errand->delivery.send = *send;
+    errand->delivery.from = from;
+    errand->delivery.to = to;
+}
+
 static void transmit(const struct station *station, const struct ibway_cm_send *send)
 {
     struct fabric_qp *qp = mailbox_of(station, send->route.port)->qp;
-    struct connections *all = station->all;
-    uint64_t latest_ns = now(station) + fabric_weather(all->fabric)->delay.max_ns + IBWAY_MS;
 
-    all->in_flight_until_ns = MAX(all->in_flight_until_ns, latest_ns);
+    if (station->all->calm) {
+        transmit_in_calm(station->all, qp->port, send);
+        return;
+    }
     qp->config.pkey_index = send->route.pkey_index;
     fabric_qp_send(qp, &(struct fabric_send){.to = send->route.to,
                                              .qkey = IBWAY_QKEY,
@@ -97,37 +121,30 @@ static void send_message(struct station *station, const struct ibway_cm_send *se
     struct detour *detour = &station->all->detours[index];
 
     station->all->counters[CONNECTION_COUNTER_MESSAGES + index]++;
-    check_sent(station, send, mailbox_of(station, send->route.port)->known_active);
+    audit_sent(station, send, mailbox_of(station, send->route.port)->known_active);
     if (!detour->armed || detour->keeps_original)
         transmit(station, send);
     if (detour->armed)
-        station_errand(station, detour->ns, transmit_late)->send = *send;
+        clock_errand(station, detour->ns, transmit_late)->send = *send;
     detour->armed = false;
 }
 
 static void resolve(struct station *station, const struct ibway_connector_action *action)
 {
     struct connections *all = station->all;
-    struct asked *asked = g_new(struct asked, 1);
-    struct ibway_lookup lookup = {
-        .cookie = ++all->last_cookie,
-        .target = action->resolve.target,
-        .hint = {.service_id = action->resolve.service_id,
-                 .sgid = mailbox_of(station, action->resolve.port)->qp->port->gid,
-                 .pkey = action->resolve.pkey},
-    };
+    const struct pair *pair = station->pairs->pdata[action->context];
+    struct asked asked = {pair->end->request, station, station->life, action->token};
 
-    *asked = (struct asked){lookup.cookie, station, station->life, action->token};
-    g_hash_table_add(all->lookups, asked);
-    all->calls->resolve(all->data, station->host, &lookup);
+    g_hash_table_add(all->lookups, g_memdup2(&asked, sizeof(asked)));
+    all->calls->resolve(all->data, asked.request);
 }
 
-void connections_resolved(struct connections *all, uint64_t cookie, enum ibway_status status,
+void connections_resolved(struct connections *all, uint64_t request, enum ibway_status status,
                           const struct ibway_path *path)
 {
-    struct asked asked = *(const struct asked *)g_hash_table_lookup(all->lookups, &cookie);
+    struct asked asked = *(const struct asked *)g_hash_table_lookup(all->lookups, &request);
 
-    g_hash_table_remove(all->lookups, &cookie);
+    g_hash_table_remove(all->lookups, &request);
     if (asked.life == asked.station->life)
         station_step(asked.station, (struct ibway_connector_input){.type = IBWAY_CONNECTOR_RESOLVED,
                                                                    .token = asked.token,
@@ -154,11 +171,11 @@ static void modify_qp(struct station *station, const struct ibway_connector_acti
     if (!answer.ok)
         station->adapter_failures--;
     else if (action->type == IBWAY_CONNECTOR_START_QP)
-        check_start(station, pair, &action->attributes);
+        audit_start(station, pair, &action->attributes);
     if (answer.ok)
         pair->end->has_alternate = action->attributes.alternate.port != 0;
     if (station->adapter_delay_ns)
-        station_errand(station, station->adapter_delay_ns, answer_late)->input = answer;
+        clock_errand(station, station->adapter_delay_ns, answer_late)->input = answer;
     else
         station_step(station, answer);
 }
@@ -185,37 +202,18 @@ void station_run(struct station *station)
         }
     }
     station->running = false;
-    station->wake_ns = ibway_connector_deadline(station->connector);
-    fabric_timer_set(station->all->fabric, &station->wake, station->wake_ns);
+    clock_set(station->all, &station->wake, ibway_connector_deadline(station->connector));
 }
 
 void station_step(struct station *station, struct ibway_connector_input input)
 {
-    ibway_connector_step(station->connector, now(station), &input);
+    ibway_connector_step(station->connector, clock_now(station->all), &input);
     station_run(station);
 }
 
 static void on_wake(struct fabric_timer *timer)
 {
-    station_step(IBWAY_OWNER(timer, struct station, wake), (struct ibway_connector_input){0});
-}
-
-static bool on_packet(void *data, const struct fabric_packet *packet)
-{
-    const struct mailbox *mailbox = data;
-    struct station *station = mailbox->station;
-    const struct fabric_port *port = mailbox->qp->port;
-    struct ibway_cm_input input = {.type = IBWAY_CM_INPUT_PACKET,
-                                   .port = port->number,
-                                   .packet = fabric_packet_received(packet, port)};
-
-    while (input.pkey_index < port->pkey_count &&
-           !ibway_same_partition(port->pkeys[input.pkey_index], packet->pkey))
-        input.pkey_index++;
-    station->all->packet_age_ns = now(station) - packet->sent_ns;
-    check_received(station, packet);
-    station_step(station, (struct ibway_connector_input){.cm = input});
-    return true;
+    station_step(IBWAY_OWNER(timer, struct station, wake.timer), (struct ibway_connector_input){0});
 }
 
 static void read_port(struct mailbox *mailbox)
@@ -238,6 +236,12 @@ static void on_port_event(void *data, struct fabric_port *port,
         read_port(&station->mailboxes[port->ordinal - 1]);
 }
 
+void station_read_ports(struct station *station)
+{
+    for (uint32_t i = 0; i < station->mailbox_count; i++)
+        read_port(&station->mailboxes[i]);
+}
+
 void station_boot(struct station *station)
 {
     uint64_t seed =
@@ -249,9 +253,8 @@ void station_boot(struct station *station)
     station->listeners = g_ptr_array_new_with_free_func(g_free);
     station->pairs = g_ptr_array_new_with_free_func(g_free);
     station->spare = g_ptr_array_new();
-    station->remote_qps = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-    for (uint32_t i = 0; i < station->mailbox_count; i++)
-        read_port(&station->mailboxes[i]);
+    station->remote_qps = g_hash_table_new_full(key_hash, g_int64_equal, g_free, NULL);
+    station_read_ports(station);
 }
 
 /* As a crash does: no peer is told. */
@@ -262,7 +265,7 @@ void station_halt(struct station *station)
     for (size_t probe = 0; probe < ibway_cm_probe_count(); probe++)
         station->all->past_probes[probe] += ibway_cm_probe_hits(cm, probe);
     station->all->counters[CONNECTION_COUNTER_DUPLICATES] += ibway_cm_inspect(cm)->duplicates;
-    fabric_timer_set(station->all->fabric, &station->wake, IBWAY_NEVER);
+    clock_set(station->all, &station->wake, IBWAY_NEVER);
     ibway_connector_free(station->connector);
     g_ptr_array_unref(station->listeners);
     g_ptr_array_unref(station->pairs);
@@ -277,7 +280,7 @@ void station_open(struct station *station)
     static const struct fabric_watch_calls watch_calls = {.port_event = on_port_event};
     struct fabric_host *host = station->host;
 
-    station->wake.fire = on_wake;
+    station->wake.timer.fire = on_wake;
     station->mailboxes = g_new0(struct mailbox, host->port_count);
     for (uint32_t i = 0; i < host->port_count; i++) {
         struct fabric_qp_config config = {.calls = &qp_calls,

@@ -2,6 +2,7 @@
 #include "sim/run/run.h"
 
 #include "sim/check/check.h"
+#include "sim/connect/connect.h"
 #include "sim/input.h"
 #include "sim/report/report.h"
 #include "sim/run/lazy.h"
@@ -55,7 +56,7 @@ struct run *run_new(const struct scenario *scenario)
     run->fabric = scenario_build(scenario);
     run->daemons = g_new0(struct daemon, fabric_host_count(run->fabric));
     run->labels = g_new0(struct workload, scenario->label_count);
-    run->probes = g_new0(uint64_t, ibway_resolver_probe_count());
+    run->probes = g_new0(uint64_t, ibway_resolver_probe_count() + ibway_cm_probe_count());
     run->failures = g_array_new(FALSE, FALSE, sizeof(struct failure));
     run->line = 1;
     run->digest = scenario->seed;
@@ -64,6 +65,7 @@ struct run *run_new(const struct scenario *scenario)
     run->checker = checker_new(run);
     run->lazy = run_is_lazy(scenario) ? lazy_new(run) : NULL;
     fabric_add_tap(run->fabric, digest_packet, run);
+    run_open_connections(run);
     return run;
 }
 
@@ -80,6 +82,7 @@ void run_free(struct run *run)
     stop_daemons(run);
     for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
         g_free(run->daemons[i].own_options);
+    connections_free(run->connections);
     lazy_free(run->lazy);
     checker_free(run->checker);
     fabric_free(run->fabric);
@@ -168,6 +171,8 @@ static bool apply(struct run *run, const struct statement *statement, GError **e
         run_expect(run, statement);
         return true;
     case STATEMENT_CONNECTION:
+        run_connection_statement(run, statement);
+        return true;
     case STATEMENT_HEADER:
         return input_fail(error, "this statement cannot be run");
     default:
@@ -205,7 +210,9 @@ static bool play(struct run *run, GError **error)
             return false;
         }
     }
-    while (run->pending && run_one(run, check_last_deadline(run->checker)))
+    uint64_t connects_end_ns = run->connections ? fabric_now(run->fabric) + CONNECTION_LIMIT_NS : 0;
+
+    while (run->pending && run_one(run, check_last_deadline(run->checker) + connects_end_ns))
         ;
     return true;
 }
@@ -228,6 +235,9 @@ bool run_execute(struct run *run, GError **error)
     run_trace(run, NULL, "the run ends");
     run->trace = NULL;
     stop_daemons(run);
+    run_digest(run, connections_digest(run->connections));
+    connections_settle(run->connections);
+    connections_add_probes(run->connections, run->probes + ibway_resolver_probe_count());
     run->trace = trace;
     return true;
 }

@@ -21,16 +21,17 @@ struct run {
     struct daemon *daemons;  /* by host index */
     struct workload *labels; /* by label index */
     struct checker *checker;
-    struct lazy *lazy;     /* NULL if every multicast is delivered as it arrives */
-    FILE *trace;           /* may be set before run_execute() */
-    struct report *report; /* likewise */
+    struct connections *connections; /* NULL if the scenario has none */
+    struct lazy *lazy;               /* NULL if every multicast is delivered as it arrives */
+    FILE *trace;                     /* may be set before run_execute() */
+    struct report *report;           /* likewise */
     bool show_progress;
 
     unsigned line; /* of the statement last applied */
     uint64_t pending;
     uint64_t events;
     uint64_t digest;
-    uint64_t *probes; /* the resolvers' hits, added up as each daemon stops */
+    uint64_t *probes; /* the resolvers' hits, added up as each daemon stops; then the CMs' */
     GArray *failures; /* the first few, of struct failure */
     uint64_t failure_count;
 };
@@ -50,6 +51,10 @@ void run_digest(struct run *run, uint64_t value);
 bool run_is_lazy(const struct scenario *scenario);
 /* Refuses, with the estimate, a scenario that would need more memory than this. */
 bool run_fits(const struct scenario *scenario, uint64_t max_bytes, GError **error);
+
+/* connections.c */
+void run_open_connections(struct run *run);
+void run_connection_statement(struct run *run, const struct statement *statement);
 
 /* expect.c */
 void run_expect(struct run *run, const struct statement *statement);

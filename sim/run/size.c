@@ -1,4 +1,5 @@
 /* Judging a scenario's size before it runs: how to deliver its multicasts, and whether it fits. */
+#include "sim/connect/connect.h"
 #include "sim/input.h"
 #include "sim/run/run.h"
 
@@ -12,6 +13,7 @@ enum {
     BYTES_A_PORT = 16 * 1024,
     BYTES_A_REQUEST = 400,
     BYTES_A_WAITING_REQUEST = 600,
+    BYTES_A_CONNECT = 4000,
     BYTES_AN_OVERHEARD_PORT = 450,
 };
 
@@ -36,6 +38,7 @@ bool run_fits(const struct scenario *scenario, uint64_t max_bytes, GError **erro
 {
     uint64_t ports = scenario->topology->adapter_ports, waiting = 0;
     uint64_t overheard = run_is_lazy(scenario) ? 0 : ports * ports * BYTES_AN_OVERHEARD_PORT;
+    uint64_t connects = 0;
     unsigned line = 1;
 
     for (size_t i = 0; i < scenario->statement_count; i++) {
@@ -44,10 +47,14 @@ bool run_fits(const struct scenario *scenario, uint64_t max_bytes, GError **erro
         if (statement->type == STATEMENT_RESOLVE && most_waiting(scenario, statement) > waiting) {
             waiting = most_waiting(scenario, statement);
             line = statement->line;
+        } else if (connections_makes_requests(statement)) {
+            connects += scenario->labels[statement->label].requests;
+            line = statement->line;
         }
     }
 
-    uint64_t asked = scenario->requests * BYTES_A_REQUEST + waiting * BYTES_A_WAITING_REQUEST;
+    uint64_t asked = scenario->requests * BYTES_A_REQUEST + waiting * BYTES_A_WAITING_REQUEST +
+                     connects * BYTES_A_CONNECT;
     uint64_t bytes = ports * BYTES_A_PORT + overheard + asked;
 
     if (bytes <= max_bytes)

@@ -1,4 +1,5 @@
 /* The trace: a line for each statement, packet and answer, for a person to read. */
+#include "sim/connect/connect.h"
 #include "sim/run/run.h"
 
 #include <ibway/acm.h>
@@ -93,6 +94,8 @@ static char *describe(const struct fabric_packet *packet)
         describe_request(text, &message);
     else if (ibway_sa_header_decode(&header, packet->bytes, packet->size))
         describe_sa(text, packet, &header);
+    else
+        connections_describe(text, packet->bytes, packet->size);
     return g_string_free(text, FALSE);
 }
 

@@ -127,6 +127,8 @@ void request_finish(struct run *run, struct request *request, enum outcome outco
 {
     request->outcome = outcome;
     request->latency_ns = fabric_now(run->fabric) - request->issued_ns;
+    if (request->for_connect)
+        return;
     run->pending--;
     if (run->report)
         report_request(run->report, request->label, request->latency_ns,
@@ -196,8 +198,7 @@ static void trace_lookup(const struct daemon *daemon, const struct ibway_lookup 
               ibway_addr_format(&lookup->target, text), ibway_state_name(state));
 }
 
-/* False if there is no daemon to ask, which completes the request. */
-static bool issue(struct run *run, struct request *request)
+bool workload_issue(struct run *run, struct request *request)
 {
     struct daemon *daemon = &run->daemons[request->source];
 
@@ -232,7 +233,7 @@ static void issue_next(struct run *run, struct workload *workload, uint32_t posi
     struct request *requests = &workload->requests[(uint64_t)position * workload->each];
     uint32_t *next = &workload->next[position];
 
-    while (*next < workload->each && !issue(run, &requests[(*next)++]))
+    while (*next < workload->each && !workload_issue(run, &requests[(*next)++]))
         ;
 }
 
@@ -270,9 +271,13 @@ static struct request *request_of(const struct run *run, uint64_t cookie)
 {
     uint64_t label = cookie >> 32, index = cookie & UINT32_MAX;
 
-    if (label >= run->scenario->label_count || index >= run->labels[label].count)
+    if (label >= run->scenario->label_count || !run->labels[label].count)
         return NULL;
-    return &run->labels[label].requests[index];
+
+    const struct workload *workload = &run->labels[label];
+    bool connects = workload->statement->type == STATEMENT_CONNECTION;
+
+    return index < workload->count << connects ? &workload->requests[index] : NULL;
 }
 
 void workload_on_answer(struct daemon *daemon, const struct ibway_answer *answer)
@@ -294,7 +299,10 @@ void workload_on_answer(struct daemon *daemon, const struct ibway_answer *answer
     request_finish(run, request, outcome);
     if (run->trace)
         trace_answer(daemon, request, answer);
-    if (workload->statement->resolve.window)
+    if (request->for_connect)
+        run_connection_resolved(
+            run, request, daemon->stopping ? IBWAY_NOT_CONNECTED : answer->status, &answer->path);
+    else if (workload->statement->resolve.window)
         issue_next(run, workload, (uint32_t)((request - workload->requests) / workload->each));
 }
 

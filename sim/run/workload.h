@@ -20,6 +20,7 @@ struct request {
     uint8_t outcome; /* enum outcome: OUTCOME_PENDING, OUTCOME_OK or an error */
     uint8_t cause;   /* enum ibway_cause */
     bool issued, stale, unverified;
+    bool for_connect; /* a connect's lookup: these follow their label's `count` requests */
 };
 
 struct workload {
@@ -39,6 +40,8 @@ struct workload_totals {
 struct workload *workload_prepare(struct run *run, const struct statement *statement,
                                   uint32_t repeat);
 void workload_resolve(struct run *run, const struct statement *statement);
+/* False if there is no daemon to ask, which completes the request. */
+bool workload_issue(struct run *run, struct request *request);
 void workload_on_answer(struct daemon *daemon, const struct ibway_answer *answer);
 struct workload_totals workload_totals(const struct workload *workload);
 /* The source address that a client on this host gives, or NULL for none. */
@@ -56,6 +59,10 @@ enum outcome outcome_of_status(enum ibway_status status);
 void request_keep_path(struct request *request, const struct ibway_path *path);
 /* Completes a request that is pending. */
 void request_finish(struct run *run, struct request *request, enum outcome outcome);
+
+/* connections.c */
+void run_connection_resolved(struct run *run, const struct request *lookup,
+                             enum ibway_status status, const struct ibway_path *path);
 
 IBWAY_END_DECLS
 

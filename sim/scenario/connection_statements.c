@@ -106,7 +106,10 @@ static bool parse_connect(struct parser *parser, struct statement *statement)
     own->connect.mode = locate                 ? IBWAY_CONNECT_LOCATE
                         : settings[PEER].value ? IBWAY_CONNECT_PEER
                                                : IBWAY_CONNECT_CLIENT;
-    own->connect.pkey = (uint16_t)settings[PKEY].value;
+    statement->resolve.by = IBWAY_ADDR_NAME;
+    statement->resolve.port = 1;
+    statement->resolve.service_id = own->service_id;
+    statement->resolve.pkey = (uint16_t)settings[PKEY].value;
     own->connect.timeout_ns = settings[TIMEOUT].value;
     own->connect.alternate = settings[ALTERNATE].value;
     return true;

@@ -9,7 +9,7 @@
 enum connection_verb {
     CONNECTION_LISTEN,     /* hosts; service_id, listen */
     CONNECTION_UNLISTEN,   /* hosts; service_id */
-    CONNECTION_CONNECT,    /* hosts, targets, label; service_id, connect */
+    CONNECTION_CONNECT,    /* hosts, targets, label, resolve; service_id, connect */
     CONNECTION_DISCONNECT, /* label; disconnect */
     CONNECTION_SEND,       /* label */
     CONNECTION_REROUTE,    /* label */
@@ -51,7 +51,6 @@ struct connection_statement {
         struct {
             enum ibway_connect_mode mode;
             uint64_t timeout_ns;
-            uint16_t pkey;
             bool alternate;
         } connect;
         struct {

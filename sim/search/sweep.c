@@ -2,6 +2,7 @@
 #include "sim/search/search.h"
 
 #include <errno.h>
+#include <ibway/cm.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -32,12 +33,15 @@ struct shared {
 
 size_t search_probe_count(void)
 {
-    return ibway_resolver_probe_count();
+    return ibway_resolver_probe_count() + ibway_cm_probe_count();
 }
 
 const char *search_probe_name(size_t probe)
 {
-    return ibway_resolver_probe_name(probe);
+    size_t first_cm = ibway_resolver_probe_count();
+
+    return probe < first_cm ? ibway_resolver_probe_name(probe)
+                            : ibway_cm_probe_name(probe - first_cm);
 }
 
 static void *share(size_t size)
