@@ -133,8 +133,8 @@ static enum line_verdict read_node(struct topology_reader *reader, char *at)
     bool counted = scan_number(&at, 10, &port_count);
     const char *id = scan_quoted(&at);
 
-    /* A shell prompt such as "switch01 #", or a line of a port list. */
-    if (!id && !strchr(at, '"') && !reader->heading_line)
+    /* A line of a port list, or a shell prompt such as "switch01 #". */
+if (!id && !reader->heading_line && (g_ascii_isdigit(at[strspn(at, " \t")]) || !strchr(at, '"')))
         return LINE_FOREIGN;
     if (!counted || !id)
         return reader_fail(reader, "a node's line is its type, its port count and its \"id\"");

@@ -153,7 +153,8 @@ struct statement {
 struct label {
     char *name;
     unsigned line;
-    uint64_t requests;
+uint64_t requests;
+bool of_connections;
 };
 
 struct scenario {
