@@ -56,8 +56,12 @@ class Host:
         return self.fabric.run(on, "ip", "-batch", "-", input="\n".join(commands) + "\n").stdout
 
     def add_interface(self, name, port=1, pkey=0xffff):
-        self.ip(f"link add {name} up address {self.mac('node1', port, pkey)} type veth "
-                f"peer name far-{name}", f"link set far-{name} up")
+        """Once this returns, the kernel has no more news of it, to prompt the daemon by chance."""
+        self.ip(f"link add {name} address {self.mac('node1', port, pkey)} type veth "
+                f"peer name far-{name}",
+                *(f"link set {end} {setting}" for setting in ("addrgenmode none", "up")
+                  for end in (name, f"far-{name}")))
+        wait_until(lambda: "state UP" in self.ip(f"link show {name}"))
 
     def join_ipoib(self, name, *addresses):
         """Makes the host's eth0, which reaches the other hosts, its IPoIB interface."""
@@ -170,6 +174,7 @@ def test_changes_lost_in_an_overflow_are_made_up(host):
     host.add_interface("ib0")
     host.ip("address add 203.0.113.1/32 dev ib0", "address add 203.0.113.2/32 dev ib0")
     host.start()
+    host.await_served({"203.0.113.1": (1, 0xffff), "203.0.113.2": (1, 0xffff)})
     host.daemon.send_signal(signal.SIGSTOP)
     host.ip(*(f"route add blackhole 172.16.{n >> 8}.{n & 255}" for n in range(5000)),
             "address delete 203.0.113.1/32 dev ib0", "address add 203.0.113.3/32 dev ib0")
