@@ -183,6 +183,10 @@ void names_warn_of_strays(const struct names *names)
     struct ibway_port_status port;
     char text[IBWAY_ADDR_TEXT_SIZE];
 
+    if (!file)
+        file = DEFAULT_ADDRESS_FILE;
+    if (daemon->settings.has_address_file && daemon->settings.address_count == 0)
+        log_warning("%s lists no address, so this host answers to no name", file);
     for (size_t i = 0; i < daemon->settings.address_count; i++) {
         const struct ibway_local_address *local = &daemon->settings.addresses[i];
         const char *missing = NULL;
@@ -192,8 +196,7 @@ void names_warn_of_strays(const struct names *names)
         else if (port.info->active && local->pkey && !has_partition(port.info, local->pkey))
             missing = "is given that partition";
         if (missing)
-            log_warning("%s:%u: %s is not served until %s port %u %s",
-                        file ? file : DEFAULT_ADDRESS_FILE, local->line,
+            log_warning("%s:%u: %s is not served until %s port %u %s", file, local->line,
                         ibway_addr_format(&local->addr, text), local->device, local->port_number,
                         missing);
     }

@@ -72,6 +72,7 @@ def test_with_no_adapter_it_answers_with_errors_and_cleans_up(machine):
     assert "no port to serve" in ctl(machine.run_dir, "resolve", "node2").stderr
     assert (machine.run_dir / "ibacm-unix.sock").stat().st_mode & 0o666 == 0o666
     assert (machine.run_dir / "ibacm.pid").read_text() == f"{daemon.pid}\n"
+    assert "addr.cfg lists no address" in daemon.output()
     assert daemon.stop() == 0
     assert machine.files() == ["ibacm.pid"]
 
