@@ -134,7 +134,8 @@ static enum line_verdict read_node(struct topology_reader *reader, char *at)
     const char *id = scan_quoted(&at);
 
     /* A line of a port list, or a shell prompt such as "switch01 #". */
-if (!id && !reader->heading_line && (g_ascii_isdigit(at[strspn(at, " \t")]) || !strchr(at, '"')))
+    if (!id && !reader->heading_line &&
+        (g_ascii_isdigit(at[strspn(at, " \t")]) || !strchr(at, '"')))
         return LINE_FOREIGN;
     if (!counted || !id)
         return reader_fail(reader, "a node's line is its type, its port count and its \"id\"");

@@ -110,6 +110,13 @@ static double stacked(const struct series *series, size_t count, size_t column)
     return sum;
 }
 
+static bool has_values(const struct series *series, size_t columns)
+{
+    while (columns > 0 && series->values[columns - 1] <= 0)
+        columns--;
+    return columns > 0;
+}
+
 /* The area under the sum of the first `count` series. Whatever is not zero shows. */
 static void draw_area(GString *page, const struct time_axis *axis, const struct series *series,
                       size_t count, double ceiling)
@@ -147,7 +154,8 @@ void chart_over_time(GString *page, const char *title, const struct time_axis *a
                                format(ceiling * half / 2).text);
     }
     for (size_t i = count; i > 0; i--)
-        draw_area(page, axis, series, i, ceiling);
+        if (has_values(&series[i - 1], axis->columns))
+            draw_area(page, axis, series, i, ceiling);
     for (int i = 0; count > 1 && i < (int)count; i++)
         g_string_append_printf(page,
                                "<rect class='%s' x='0' y='%d' width='9' height='9'/>"

@@ -43,7 +43,10 @@ static void sample(struct report *report)
     const struct sa_stats *stats = fabric_sa_stats(report->fabric);
     uint64_t now_ns = fabric_now(report->fabric);
 
-    if (report->seen_ns >= report->origin_ns) {
+    /* An idle SA is not recorded, so that a long wait for the last line costs no resolution. */
+    if (report->seen_ns >= report->origin_ns &&
+        (stats->queued || stats->requests != report->seen.requests ||
+         stats->busy_ns != report->seen.busy_ns || stats->dropped != report->seen.dropped)) {
         spread_work(report, report->seen_ns, stats->busy_ns - report->seen.busy_ns);
 
         size_t last = slice_index(report, now_ns), first = slice_index(report, report->seen_ns);
@@ -139,6 +142,7 @@ void report_failure(struct report *report, const char *text)
 void report_finish(struct report *report, GString *sections)
 {
     sample(report);
+    slice_index(report, report->active_ns);
     fabric_remove_tap(report->fabric, on_packet, report);
     page_add_section(sections, report);
     for (uint32_t i = 0; i < report->scenario->label_count; i++)

@@ -153,8 +153,8 @@ struct statement {
 struct label {
     char *name;
     unsigned line;
-uint64_t requests;
-bool of_connections;
+    uint64_t requests;
+    bool of_connections;
 };
 
 struct scenario {

@@ -1,0 +1,119 @@
+"""`run --report`, as a browser shows it, and the what-if scenarios on other people's fabrics."""
+import json
+import re
+import shutil
+import subprocess
+import urllib.parse
+
+import pytest
+
+from project import BUILD, ROOT, cannot_run, reference
+
+WHAT_IFS = sorted((ROOT / "scenarios" / "what-if").glob("*.scn"))
+MARKUP = "<img%src=x&amp;onerror='document.title=1'>"
+TWO_HOSTS = f"""Switch 4 "S"
+[1] "A"[1] s=4
+[2] "B"[1] s=4
+Hca 1 "A" # "{MARKUP} mlx5_0"
+[1] "S"[1] s=4
+Hca 1 "B" # "<script> mlx5_0"
+[1] "S"[2] s=4
+"""
+# Loads the page in a frame, and reports what the browser made of it.
+INSPECTOR = """<iframe width=1040 height=1200 src="report.html" onload="
+const page = this.contentDocument, all = selector => [...page.querySelectorAll(selector)];
+const size = shape => [shape.getBBox().width, shape.getBBox().height];
+document.body.textContent = encodeURIComponent(JSON.stringify({
+  text: page.body.textContent,
+  tags: all('*').map(element => element.localName),
+  references: all('[src],[href]').length,
+  overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
+  figures: Object.fromEntries(all('dt').map(dt => [dt.textContent, dt.nextSibling.textContent])),
+  latency: all('.latency tr').map(row => [...row.cells].map(cell => cell.textContent.trim())),
+  charts: Object.fromEntries(all('figure').map(figure => [
+    figure.firstChild.textContent.split(':')[0],
+    [...figure.querySelectorAll('.load, .good, .bad')].map(size)])),
+}))"></iframe>"""
+
+
+def simulate(*arguments):
+    result = subprocess.run([BUILD / "sim" / "ibway-sim", "run", "--json", *arguments],
+                            capture_output=True, text=True, timeout=600)
+    assert result.returncode in (0, 1), result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def browse(folder):
+    if not shutil.which("chromium"):
+        cannot_run("chromium is not installed")
+    (folder / "inspector.html").write_text(INSPECTOR)
+    dom = subprocess.run(
+        ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run",
+         "--disable-background-networking", "--disable-component-update",
+         "--host-resolver-rules=MAP * ~NOTFOUND", "--allow-file-access-from-files",
+         f"--user-data-dir={folder / 'profile'}", "--dump-dom",
+         (folder / "inspector.html").as_uri()],
+        capture_output=True, text=True, check=True, timeout=300).stdout
+    return json.loads(urllib.parse.unquote(re.search(r"<body>(.*)</body>", dom, re.S)[1]))
+
+
+def nanoseconds(text):
+    number, unit = text.split()
+    return float(number) * {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}[unit]
+
+
+def test_the_page_shows_the_load_the_latencies_and_the_faults(tmp_path):
+    (tmp_path / "run.scn").write_text("""fabric fat-tree hosts=32
+        sa query=1ms
+        60s     all resolve all window=2 as launch
+        +100ms  sa down
+        +1s     sm failover
+        +0s     sa up
+        +1m     expect launch ok""")
+    run, = simulate(tmp_path / "run.scn", "--report", tmp_path / "report.html")
+    page, launch = browse(tmp_path), run["labels"]["launch"]
+
+    assert page["references"] == 0 and "script" not in page["tags"] and not page["overflows"]
+    assert page["figures"]["Requests ok"] == "1,024"
+    # All but the joins at boot.
+    assert nanoseconds(page["figures"]["SA busy"]) == pytest.approx(run["sa"]["busy_ns"] - 32e6,
+                                                                    rel=0.01)
+    row = dict(zip(*page["latency"]))
+    for column, key in [("p50", "p50_ns"), ("p99", "p99_ns"), ("max", "max_ns")]:
+        assert nanoseconds(row[column]) == pytest.approx(launch[key], rel=0.01)
+    for words in ["run.scn passed", "faultsa down", "faultsm failover", "recoverysa up",
+                  "joins answered in", "launch: 1,024 of 1,024 ok"]:
+        assert words in page["text"]
+    assert page["charts"]["SA load"] == [[825, 100]]
+    assert page["charts"]["SA queue"][0][1] > 20
+    assert len(page["charts"]["Timeline"]) == 5
+
+
+def test_names_from_a_topology_stay_text_and_each_run_has_a_section(tmp_path):
+    (tmp_path / "site.net").write_text(TWO_HOSTS)
+    (tmp_path / "<b>.scn").write_text(f"""fabric file site.net
+        1s  <script> port down
+        +0s {MARKUP} resolve <script> as <i>label
+        +1m expect <i>label ok""")
+    (tmp_path / "idle.scn").write_text("fabric file site.net")
+    simulate(tmp_path / "<b>.scn", tmp_path / "idle.scn", "--report", tmp_path / "report.html")
+    page = browse(tmp_path)
+
+    assert not {"script", "img", "b", "i"} & set(page["tags"])
+    assert page["tags"].count("section") == 2 and page["tags"].count("li") == 1
+    for words in [f"({MARKUP} to <script>)", "<script> port down", "<i>label: 0 of 1 ok",
+                  "<b>.scn failed", "idle.scn passed"]:
+        assert words in page["text"]
+
+
+def test_the_what_ifs_fit_a_fabric_of_two_hosts(tmp_path):
+    (tmp_path / "site.net").write_text(TWO_HOSTS)
+    runs = simulate(*WHAT_IFS, "--fabric", tmp_path / "site.net")
+    assert [(run["passed"], run["hosts"]) for run in runs] == [(True, 2)] * 3
+
+
+@pytest.mark.parametrize("name", ["stage-qdr-2014.topo", "lab-loopcables-stderr.topo",
+                                  "manpage-2007-grouped.topo"])
+def test_the_what_ifs_pass_on_real_fabrics(name):
+    runs = simulate(*WHAT_IFS, "--fabric", reference(f"topologies/{name}"))
+    assert [run["failures"] for run in runs] == [[]] * 3
