@@ -28,6 +28,7 @@
     X(RESPONSE_QUEUED, "response-waits-for-credit") \
     X(SA_AHEAD_OF_PORT, "sa-knows-a-new-local-lid") \
     X(SA_LATE_RESPONSE, "sa-answers-an-earlier-try") \
+    X(SA_RESEND_PARKED, "sa-resend-parked") \
     X(SEND_FAILED, "send-failed") \
     X(SUSPECT_SERVED, "suspect-path-served") \
     X(TABLE_ANSWERED, "table-answered") \

@@ -4,7 +4,8 @@
 #include <string.h>
 
 #define FIRST_RESEND_NS (500 * IBWAY_MS)
-#define LAST_RESEND_NS (4 * IBWAY_SECOND)
+#define MOST_DOUBLINGS 3U
+#define LAST_RESEND_NS (FIRST_RESEND_NS << MOST_DOUBLINGS)
 /* An old jam says nothing of the SA now, and must not slow the resend of one lost packet. */
 #define LATENCY_MEMORY_NS (10 * IBWAY_SECOND)
 
@@ -160,6 +161,54 @@ void sa_on_timer(struct query *query)
         bulk_give_up(query);
 }
 
+/* Moves a packet's timeout, and with it its query's resend. */
+static void postpone(struct attempt *attempt, uint64_t delay_ns)
+{
+    struct ibway_resolver *resolver = attempt->port->resolver;
+
+    resolver_start_timer(resolver, &attempt->timer, TIMER_CREDIT, delay_ns);
+    if (attempt->query && attempt->query->attempts == attempt && !attempt->query->queue)
+        resolver_start_timer(resolver, &attempt->query->timer, TIMER_RESEND, delay_ns);
+}
+
+/*
+ * An SA that answers nothing is more likely jammed than losing every packet, and copies would only
+ * lengthen its queue. So one query is resent, and the others keep their credits and await news.
+ */
+static bool park(struct attempt *attempt)
+{
+    struct ibway_resolver *resolver = attempt->port->resolver;
+    struct sa_link *sa = &attempt->port->sa;
+
+    if (!attempt->query || !is_for_path(attempt->query))
+        return false;
+    if (!sa->away)
+        sa->silent_rounds = 0;
+    if (!sa->silent_rounds || resolver->now_ns >= sa->next_resend_ns) {
+        sa->silent_rounds = MIN(sa->silent_rounds + 1, MOST_DOUBLINGS);
+        sa->next_resend_ns = resolver->now_ns + (FIRST_RESEND_NS << sa->silent_rounds);
+        return false;
+    }
+    probe(resolver, PROBE_SA_RESEND_PARKED);
+    attempt->parked = true;
+    postpone(attempt, sa->next_resend_ns - resolver->now_ns);
+    return true;
+}
+
+static void unpark_all(struct port *port)
+{
+    GList *attempts = g_hash_table_get_values(port->resolver->attempts);
+
+    for (GList *link = attempts; link; link = link->next) {
+        struct attempt *attempt = link->data;
+
+        if (attempt->port == port && attempt->parked && !attempt->released)
+            postpone(attempt, 0);
+    }
+    g_list_free(attempts);
+    port->sa.silent_rounds = 0;
+}
+
 void sa_on_overdue(struct attempt *attempt)
 {
     struct port *port = attempt->port;
@@ -172,10 +221,12 @@ void sa_on_overdue(struct attempt *attempt)
     }
 
     bool silent = sa->answered_ns == IBWAY_NEVER || sa->answered_ns <= attempt->sent_ns;
-    bool repeated = attempt->query && attempt->query->tries > 1;
+    bool repeated = attempt->parked || (attempt->query && attempt->query->tries > 1);
 
-    if (attempt->query)
+    if (attempt->query && !attempt->parked)
         tally(attempt->query->ep, IBWAY_COUNTER_SA_TIMEOUTS);
+    if (silent && park(attempt))
+        return;
     attempt_release(attempt);
 
     /* One lost packet is not worth a line in the log. */
@@ -198,6 +249,8 @@ static void note_answer(struct port *port, uint64_t sent_ns)
 
     sa->latency_ns = MAX(sample_ns, sa->latency_ns - sa->latency_ns / 4 + sample_ns / 4);
     sa->answered_ns = port->resolver->now_ns;
+    if (sa->silent_rounds)
+        unpark_all(port);
     if (sa->reported)
         resolver_notice(port, IBWAY_NOTICE_SA_BACK, 0, 0);
     sa->away = sa->reported = false;

@@ -54,6 +54,8 @@ struct sa_link {
     uint64_t answered_ns;
     bool away;     /* a query that still waits is overdue, and nothing has come since it was sent */
     bool reported; /* its silence is in the log */
+    uint32_t silent_rounds; /* resends since it went away */
+    uint64_t next_resend_ns;
     uint32_t fabric_size;
     uint64_t next_sizing_ns;
     uint64_t next_check_ns;
@@ -194,6 +196,7 @@ struct attempt {
     struct query *query; /* NULL once its answer is of no use */
     struct attempt *older;
     struct ibway_timer timer;
+    bool parked;       /* overdue, but another is asking whether the SA is there */
     bool released;     /* it has given its credit back */
     bool names_target; /* whoever answers owns the query's address */
 };

@@ -1,0 +1,136 @@
+"""What `ibway-sim run` prints, and how it fails."""
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from project import BUILD, ROOT
+from simulator import run_json, sim
+
+HEADER = "fabric fat-tree hosts=3\nstopped node3\n"
+
+
+@pytest.fixture
+def scenario(tmp_path):
+    def write(text):
+        (tmp_path / "case.scn").write_text(text)
+        return tmp_path / "case.scn"
+    return write
+
+
+def test_json_has_the_documented_keys(scenario):
+    result, = run_json(scenario(HEADER + "1s node1 resolve node[2-3] as both\n"))
+    assert (result["passed"], result["seed"], result["hosts"]) == (True, 1, 3)
+    assert result["virtual_ns"] == 10_072_000_000
+    assert result["events"] > result["multicasts"] > 0
+    assert {"path_queries": 1, "records": 1, "dropped": 0}.items() <= result["sa"].items()
+
+    label = result["labels"]["both"]
+    found, dead = label["results"]
+    assert {"count": 2, "ok": 1, "failed": 1, "pending": 0, "stale": 0, "unverified": 0,
+            "p50_ns": found["ns"], "p99_ns": dead["ns"], "max_ns": 9_072_000_000
+            }.items() <= label.items()
+    assert {"source": "node1", "target": "node2", "status": "ok", "slid": 1, "dlid": 2,
+            "dgid": "fe80::2:c903:0:201", "sl": 0, "pkey": 0xffff, "mtu": 5, "rate": 17
+            }.items() <= found.items()
+    assert dead["status"] == "timeout" and "dlid" not in dead
+
+
+def test_results_are_listed_up_to_64(scenario):
+    labels = run_json(scenario(HEADER + "1s node1 resolve node2 repeat=64 as few\n"
+                                        "1s node1 resolve node2 repeat=65 as many\n"))[0]["labels"]
+    assert len(labels["few"]["results"]) == 64 and "results" not in labels["many"]
+
+
+def test_seed_changes_the_run():
+    path = ROOT / "scenarios" / "first.scn"
+    results = [run_json(path, *flags)[0] for flags in ([], ["--seed", 7], ["--seed", 8])]
+    assert [result["seed"] for result in results] == [7, 7, 8]
+    assert results[0]["digest"] == results[1]["digest"] != results[2]["digest"]
+
+
+def test_random_targets_are_distinct_others(scenario):
+    result, = run_json(scenario("fabric fat-tree hosts=8\n1s all resolve random 7 as each\n"))
+    pairs = {(r["source"], r["target"]) for r in result["labels"]["each"]["results"]}
+    assert len(pairs) == 56 and all(source != target for source, target in pairs)
+
+
+@pytest.mark.parametrize("line, expected, actual", [
+    ("expect r timeout", "to be timeout", "node1 -> node2: ok"),
+    ("expect r pending", "to be pending", ": ok"),
+    ("expect r failed", "to be failed", ": ok"),
+    ("expect r unverified", "to be unverified", ": ok"),
+    ("expect r ok within 1us", "within 1us", "after 24.6us"),
+    ("expect mixed ok at-least 51%", "to be ok", "node1 -> node3: pending"),
+    ("expect r path dlid=9", "expected dlid=9", "got dlid=2"),
+    ("expect node1 state node2 INIT", "in INIT", "got READY"),
+    ("expect sa-queries >= 5", "sa-queries >= 5", "got 1"),
+    ("expect node1 counter resolves == 9", "resolves == 9", "got 3"),
+])
+def test_false_expectation_gives_line_expected_and_actual(scenario, line, expected, actual):
+    path = scenario(HEADER + "1s node1 resolve node2 as r\n"
+                    f"1s node1 resolve node[2-3] as mixed\n+1s {line}\n")
+    result = sim("run", "--json", path)
+    assert result.returncode == 1 and json.loads(result.stdout)["passed"] is False
+    assert result.stderr.startswith(f"{path}:5: expected ")
+    assert expected in result.stderr and actual in result.stderr
+
+
+def test_stale_answer_is_not_ok(scenario):
+    result = sim("run", "--json", scenario(
+        HEADER + "40s node1 resolve node2 as warm\n+1s drop next all announcement\n"
+        "+0s node2 lid 900\n+1s node1 resolve node2 as old\n+1s expect old ok\n"))
+    assert result.returncode == 1 and "ok but stale" in result.stderr
+    assert json.loads(result.stdout)["labels"]["old"]["stale"] == 1
+
+
+def test_lid_in_use_is_bad_input_and_other_files_still_run(scenario):
+    path = scenario(HEADER + "1s node1 lid 2\n")
+    result = sim("run", "--json", path, ROOT / "scenarios" / "first.scn")
+    assert result.returncode == 2 and result.stderr.startswith(f"{path}:3: ")
+    assert json.loads(result.stdout)["passed"]
+
+
+@pytest.mark.parametrize("text, advice", [
+    ("fabric fat-tree hosts=46000\ndelivery eager\n", "delivery lazy"),
+    ("fabric fat-tree hosts=4400\n1s all resolve all as r\n", "window=N"),
+])
+def test_run_that_is_too_large_is_refused_with_the_estimate(scenario, text, advice):
+    result = sim("run", scenario(text))
+    assert result.returncode == 2
+    assert "would need about" in result.stderr and "GiB" in result.stderr
+    assert advice in result.stderr
+
+
+def test_trace_tells_the_story_of_a_lookup(scenario):
+    result = sim("run", "--trace", "-", scenario(
+        HEADER + "40s node1 daemon flush\n+0s drop next 1 addr-response\n"
+        "+0s node1 resolve node2 as r\n"))
+    story = iter(result.stdout.splitlines())
+    for step in ["a client asks for node2, which is in INIT", "sends addr-query for node2",
+                 "misses addr-response", "sends addr-query for node2", "gets addr-response",
+                 "sends path-query", "gets path-response", "answers ok for node2"]:
+        assert any(step in line for line in story), step
+
+
+@pytest.mark.parametrize("flag", ["--trace", "--pcap", "--report"])
+def test_output_never_overwrites_a_scenario(scenario, flag):
+    path = scenario(HEADER)
+    assert sim("run", flag, path, ROOT / "scenarios" / "first.scn").returncode == 2
+    assert path.read_text() == HEADER
+    assert sim("run", flag, path.parent / "absent" / "out", path).returncode == 2
+
+
+def test_long_run_shows_progress_only_on_a_terminal(scenario):
+    path = scenario("fabric fat-tree hosts=400\n40s all resolve all as job\n")
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([BUILD / "sim" / "ibway-sim", "run", path], stdout=subprocess.DEVNULL,
+                          stderr=theirs) as process:
+        os.close(theirs)
+        shown = os.read(ours, 4096)
+        process.kill()
+    os.close(ours)
+    assert b"requests pending" in shown
+    assert sim("run", ROOT / "scenarios" / "first.scn").stderr == ""

@@ -1,0 +1,53 @@
+"""Every shipped scenario passes, with one digest on reruns and under both compilers."""
+import pytest
+
+from project import ROOT, SANITIZED, reference
+from simulator import run_json
+
+SCENARIOS = sorted(str(path.relative_to(ROOT / "scenarios"))
+                   for path in (ROOT / "scenarios").rglob("*.scn"))
+# These take seconds each, and minutes under the sanitizers.
+LARGE = [name for name in SCENARIOS if name.startswith("scale/")]
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_large_scenario(name):
+    result, = run_json(ROOT / "scenarios" / name)
+    assert result["labels"]
+    assert all(label["ok"] == label["count"] > 0 for label in result["labels"].values())
+
+
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if name not in LARGE])
+def test_scenario(name):
+    path = ROOT / "scenarios" / name
+    assert "expect" in path.read_text() or name.startswith(("found/", "what-if/"))
+    first, again = run_json(path, path)
+    with_clang, = run_json(path, build=SANITIZED)
+    assert first == again == with_clang
+
+
+@pytest.mark.parametrize("name", [
+    "stage-qdr-2014.topo", "dgx-ndr.topo", "director-hdr-puttylog.topo",
+    "lab-loopcables-stderr.topo", "manpage-2007-grouped.topo", "plafrim-ports.txt",
+    "ibsim-2sw2path4hca2port.net"])
+@pytest.mark.parametrize("route_prot", ["sa", "acm"])
+def test_real_topology_resolves_every_way(name, route_prot, tmp_path):
+    lines = [f"fabric file {reference('topologies/' + name)}", "delivery lazy",
+             f"set route_prot {route_prot}", "set min_rate 2"]
+    for by in ("name", "ipv4", "ipv6", "gid", "lid"):
+        lines += ["+1s all daemon flush", f"+0s @1-3 resolve all by {by} as {by}",
+                  f"+2s expect {by} verified"]
+    (tmp_path / "real.scn").write_text("\n".join(lines))
+    result, = run_json(tmp_path / "real.scn")
+    assert result["labels"]["lid"]["ok"] == min(3, result["hosts"]) * result["hosts"]
+
+
+def test_cold_lookups_survive_ten_percent_loss(tmp_path):
+    """25 rounds of 64 x 63 lookups, each from an empty cache."""
+    lines = ["fabric fat-tree hosts=64", "set timeout 4000", "40s loss 10%"]
+    for n in range(25):
+        lines += ["+20s all daemon flush", f"+0s all resolve random 63 as round{n}"]
+    (tmp_path / "loss.scn").write_text("\n".join(lines))
+    labels = run_json(tmp_path / "loss.scn")[0]["labels"].values()
+    assert sum(label["count"] for label in labels) == 100_800
+    assert sum(label["ok"] - label["stale"] for label in labels) >= 0.999 * 100_800

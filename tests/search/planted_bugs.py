@@ -1,0 +1,129 @@
+"""Realistic bugs, each as one edit to the engine, and a way to build the simulator with one.
+
+Run it to see what the search makes of each:  python3 tests/search/planted_bugs.py [NAME...]
+"""
+import collections
+import json
+import pathlib
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build" / "gcc"
+SEEDS = "1-20000"
+
+# `rules` are the checkers that may be the first to notice.
+Bug = collections.namedtuple("Bug", "name file right wrong rules")
+
+BUGS = [
+    Bug("response-credit-lost-on-a-failed-send", "resolver/resolver.c",
+        "ep->responses_in_flight -= ep->responses_in_flight > 0;",
+        "ep->responses_in_flight -= ok;", "credit recovery unverified"),
+    Bug("credit-lost-when-the-query-has-gone", "resolver/address.c",
+        "        find_neighbour(attempt->query);\n    attempt_release(attempt);",
+        "        find_neighbour(attempt->query);\n    else\n        attempt->released = true;\n"
+        "    attempt_release(attempt);", "credit recovery unverified"),
+    Bug("sa-depth-exceeded-by-one", "resolver/sa.c",
+        "sa->in_flight < (uint32_t)", "sa->in_flight <= (uint32_t)", "credit"),
+    Bug("new-qpn-ignored", "resolver/learn.c",
+        "    peer->qpn = from->qpn;\n", "    if (!peer->qpn)\n        peer->qpn = from->qpn;\n",
+        "recovery unverified"),
+    Bug("waiter-never-queued", "resolver/waiter.c",
+        "    waiter->rounds++;\n",
+        "    if (query->waiters.length == 1 && query->tries)\n        return;\n"
+        "    waiter->rounds++;\n", "deadline leak crash"),
+    Bug("old-lid-in-a-requery", "resolver/route.c",
+        "    if (key->addr.type == IBWAY_ADDR_LID)\n",
+        "    if (cache_peer_named(&query->ep->cache, &key->addr))\n"
+        "        path.dlid = cache_peer_named(&query->ep->cache, &key->addr)->lid;\n"
+        "    if (key->addr.type == IBWAY_ADDR_LID)\n", "recovery stale"),
+    Bug("paths-kept-when-the-local-lid-changes", "resolver/port.c",
+        "endpoint_distrust(ep, change.moved);", "endpoint_distrust(ep, false);", "untrue"),
+    Bug("binding-follows-its-peer-to-a-new-lid", "resolver/learn.c",
+        "binding->lid == binding->peer->lid && binding->qpn == binding->peer->qpn",
+        "binding->peer->lid", "untrue"),
+    Bug("verify-interval-in-minutes", "resolver/lookup.c",
+        "verify_interval_s * IBWAY_SECOND", "verify_interval_s * IBWAY_MINUTE", "stale"),
+    Bug("unverified-answer-not-counted", "resolver/lookup.c",
+        "address_due || peer_due || survey.suspect", "survey.suspect", "stale"),
+    Bug("join-is-not-retried", "resolver/sa.c",
+        "else if (is_for_path(query) || query->key.kind == QUERY_JOIN)",
+        "else if (is_for_path(query))", "recovery unverified"),
+    Bug("reregister-ignored", "resolver/port.c",
+        "!change.any && prompt == IBWAY_PROMPT_NONE", "!change.any", "recovery unverified"),
+    Bug("queue-pair-not-replaced", "resolver/resolver.c",
+        "        endpoint_on_failed(ep);", "        endpoint_close(ep);", "recovery unverified"),
+    Bug("qos-class-left-out-of-the-key", "resolver/cache.c",
+        "a->qos_class == b->qos_class", "true", "untrue"),
+    Bug("budget-has-twice-the-burst", "resolver/address.c",
+        "if (debt_ns <= IBWAY_MULTICAST_BURST", "if (debt_ns <= 2 * IBWAY_MULTICAST_BURST",
+        "budget"),
+    Bug("queue-pair-opened-on-a-port-that-is-down", "resolver/endpoint.c",
+        "!ep->port->info.active || ", "", "port-down"),
+    Bug("deadline-restarts-at-each-step", "resolver/waiter.c",
+        "    waiter->rounds++;\n",
+        "    waiter->rounds++;\n"
+        "    waiter->deadline_ns = time_now(waiter->ep) + port_deadline_ns(waiter->ep->port);\n",
+        "deadline"),
+    Bug("nodelay-answered-twice", "resolver/lookup.c",
+        "successor = waiter_make(ep, FOR_CACHE, &waiter->target);",
+        "successor = waiter_make(ep, FOR_CLIENT, &waiter->target);\n"
+        "        successor.cookie = waiter->cookie;", "once"),
+    Bug("held-queries-forgotten-after-a-short-table", "resolver/bulk.c",
+        "    while (ep->bulk.held.length)", "    while (false)", "recovery credit"),
+]
+
+
+def build_with(bug, folder):
+    """Builds folder/ibway-sim from a changed copy of one file, and the build's other objects."""
+    source = ROOT / "engine" / bug.file
+    text = source.read_text()
+    assert text.count(bug.right) == 1, f"{bug.name}: its line is no longer in {bug.file} once"
+    (folder / "bug.c").write_text(text.replace(bug.right, bug.wrong))
+
+    entry = next(entry for entry in json.loads((BUILD / "compile_commands.json").read_text())
+                 if (BUILD / entry["file"]).resolve() == source)
+    words = shlex.split(entry["command"])
+    flags = [word for word in words if word.startswith(("-I", "-isystem", "-D", "-std"))]
+    planted = folder / pathlib.Path(entry["output"]).name
+    subprocess.run([words[0], *flags, "-O1", "-c", folder / "bug.c", "-o", planted],
+                   cwd=BUILD, check=True)
+
+    objects = shutil.copy(BUILD / "engine" / "libibway-objects.a", folder / "objects.a")
+    subprocess.run(["ar", "r", objects, planted], check=True)
+    subprocess.run([ROOT / "engine" / "hide-private-symbols", objects, folder / "libibway.a"],
+                   check=True)
+
+    link = subprocess.run(["ninja", "-t", "commands", "-s", "sim/ibway-sim"], cwd=BUILD,
+                          check=True, capture_output=True, text=True).stdout
+    swapped = {"sim/ibway-sim": folder / "ibway-sim", "engine/libibway.a": folder / "libibway.a"}
+    subprocess.run([swapped.get(word, word) for word in shlex.split(link)], cwd=BUILD, check=True)
+    return folder / "ibway-sim"
+
+
+def hunt(program, folder):
+    """The search's result, and the shrunk scenario if it found a failure."""
+    result = subprocess.run([program, "search", "--seeds", SEEDS, "--jobs", "1",
+                             "--max-failures", "1", "--out", folder],
+                            capture_output=True, text=True)
+    return result, next(folder.glob("seed-*.scn"), None)
+
+
+def main(names):
+    missed = 0
+    for bug in BUGS:
+        if names and bug.name not in names:
+            continue
+        with tempfile.TemporaryDirectory() as name:
+            folder = pathlib.Path(name)
+            _, found = hunt(build_with(bug, folder), folder)
+            print(f"== {bug.name}\n{found.read_text() if found else 'NOT CAUGHT'}", flush=True)
+            missed += not found
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
