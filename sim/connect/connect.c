@@ -1,6 +1,8 @@
 /* The connections of a run, and the statements that act on them. */
 #include "sim/connect/internal.h"
 
+#include "sim/input.h"
+
 #include <inttypes.h>
 
 #define DATAGRAM_QPN 0xf000
@@ -92,7 +94,7 @@ static void unlisten(struct station *station, const struct statement *statement)
 /* Listening again on a service changes how it is answered. */
 static void listen_on(struct station *station, const struct statement *statement)
 {
-    const struct connections *all = station->all;
+    struct connections *all = station->all;
     const struct connection_statement *own = statement->extra;
     struct listener listener = {statement};
     struct ibway_service service = {
@@ -106,10 +108,8 @@ static void listen_on(struct station *station, const struct statement *statement
     unlisten(station, statement);
     error = ibway_service_point_new(station->connector, &service, &listener.service_point);
     if (error) {
-        g_autofree char *text =
-            g_strdup_printf("%s: %s", station->host->name, ibway_cm_error_text(error));
-
-        all->calls->failed(all->data, statement, "listen", text);
+        if (!all->error)
+            input_fail(&all->error, "%s: %s", station->host->name, ibway_cm_error_text(error));
         return;
     }
     g_ptr_array_add(station->listeners, g_memdup2(&listener, sizeof(listener)));
@@ -247,10 +247,14 @@ static const struct {
     [CONNECTION_EXPECT] = {.once = expect},
 };
 
-void connections_apply(struct connections *all, const struct statement *statement)
+bool connections_apply(struct connections *all, const struct statement *statement, GError **error)
 {
     enum connection_verb verb = ((const struct connection_statement *)statement->extra)->verb;
 
+    if (verbs[verb].on_end && !all->labels[statement->label]->len &&
+        all->scenario->labels[statement->label].requests)
+        return input_fail(error, "the label '%s' is not that of a connect",
+                          all->scenario->labels[statement->label].name);
     if (verbs[verb].once)
         verbs[verb].once(all, statement);
     for (uint32_t i = 0; verbs[verb].on_station && i < statement->hosts.count; i++)
@@ -263,6 +267,10 @@ void connections_apply(struct connections *all, const struct statement *statemen
             station_run(end->station);
         }
     }
+    if (!all->error)
+        return true;
+    g_propagate_error(error, g_steal_pointer(&all->error));
+    return false;
 }
 
 void connections_add_probes(const struct connections *all, uint64_t *hits)
@@ -287,7 +295,7 @@ void connections_describe(GString *text, const uint8_t *bytes, size_t size)
 
     if (!ibway_cm_decode(&message, bytes, size))
         return;
-    g_string_append_printf(text, " id %08x -> %08x", message.local_id, message.remote_id);
+    g_string_append_printf(text, " (%08x -> %08x", message.local_id, message.remote_id);
     if (message.service_id)
         g_string_append_printf(text, ", service 0x%" PRIx64, message.service_id);
     if (message.qpn)
@@ -299,4 +307,5 @@ void connections_describe(GString *text, const uint8_t *bytes, size_t size)
                                ibway_cm_reason_text(message.reason));
     else if (message.kind == IBWAY_CM_APR || message.kind == IBWAY_CM_SIDR_REP)
         g_string_append_printf(text, ", status %u", message.reason);
+    g_string_append_c(text, ')');
 }

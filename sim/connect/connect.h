@@ -43,8 +43,10 @@ bool connections_makes_requests(const struct statement *statement);
 void connections_begin(struct connections *connections, const struct statement *statement,
                        struct fabric_host *source, const struct ibway_addr *target,
                        uint64_t request);
-/* Applies any other STATEMENT_CONNECTION. */
-void connections_apply(struct connections *connections, const struct statement *statement);
+/* Applies any other STATEMENT_CONNECTION. An error, such as a service in use, is the cause alone.
+ */
+bool connections_apply(struct connections *connections, const struct statement *statement,
+                       GError **error);
 void connections_resolved(struct connections *connections, uint64_t request,
                           enum ibway_status status, const struct ibway_path *path);
 

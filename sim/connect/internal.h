@@ -134,6 +134,7 @@ struct connections {
     uint64_t *past_probes;  /* of connectors that are gone */
     uint64_t packet_age_ns; /* of the one being handled */
     uint64_t digest;
+    GError *error; /* of the statement being applied */
 
     bool calm;
     uint64_t calm_now_ns;

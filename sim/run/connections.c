@@ -66,12 +66,10 @@ void run_open_connections(struct run *run)
     run->connections = connections_new(run->fabric, run->scenario, &calls, run);
 }
 
-void run_connection_statement(struct run *run, const struct statement *statement)
+bool run_connection_statement(struct run *run, const struct statement *statement, GError **error)
 {
-    if (!connections_makes_requests(statement)) {
-        connections_apply(run->connections, statement);
-        return;
-    }
+    if (!connections_makes_requests(statement))
+        return connections_apply(run->connections, statement, error);
 
     struct workload *workload = workload_prepare(run, statement, 1);
 
@@ -87,4 +85,5 @@ void run_connection_statement(struct run *run, const struct statement *statement
         connections_begin(run->connections, statement, fabric_host(run->fabric, request->source),
                           &target, number_of(run, request));
     }
+    return true;
 }

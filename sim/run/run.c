@@ -171,8 +171,7 @@ static bool apply(struct run *run, const struct statement *statement, GError **e
         run_expect(run, statement);
         return true;
     case STATEMENT_CONNECTION:
-        run_connection_statement(run, statement);
-        return true;
+        return run_connection_statement(run, statement, error);
     case STATEMENT_HEADER:
         return input_fail(error, "this statement cannot be run");
     default:

@@ -54,7 +54,7 @@ bool run_fits(const struct scenario *scenario, uint64_t max_bytes, GError **erro
 
 /* connections.c */
 void run_open_connections(struct run *run);
-void run_connection_statement(struct run *run, const struct statement *statement);
+bool run_connection_statement(struct run *run, const struct statement *statement, GError **error);
 
 /* expect.c */
 void run_expect(struct run *run, const struct statement *statement);

@@ -41,17 +41,8 @@ static bool parse_bare(struct parser *parser G_GNUC_UNUSED, struct statement *st
 
 static bool parse_label(struct parser *parser, struct statement *statement)
 {
-    const struct scenario *scenario = parser->scenario;
-
     begin(statement);
-    if (!take_label(parser))
-        return false;
-    for (size_t i = 0; scenario && i < scenario->statement_count; i++)
-        if (scenario->statements[i].type == STATEMENT_RESOLVE &&
-            scenario->statements[i].label == statement->label)
-            return parse_fail(parser, "the label '%s' is that of a resolve, not of a connect",
-                              scenario->labels[statement->label].name);
-    return true;
+    return take_label(parser);
 }
 
 static bool parse_service(struct parser *parser, struct statement *statement)
