@@ -43,6 +43,7 @@ void audit_sent(struct station *station, const struct ibway_cm_send *send, bool 
                    ibway_cm_kind_name(message.kind));
     if (message.kind == IBWAY_CM_REQ || message.kind == IBWAY_CM_REP) {
         end = end_of_data(station->all, message.data);
+        end->offers_sent++;
         end->comm_key = key_of(station, message.local_id);
         g_hash_table_insert(station->all->comm_ids, &end->comm_key, end);
     } else if ((end = end_of_id(station, message.local_id))) {
@@ -127,6 +128,14 @@ static void check_established(struct end *end, const struct ibway_connection_eve
     check_remote_qp_is_ours(end);
 }
 
+static bool gave_up_early(const struct end *end)
+{
+    const struct connection_statement *own = end->statement ? end->statement->extra : NULL;
+
+    return end->offers_sent && end->offers_sent <= RETRIES &&
+           end->outages == end->station->outages && !(own && own->connect.timeout_ns);
+}
+
 /* False if the event is out of turn. */
 bool audit_event(struct station *station, struct end *end,
                  const struct ibway_connection_event *event)
@@ -151,6 +160,10 @@ bool audit_event(struct station *station, struct end *end,
     }
     if (event->type == IBWAY_CONNECTION_ESTABLISHED)
         check_established(end, event);
+    else if (event->type == IBWAY_CONNECTION_FAILED && event->ending == IBWAY_END_TIMEOUT &&
+             gave_up_early(end))
+        audit_fail(station, "cm-retry", "a connection timed out after only %u tries",
+                   end->offers_sent);
     else if (event->type == IBWAY_CONNECTION_REUSABLE && end->pair->started)
         audit_fail(station, "cm-qp", "queue pair 0x%x was never stopped", end->qpn);
     return true;

@@ -78,11 +78,12 @@ struct end {
     bool has_alternate;
 
     /* As seen on the wire. */
-    uint64_t comm_key;   /* its host, above its communication ID */
-    uint32_t outages;    /* its station's, when it began */
-    uint32_t dreqs_sent; /* by this end */
-    bool may_rest;       /* it has sent a REJ or a DREP, or has been sent one */
-    bool told;           /* its peer's DREQ or REJ has reached it */
+    uint64_t comm_key;    /* its host, above its communication ID */
+    uint32_t outages;     /* its station's, when it began */
+    uint32_t offers_sent; /* its REQs or REPs */
+    uint32_t dreqs_sent;  /* by this end */
+    bool may_rest;        /* it has sent a REJ or a DREP, or has been sent one */
+    bool told;            /* its peer's DREQ or REJ has reached it */
 
     /* Its request, at the other side. */
     const struct station *offered_at;

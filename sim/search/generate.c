@@ -203,7 +203,7 @@ static void write_connection_line(struct generator *g)
         "drop next {1|1|2|16|40} " CM_KIND,
         "cm {delay|duplicate} " CM_KIND " {10us|100ms|500ms|2s}",
     };
-    unsigned choice = below(g, g->connects ? 10 : 3);
+    unsigned choice = below(g, g->connects ? 12 : 3);
 
     if (choice < 2) {
         write_connect(g, connects[below(g, G_N_ELEMENTS(connects))]);
@@ -215,6 +215,16 @@ static void write_connection_line(struct generator *g)
         write_on_connection(g, "disconnect", "{|| passive| both}{|| abrupt| free}");
     } else if (choice < 7) {
         write_on_connection(g, "cm {send|reroute|reroute|migrate}", "");
+    } else if (choice < 8) {
+        /* The handshake's last step is over in microseconds, unless it is held open. */
+        timed_line(
+            g, "{drop next 3 cm-rtu|drop next 40 cm-rtu|cm delay cm-rtu 2s|drop next 3 cm-rep}");
+        write_connect(g, "$h connect $o service=7");
+        g->now_ns += below(g, 600) * IBWAY_MS;
+        if (one_in(g, 4))
+            timed_line(g, "$h cm restart");
+        else
+            write_on_connection(g, "{cm send|cm reroute|disconnect}", "");
     } else {
         timed_line(g, others[below(g, G_N_ELEMENTS(others))]);
     }

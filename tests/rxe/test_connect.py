@@ -3,9 +3,10 @@ import re
 
 import pytest
 
-from project import BUILD
+from rxe.daemons import Daemon
+from rxe.guests import CHECKOUT
 
-PING = f"{BUILD}/hw/connect/ibway-ping"
+PING = f"{CHECKOUT}/build/gcc/hw/connect/ibway-ping"
 KERNEL_LISTENS = "until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done"
 
 
@@ -103,6 +104,27 @@ def test_we_reject_the_kernel(ours_and_kernels, serve):
     assert "rejected a request" in server.wait().output
 
 
-def test_a_name_without_a_daemon_fails_at_once(guests):
-    result = guests[0].run(f"{PING} --socket /absent somewhere@20", check=False)
-    assert result.status == 1 and "ibwayd does not answer" in result.output
+def test_a_name_is_resolved_by_the_daemon(guests, serve):
+    daemons = [Daemon(guest, guest.name, options="timeout 10000") for guest in guests]
+    try:
+        server, address = serve(guests[0], "")
+        for daemon in daemons:
+            daemon.ready()
+        guests[1].run(f"{PING} {guests[0].name}@{address.split('@')[1]}")
+        assert summary(1, 1000, 1000) in server.wait().output
+    finally:
+        for daemon in daemons:
+            daemon.stop()
+
+
+def test_hand_off_reuse_peer_to_peer_and_a_link_going_down(guests, start):
+    guest = guests[0]
+    probe = start(guest, f"{CHECKOUT}/build/gcc/tests/rxe/agent-probe")
+    probe.wait_for("waiting")
+    guest.run("""
+        ip link set eth0 down
+        sleep 1
+        ip link set eth0 up
+        until grep -q ACTIVE /sys/class/infiniband/rxe0/ports/1/state; do sleep 0.1; done""")
+    assert probe.wait().output.splitlines() == [
+        "handed off", "peer to peer", "waiting", "the port went down"]
