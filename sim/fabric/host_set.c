@@ -19,6 +19,7 @@ struct builder {
     GArray *runs;
     uint32_t count;
     uint8_t *seen; /* a bit for each host */
+    size_t mentions;
 };
 
 static void add_host(struct builder *builder, uint32_t index)
@@ -27,6 +28,7 @@ static void add_host(struct builder *builder, uint32_t index)
     struct host_run *last = runs->len ? &g_array_index(runs, struct host_run, runs->len - 1) : NULL;
     struct host_run run = {.first = index, .count = 1, .position = builder->count};
 
+    builder->mentions++;
     if (builder->seen[index / 8] & 1 << index % 8)
         return;
     builder->seen[index / 8] |= 1 << index % 8;
@@ -54,7 +56,12 @@ static bool add_numbers(struct builder *builder, const char *item)
     }
     for (; first <= MIN(last, builder->topology->host_count); first++)
         add_host(builder, (uint32_t)first - 1);
-    return true;
+    if (builder->mentions <= IBWAY_MAX_HOSTLIST)
+        return true;
+    ibway_problems_add(builder->problems, builder->line, IBWAY_PROBLEM_ERROR,
+                       "the list names more than the limit of %zu hosts, repeats included",
+                       IBWAY_MAX_HOSTLIST);
+    return false;
 }
 
 static bool add_name(struct builder *builder, const char *name)

@@ -154,7 +154,6 @@ struct label {
     char *name;
     unsigned line;
     uint64_t requests;
-    bool of_connections;
 };
 
 struct scenario {

@@ -149,6 +149,8 @@ TEST(Scenario, ABadLineGetsItsNumberItsCauseAndTheNearestWord)
         {"0s", "statement is missing"},
         {"0s nod1 port down", "did you mean 'node1'?"},
         {"0s node[1-9] port down", "unknown host 'node9'"},
+        {"0s @0 port down", "counting from 1"},
+        {"0s @1-[8-999999] port down", "more than the limit"},
         {"0s node1 resolv node2 as a", "did you mean 'resolve'?"},
         {"0s resolve node2 as a", "needs hosts"},
         {"0s node1 port dwn", "did you mean 'down'?"},
