@@ -24,6 +24,18 @@ bool daemon_is_paused(const struct daemon *daemon)
     return ibway_timer_running(&daemon->pause_timer.timer);
 }
 
+static void on_notice(struct daemon_port *port, const struct ibway_action *action)
+{
+    run_trace(port->daemon->run, port->daemon->host->name, "port %u: %s", action->port,
+              ibway_notice_text(action->notice.what));
+    for (unsigned i = 0; action->notice.what == IBWAY_NOTICE_JOINED && i < port->qps->len; i++) {
+        struct daemon_qp *qp = port->qps->pdata[i];
+
+        if (qp->qp && ibway_same_partition(qp->pkey, action->notice.pkey))
+            daemon_qp_set_listening(qp, true);
+    }
+}
+
 static void perform(struct daemon *daemon, const struct ibway_action *action)
 {
     if (action->type == IBWAY_ACTION_ANSWER) {
@@ -46,8 +58,7 @@ static void perform(struct daemon *daemon, const struct ibway_action *action)
         neighbour_probe(port, &action->neighbour.addr, action->neighbour.pkey);
         break;
     case IBWAY_ACTION_NOTICE:
-        run_trace(daemon->run, daemon->host->name, "port %u: %s", action->port,
-                  ibway_notice_text(action->notice.what));
+        on_notice(port, action);
         break;
     default:
         daemon_qp_perform(daemon_qp_find(port, action->qp), action);
@@ -209,8 +220,8 @@ bool daemon_launch(struct daemon *daemon, GError **error)
     for (uint32_t i = 0; i < host->port_count; i++) {
         struct daemon_port *port = &daemon->ports[i];
 
-        *port =
-            (struct daemon_port){daemon, &host->ports[i], .qps = g_ptr_array_new_full(0, g_free)};
+        *port = (struct daemon_port){daemon, &host->ports[i],
+                                     .qps = g_ptr_array_new_full(0, daemon_qp_free)};
         port->sa = fabric_sa_open(fabric, port->port, on_sa_response, port);
     }
 
@@ -254,8 +265,6 @@ void daemon_halt(struct daemon *daemon)
     for (uint32_t i = 0; i < daemon->host->port_count; i++) {
         struct daemon_port *port = &daemon->ports[i];
 
-        for (unsigned q = 0; q < port->qps->len; q++)
-            daemon_qp_close(port->qps->pdata[q]);
         g_ptr_array_free(port->qps, TRUE);
         fabric_sa_close(port->sa);
     }
@@ -272,13 +281,9 @@ void daemon_empty_cache(struct daemon *daemon)
     if (!daemon->resolver)
         return;
     daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_FLUSH});
-    for (uint32_t p = 0; p < daemon->host->port_count; p++) {
-        for (unsigned i = 0; i < daemon->ports[p].qps->len; i++) {
-            struct daemon_qp *qp = daemon->ports[p].qps->pdata[i];
-
-            qp->listening_ns = MAX(qp->listening_ns, fabric_now(daemon->run->fabric));
-        }
-    }
+    for (uint32_t p = 0; p < daemon->host->port_count; p++)
+        for (unsigned i = 0; i < daemon->ports[p].qps->len; i++)
+            daemon_qp_forget(daemon->ports[p].qps->pdata[i]);
 }
 
 void daemon_set_option(struct daemon *daemon, const char *option, const char *value)

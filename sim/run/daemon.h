@@ -15,11 +15,8 @@ struct daemon_qp {
     struct fabric_qp *qp; /* NULL until it is open */
     struct fabric_timer open_timer;
     struct ibway_gid mgid;
-    uint16_t mlid; /* 0 until attached */
-
-    /* It has heard its group since `listening_ns`, but for one gap. */
-    uint64_t listening_ns;
-    uint64_t gap_from_ns, gap_to_ns;
+    uint16_t mlid;     /* 0 until attached */
+    GArray *listening; /* times at which it began, and ceased, to hear its group, in turn */
 };
 
 struct daemon_port {
@@ -71,6 +68,11 @@ void daemon_qp_open(struct daemon_port *port, const struct ibway_action *action)
 struct daemon_qp *daemon_qp_find(const struct daemon_port *port, uint32_t handle);
 void daemon_qp_perform(struct daemon_qp *qp, const struct ibway_action *action);
 void daemon_qp_close(struct daemon_qp *qp);
+void daemon_qp_free(void *qp);
+void daemon_qp_set_listening(struct daemon_qp *qp, bool listening);
+bool daemon_qp_was_listening(const struct daemon_qp *qp, uint64_t at_ns);
+/* Forgets that it ever listened before now. */
+void daemon_qp_forget(struct daemon_qp *qp);
 void daemon_qp_deliver(struct daemon_qp *qp, const struct fabric_packet *packet, uint64_t age_ns);
 
 /* neighbours.c */

@@ -1,6 +1,8 @@
 /* The log of multicasts, and their delivery on demand. */
 #include "sim/run/lazy.h"
 
+#include "sim/fabric/arrival.h"
+
 #include <ibway/acm.h>
 #include <string.h>
 
@@ -145,12 +147,28 @@ static bool on_multicast(void *data, const struct fabric_packet *packet)
     return true;
 }
 
+/* A new SM knows no groups, so nobody hears anything until they have joined again. */
+static void deafen_all(const struct run *run)
+{
+    for (uint32_t h = 0; h < fabric_host_count(run->fabric); h++) {
+        const struct daemon *daemon = &run->daemons[h];
+
+        for (uint32_t p = 0; daemon->resolver && p < daemon->host->port_count; p++)
+            for (unsigned i = 0; i < daemon->ports[p].qps->len; i++)
+                daemon_qp_set_listening(daemon->ports[p].qps->pdata[i], false);
+    }
+}
+
 static void on_change(void *data, const struct fabric_change *change)
 {
+    struct lazy *lazy = data;
+
+    if (change->type == FABRIC_CHANGE_SM_RESTART || change->type == FABRIC_CHANGE_SM_FAILOVER)
+        deafen_all(lazy->run);
     if (change->type != FABRIC_CHANGE_LID)
         return;
 
-    struct sender *sender = &((struct lazy *)data)->senders[change->port->index];
+    struct sender *sender = &lazy->senders[change->port->index];
 
     if (!sender->old_lids)
         sender->old_lids = g_array_new(FALSE, FALSE, sizeof(uint16_t));
@@ -184,11 +202,6 @@ void lazy_free(struct lazy *lazy)
     g_free(lazy);
 }
 
-static bool was_listening(const struct daemon_qp *qp, uint64_t at_ns)
-{
-    return at_ns >= qp->listening_ns && (at_ns < qp->gap_from_ns || at_ns >= qp->gap_to_ns);
-}
-
 /* Delivers the newest multicast on a topic that would have been heard by now, and returns it. */
 static const struct fabric_packet *replay(struct lazy *lazy, struct daemon_qp *qp,
                                           const struct ibway_addr *addr,
@@ -197,6 +210,7 @@ static const struct fabric_packet *replay(struct lazy *lazy, struct daemon_qp *q
     const struct topic *topic =
         g_hash_table_lookup(lazy->topics, &(struct topic){*addr, qp->pkey | IBWAY_PKEY_FULL});
     uint64_t now_ns = fabric_now(lazy->run->fabric);
+    uint16_t pkey = fabric_port_pkey(qp->port->port, qp->pkey);
 
     for (int i = 0; topic && i < KEPT && topic->packets[i]; i++) {
         const struct fabric_packet *packet = topic->packets[i];
@@ -204,9 +218,11 @@ static const struct fabric_packet *replay(struct lazy *lazy, struct daemon_qp *q
         if (packet == already)
             return packet;
 
-        uint64_t arrival_ns = fabric_arrival(packet, qp->qp);
+        uint64_t arrival_ns = fabric_arrival_at(packet, qp->port->port);
 
-        if (arrival_ns == IBWAY_NEVER || !was_listening(qp, arrival_ns))
+        if (arrival_ns == IBWAY_NEVER || !daemon_qp_was_listening(qp, arrival_ns) ||
+            !((packet->pkey | pkey) & IBWAY_PKEY_FULL) ||
+            !ibway_gid_equal(&packet->to.dgid, &qp->mgid))
             continue;
         if (arrival_ns >= now_ns) {
             fabric_forward(packet, qp->qp);

@@ -63,7 +63,8 @@ static struct daemon_qp *closed_qp_of(struct daemon_port *port, uint16_t pkey)
 
     struct daemon_qp *qp = g_new(struct daemon_qp, 1);
 
-    *qp = (struct daemon_qp){port, .open_timer.fire = on_opened, .listening_ns = IBWAY_NEVER};
+    *qp = (struct daemon_qp){port, .open_timer.fire = on_opened,
+                             .listening = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
     g_ptr_array_add(port->qps, qp);
     return qp;
 }
@@ -92,26 +93,52 @@ void daemon_qp_close(struct daemon_qp *qp)
 {
     fabric_timer_set(fabric_of(qp), &qp->open_timer, IBWAY_NEVER);
     g_clear_pointer(&qp->qp, fabric_qp_close);
-    if (qp->mlid) {
-        qp->listening_ns = MAX(qp->listening_ns, qp->gap_to_ns);
-        qp->gap_from_ns = fabric_now(fabric_of(qp));
-        qp->gap_to_ns = IBWAY_NEVER;
-    }
+    daemon_qp_set_listening(qp, false);
     qp->handle = 0;
     qp->mlid = 0;
 }
 
-static void attach(struct daemon_qp *qp, const struct ibway_gid *mgid, uint16_t mlid)
+void daemon_qp_free(void *data)
+{
+    struct daemon_qp *qp = data;
+
+    daemon_qp_close(qp);
+    g_array_unref(qp->listening);
+    g_free(qp);
+}
+
+void daemon_qp_set_listening(struct daemon_qp *qp, bool listening)
 {
     uint64_t now_ns = fabric_now(fabric_of(qp));
 
+    if (qp->listening->len % 2 != listening)
+        g_array_append_val(qp->listening, now_ns);
+}
+
+bool daemon_qp_was_listening(const struct daemon_qp *qp, uint64_t at_ns)
+{
+    unsigned changes = qp->listening->len;
+
+    while (changes && g_array_index(qp->listening, uint64_t, changes - 1) > at_ns)
+        changes--;
+    return changes % 2;
+}
+
+void daemon_qp_forget(struct daemon_qp *qp)
+{
+    bool listening = qp->listening->len % 2;
+
+    g_array_set_size(qp->listening, 0);
+    daemon_qp_set_listening(qp, listening);
+}
+
+static void attach(struct daemon_qp *qp, const struct ibway_gid *mgid, uint16_t mlid)
+{
     if (qp->mlid)
         fabric_qp_detach(qp->qp, &qp->mgid, qp->mlid);
     fabric_qp_attach(qp->qp, mgid, mlid);
     qp->mgid = *mgid;
     qp->mlid = mlid;
-    qp->listening_ns = MIN(qp->listening_ns, now_ns);
-    qp->gap_to_ns = MIN(qp->gap_to_ns, now_ns);
 }
 
 static void post(struct fabric_qp *qp, uint64_t token, const struct ibway_route *to,

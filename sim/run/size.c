@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* Delivering everything costs the square of this. */
-enum { MOST_EAGER_PORTS = 600 };
+enum { MOST_EAGER_PORTS = 256 };
 
 /* Measured peaks, rounded up. */
 enum {

@@ -149,6 +149,15 @@ static void labelled_line(struct generator *g, const char *pattern)
 #define BY "by {name|name|ipv4|ipv6|gid|lid}"
 #define HOW "{||||| nodelay| qos=1| tclass=8| service=150| service=7| pkey=0x1| pkey=0x2| repeat=2}"
 
+/* Enough misses at once to fetch a table, which may then go wrong. */
+static void write_table_fetch(struct generator *g)
+{
+    if (one_in(g, 2))
+        timed_line(g, "{truncate|truncate|drop} next 1 table-response");
+    timed_line(g, "$h daemon flush");
+    labelled_line(g, "$h resolve all by {gid|lid|name}");
+}
+
 static void write_lookup(struct generator *g)
 {
     static const char *const patterns[] = {
@@ -164,7 +173,10 @@ static void write_lookup(struct generator *g)
         "$h resolve $o by {gid|lid} query-sa",
     };
 
-    labelled_line(g, patterns[below(g, G_N_ELEMENTS(patterns))]);
+    if (g->hosts > MAX_SMALL_HOSTS && one_in(g, 4))
+        write_table_fetch(g);
+    else
+        labelled_line(g, patterns[below(g, G_N_ELEMENTS(patterns))]);
 }
 
 #define CM_KIND "cm-{req|req|rep|rep|rtu|rtu|rej|mra|dreq|drep|lap|apr|sidr-req|sidr-rep}"
@@ -295,7 +307,6 @@ static const struct fault {
     {"drop next {1|3|all|all|0} announcement", .cure = "drop next 0 announcement"},
     {"drop next $n {addr-request|addr-response|path-query|path-response|join|join-response|"
      "table-response}"},
-    {"truncate next 1 table-response"},
     {"$h {send|handle} fail $n"},
     {"$h daemon pause {1ms|150ms|2s}"},
     {"$h daemon flush"},

@@ -6,7 +6,6 @@ import collections
 import json
 import pathlib
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -44,7 +43,7 @@ BUGS = [
         "endpoint_distrust(ep, change.moved);", "endpoint_distrust(ep, false);", "untrue"),
     Bug("binding-follows-its-peer-to-a-new-lid", "resolver/learn.c",
         "binding->lid == binding->peer->lid && binding->qpn == binding->peer->qpn",
-        "binding->peer->lid", "untrue"),
+        "(binding->peer->lid || !binding->lid)", "untrue"),
     Bug("verify-interval-in-minutes", "resolver/lookup.c",
         "verify_interval_s * IBWAY_SECOND", "verify_interval_s * IBWAY_MINUTE", "stale"),
     Bug("unverified-answer-not-counted", "resolver/lookup.c",
@@ -92,8 +91,11 @@ def build_with(bug, folder):
     subprocess.run([words[0], *flags, "-O1", "-c", folder / "bug.c", "-o", planted],
                    cwd=BUILD, check=True)
 
-    objects = shutil.copy(BUILD / "engine" / "libibway-objects.a", folder / "objects.a")
-    subprocess.run(["ar", "r", objects, planted], check=True)
+    objects = folder / "objects.a"
+    members = subprocess.run(["ar", "t", "engine/libibway-objects.a"], cwd=BUILD, check=True,
+                             capture_output=True, text=True).stdout.split()
+    members[members.index(entry["output"])] = planted
+    subprocess.run(["ar", "rc", objects, *members], cwd=BUILD, check=True)
     subprocess.run([ROOT / "engine" / "hide-private-symbols", objects, folder / "libibway.a"],
                    check=True)
 
