@@ -1,5 +1,7 @@
 # NAME.c becomes fuzz-NAME, and starts from the files in corpus/NAME if there are any.
 fuzz_targets = {
+  'datagrams': [engine],
+  'resolver': [engine, declare_dependency(sources: '../unit/resolver_shim.c')],
   'hostlist': [engine],
   'sa_model': [sim],
   'scenario': [sim],

@@ -10,7 +10,10 @@ unit_sources = files(
   'fabric_test.cc',
   'scenario_test.cc',
   'topology_test.cc',
+  'resolver_shim.c',
+  'resolver_test.cc',
   'support.cc',
+  'wire_test.cc',
   'host_test.cc',
 )
 
