@@ -117,7 +117,7 @@ static bool dispatch(struct connection *from, const struct live_message *message
         return false;
 
     /* The copy is aligned, and ends in a NUL for those that are text. */
-    g_autofree uint8_t *payload = g_malloc0(message->size + 1);
+    uint8_t *payload = g_malloc0(message->size + 1);
 
     memcpy(payload, bytes, message->size);
     if (sender == FROM_OWNER && from->live->open_to_all && from->peer.uid != geteuid())
@@ -126,6 +126,7 @@ static bool dispatch(struct connection *from, const struct live_message *message
         connection_reply_text(from, STATUS_FAILED, "the fabric is of another release of ibway");
     else
         routes[message->type].handle(from, message, payload);
+    g_free(payload);
     return true;
 }
 

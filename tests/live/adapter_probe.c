@@ -161,7 +161,7 @@ static void delivers(void)
     struct ibv_cq *notified;
     void *cookie;
 
-    strcpy((char *)memory.out, "hello");
+    memcpy(memory.out, "hello", sizeof("hello"));
     CHECK(receive_into(sizeof(memory.in)) == 0 && ibv_req_notify_cq(received, 0) == 0);
     CHECK(!is_readable(channel->fd, 0) && send_one() == 0);
     CHECK(is_readable(channel->fd, PATIENCE_MS));

@@ -81,4 +81,5 @@ def test_demo(tmp_path):
     assert demo(tmp_path, tmp_path / "absent").returncode == 2
 
     if (ROOT.parent / "shared" / "data").exists():
-        assert_story(demo(tmp_path, reference("topologies/dgx-ndr.topo")))
+        for name in ("dgx-ndr.topo", "manpage-2007-grouped.topo"):
+            assert_story(demo(tmp_path, reference(f"topologies/{name}")))
