@@ -21,6 +21,7 @@ struct client {
     struct ledger_stream *stream;
     uint32_t waiting;
     bool ended;    /* nothing more will be read */
+    bool behind;   /* its socket may hold more than was read */
     bool broken;   /* nothing more can be sent */
     GQueue unsent; /* of tickets */
     struct loop_task attend;

@@ -59,7 +59,7 @@ void client_reply(struct client *client, struct ledger_ticket *ticket, size_t si
         g_queue_push_tail(&client->unsent, ticket);
         client->clients->counters.unsent++;
     }
-    if (client->watch.events != EPOLLIN || client->broken || client->unsent.length)
+    if (!(client->watch.events & EPOLLIN) || client->broken || client->unsent.length)
         loop_defer(loop_of(client), &client->attend);
 }
 
@@ -127,6 +127,12 @@ static void disconnect(struct client *client)
     client->clients->counters.abandoned += client->waiting;
 }
 
+/* Once a socket is drained, edges are enough, which spares epoll a second look at it each turn. */
+static uint32_t input_events(const struct client *client)
+{
+    return EPOLLIN | EPOLLRDHUP | (client->behind ? 0 : EPOLLET);
+}
+
 /* Serves what can be served, and then waits for whatever the client needs next. It may free it. */
 static void attend(struct client *client)
 {
@@ -135,7 +141,7 @@ static void attend(struct client *client)
         client->broken = true;
 
     if (!client->broken) {
-        uint32_t input = may_ask(client) && !client->ended ? EPOLLIN : 0;
+        uint32_t input = may_ask(client) && !client->ended ? input_events(client) : 0;
 
         loop_watch_change(loop_of(client), &client->watch,
                           client->unsent.length ? EPOLLOUT : input);
@@ -152,10 +158,12 @@ static void on_deferred(struct loop_task *task)
     attend(IBWAY_OWNER(task, struct client, attend));
 }
 
-static void receive(struct client *client)
+static void receive(struct client *client, uint32_t events)
 {
     ssize_t count = ledger_receive(ledger_of(client), client->stream, client->watch.fd);
 
+    /* The end of the stream may have come with these bytes, and will make no other edge. */
+    client->behind = ledger_is_full(client->stream) || events != EPOLLIN;
     if (count == 0)
         client->ended = true;
     else if (count < 0 && errno != EAGAIN)
@@ -167,7 +175,7 @@ static void on_ready(struct loop_watch *watch, uint32_t events)
     struct client *client = IBWAY_OWNER(watch, struct client, watch);
 
     if (events & EPOLLIN)
-        receive(client);
+        receive(client, events);
     else if (events & (EPOLLHUP | EPOLLERR))
         client->broken = true;
     else
@@ -359,7 +367,9 @@ struct clients *clients_new(struct daemon *daemon, const struct inheritance *inh
     clients->ledger = ledger;
     clients->all = g_hash_table_new_full(NULL, NULL, free_client, NULL);
     clients->counters.limit = raise_descriptor_limit();
-    if (daemon->arguments->systemd && !ledger_is_inherited(ledger))
+    if (!daemon->arguments->systemd)
+        ledger_expect_no_heir(ledger);
+    else if (!ledger_is_inherited(ledger))
         systemd_store_ledger(ledger_fd(ledger));
     resume_all(clients, inheritance->clients);
     return clients;

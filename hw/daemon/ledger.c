@@ -41,6 +41,7 @@ struct ledger {
     uint32_t free_stream;
     uint32_t free_ticket;
     uint32_t open_tickets;
+    bool no_heir;
 };
 
 /* One store, after all that precede it and before all that follow. */
@@ -105,6 +106,11 @@ int ledger_fd(const struct ledger *ledger)
 bool ledger_is_inherited(const struct ledger *ledger)
 {
     return ledger->inherited;
+}
+
+void ledger_expect_no_heir(struct ledger *ledger)
+{
+    ledger->no_heir = true;
 }
 
 static void begin_transfer(struct book *book, enum transfer_kind kind, uint32_t index,
@@ -220,6 +226,12 @@ ssize_t ledger_receive(struct ledger *ledger, struct ledger_stream *stream, int 
     uint32_t end = stream->cursor & UINT16_MAX;
     struct iovec room = {stream->bytes + end, sizeof stream->bytes - end};
 
+    if (ledger->no_heir) {
+        ssize_t received = recv(fd, room.iov_base, room.iov_len, MSG_DONTWAIT);
+
+        stream->cursor += MAX(received, 0);
+        return received;
+    }
     begin_transfer(book, TRANSFER_RECEIVE, ledger_stream_index(ledger, stream), stream->cursor,
                    &room);
 
@@ -268,6 +280,12 @@ ssize_t ledger_send(struct ledger *ledger, struct ledger_ticket *ticket, int fd)
     uint8_t *reply = ticket->long_reply ? ticket->long_reply : ticket->reply;
     struct iovec rest = {reply + ticket->sent, ticket->size - ticket->sent};
 
+    if (ledger->no_heir) {
+        ssize_t sent = send(fd, rest.iov_base, rest.iov_len, MSG_DONTWAIT | MSG_NOSIGNAL);
+
+        ticket->sent += MAX(sent, 0);
+        return sent;
+    }
     begin_transfer(book, TRANSFER_SEND, ledger_ticket_index(ledger, ticket), ticket->sent, &rest);
 
     int result = sendmmsg(fd, &book->transfer.message, 1, MSG_DONTWAIT | MSG_NOSIGNAL);

@@ -51,6 +51,8 @@ struct ledger *ledger_new(int fd, GError **error);
 void ledger_free(struct ledger *ledger);
 int ledger_fd(const struct ledger *ledger);
 bool ledger_is_inherited(const struct ledger *ledger);
+/* Where nothing keeps the ledger for a next daemon, cheaper system calls will do. */
+void ledger_expect_no_heir(struct ledger *ledger);
 
 /*
  * Recovery. Frees the streams and tickets of every socket that is not a key of `sockets`, and sets
@@ -72,6 +74,11 @@ static inline const uint8_t *ledger_unread(const struct ledger_stream *stream, s
 
     *size = (stream->cursor & UINT16_MAX) - start;
     return stream->bytes + start;
+}
+
+static inline bool ledger_is_full(const struct ledger_stream *stream)
+{
+    return (stream->cursor & UINT16_MAX) == sizeof stream->bytes;
 }
 
 /* Turns the stream's first `size` bytes into a waiting ticket. One must be free. */

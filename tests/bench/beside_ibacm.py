@@ -20,7 +20,7 @@ DAEMONS = ("ibwayd", "ibacm")
 SHAPES = [(1, 1, True), (16, 16, True), (256, 256, True), (1000, 1000, True), (1000, 1, True),
           (1, 1, False), (256, 256, False)]
 PEERS = range(3, 11)
-SLICE_MS = 40
+SLICE_MS = 20
 
 
 def print_table(title, header, rows):
@@ -32,9 +32,9 @@ def print_table(title, header, rows):
               sep="  ", flush=True)
 
 
-def start(fabric, daemon, host):
+def start(fabric, daemon, host, *flags):
     """Returns once it has joined its group, which ibacm's loopback lookups wait for."""
-    program = getattr(fabric, daemon)(host)
+    program = getattr(fabric, daemon)(host, *flags)
     wait_until(lambda: fabric.resolve(host, host, source=host).status == acm_client.OK)
     return program
 
@@ -70,16 +70,17 @@ def median_ratio(above, below):
 
 def measure_hits(folder, settings):
     cpus = sorted(os.sched_getaffinity(0))
-    with Fabric(folder, f"fabric fat-tree hosts={PEERS[-1] + 1}",
+    with Fabric(folder, f"fabric fat-tree hosts={PEERS[-1] + 2}",
                 f"node[{PEERS[0]}-{PEERS[-1]}]") as fabric:
-        floor_host = f"node{PEERS[-1] + 1}"
+        floor_host = f"node{PEERS[-1] + 2}"
         floor = fabric.spawn(floor_host, PROGRAMS / "bench-floor", "/run/ibacm-unix.sock")
         servers = [(floor_host, floor)]
-        for host, daemon in zip(("node1", "node2"), DAEMONS):
-            # One name for both, so that all three servers are sent the same bytes.
+        for host, daemon, *flags in (("node1", "ibwayd"), ("node2", "ibacm"),
+                                     (f"node{PEERS[-1] + 1}", "ibwayd", "--systemd")):
+            # One name for all, so that every server is sent the same bytes.
             with open(fabric.address_file(host), "a") as file:
                 file.write("source mlx5_0 1 default\n")
-            servers.append((host, start(fabric, daemon, host)))
+            servers.append((host, start(fabric, daemon, host, *flags)))
             assert all(fabric.resolve(host, ipv4(peer)).status == acm_client.OK for peer in PEERS)
         for _, program in servers:
             pin(program.pid, cpus[-1] if settings.apart else cpus[0])
@@ -90,15 +91,15 @@ def measure_hits(folder, settings):
             name = f"{busy} of {clients}{'' if with_source else ', no source'}"
             cost, rate = zip(*(zip(*rounds) for rounds in
                                run_load(fabric, servers, shape, settings.rounds, cpus[0])))
-            costs.append([name, *(f"{median(each):.2f}" for each in cost),
+            costs.append([name, f"{median(cost[0]):.2f}",
                           *(f"{median_ratio(each, cost[0]):.2f}" for each in cost[1:])])
             rates.append([name, *(f"{median(each):,.0f}" for each in rate),
-                          f"{median_ratio(rate[1], rate[0]):.2f}",
-                          f"{median_ratio(rate[1], rate[2]):.2f}"])
-    print_table("Server CPU for a cache hit, in microseconds",
-                ["Busy clients", "floor", *DAEMONS, "ibwayd/floor", "ibacm/floor"], costs)
+                          *(f"{median_ratio(each, rate[2]):.2f}" for each in rate[1::2])])
+    print_table("Server CPU for a cache hit: the floor's microseconds, and times that",
+                ["Busy clients", "floor", *DAEMONS, "ibwayd --systemd"], costs)
     print_table("Cache hits a second",
-                ["Busy clients", "floor", *DAEMONS, "ibwayd/floor", "ibwayd/ibacm"], rates)
+                ["Busy clients", "floor", *DAEMONS, "--systemd", "ibwayd/ibacm", "--systemd/ibacm"],
+                rates)
 
 
 def private_bytes(program):

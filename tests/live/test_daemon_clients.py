@@ -231,6 +231,8 @@ def test_hit_is_one_wait_one_receive_and_one_send_among_idle_clients(host, tmp_p
             assert clients[0].resolve(ipv4(2)).status == acm.OK
         assert process_field(node.daemon.pid, "status", "RssAnon") - memory < 64
         tracer.stop(signal.SIGINT)
-    calls = collections.Counter(line.split("(")[0] for line in trace.read_text().splitlines())
-    assert calls["recvmmsg"] == calls["sendmmsg"] == hits
+    # By name and descriptor, since the live fabric's library makes such calls too.
+    calls = collections.Counter(line.split(",")[0] for line in trace.read_text().splitlines())
+    reply = max((call for call in calls if call.startswith("sendto(")), key=calls.get)
+    assert calls[reply.replace("sendto", "recvfrom")] == calls[reply] == hits
     assert calls.total() < 3.2 * hits, calls
