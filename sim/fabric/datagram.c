@@ -244,7 +244,7 @@ static void fan_out(struct event *event)
         return;
 
     /* A receiver may close any of them. */
-    g_autofree struct qp **qps = g_new(struct qp *, listeners->length);
+    struct qp **qps = g_new(struct qp *, listeners->length);
 
     for (const GList *item = listeners->head; item; item = item->next)
         qps[count++] = g_rc_box_acquire(item->data);
@@ -259,6 +259,7 @@ static void fan_out(struct event *event)
             fabric_forward(&packet->public, &qp->public);
         g_rc_box_release(qp);
     }
+    g_free(qps);
 }
 
 void fabric_set_fan_out(struct fabric *fabric, fabric_fan_out *hook, void *data)

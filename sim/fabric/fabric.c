@@ -151,7 +151,6 @@ struct fabric *fabric_new(const struct topology *topology, uint64_t seed)
 
 static void event_free(struct event *event)
 {
-    g_queue_unlink(&event->fabric->events, &event->link);
     if (event->packet)
         fabric_packet_release(&event->packet->public);
     if (event->object)
@@ -173,8 +172,8 @@ void fabric_free(struct fabric *fabric)
         g_free(fabric->host_states[i].device_names);
         g_free(fabric->hosts[i].addresses);
     }
-    while (fabric->events.head)
-        event_free(fabric->events.head->data);
+    for (GList *link; (link = g_queue_pop_head_link(&fabric->events));)
+        event_free(link->data);
     sa_clear(fabric);
     routes_clear(fabric);
     ibway_timers_clear(&fabric->timers);
@@ -238,6 +237,7 @@ static void event_fire(struct fabric_timer *timer)
 {
     struct event *event = IBWAY_OWNER(timer, struct event, timer);
 
+    g_queue_unlink(&event->fabric->events, &event->link);
     event->happen(event);
     event_free(event);
 }

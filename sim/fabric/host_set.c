@@ -117,7 +117,7 @@ bool host_set_parse(struct host_set *set, const char *text, const struct topolog
         return false;
 
     g_autoptr(GArray) runs = g_array_new(false, false, sizeof(struct host_run));
-    g_autofree uint8_t *seen = g_malloc0(topology->host_count / 8 + 1);
+    uint8_t *seen = g_malloc0(topology->host_count / 8 + 1);
     struct builder builder = {topology, problems, line, runs, 0, seen};
     bool ok = true;
 
@@ -127,6 +127,7 @@ bool host_set_parse(struct host_set *set, const char *text, const struct topolog
     if (ok)
         set_runs(set, (struct host_run *)(void *)runs->data, runs->len, builder.count);
     ibway_hostlist_clear(&list);
+    g_free(seen);
     return ok;
 }
 

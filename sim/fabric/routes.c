@@ -49,9 +49,12 @@ static uint8_t *search_from(const struct fabric *fabric, uint32_t start)
 {
     const GPtrArray *switches = fabric->topology->switches;
     const struct routes *routes = &fabric->routes;
+
+    g_assert(start < switches->len);
+
     uint8_t *rates = g_new0(uint8_t, switches->len);
-    g_autofree uint32_t *hops = g_new0(uint32_t, switches->len); /* from 1; 0 is unreached */
-    g_autofree uint32_t *queue = g_new(uint32_t, switches->len);
+    uint32_t *hops = g_new0(uint32_t, switches->len); /* from 1; 0 is unreached */
+    uint32_t *queue = g_new(uint32_t, switches->len);
     uint32_t queued = 0;
 
     hops[start] = 1;
@@ -77,6 +80,8 @@ static uint8_t *search_from(const struct fabric *fabric, uint32_t start)
                 rates[far] = rate;
         }
     }
+    g_free(hops);
+    g_free(queue);
     return rates;
 }
 

@@ -184,10 +184,11 @@ static bool settle_pass(struct topology *topology, struct lid_space *space, bool
 
 bool topology_settle_lids(struct topology *topology)
 {
-    g_autofree struct lid_space *space = g_new0(struct lid_space, 1);
+    struct lid_space *space = g_new0(struct lid_space, 1);
     bool ok = settle_pass(topology, space, false) && settle_pass(topology, space, true);
 
     topology->reassigned_lids = space->reassigned;
+    g_free(space);
     return ok;
 }
 

@@ -37,13 +37,16 @@ static void take_reply(struct watch *watch, G_GNUC_UNUSED uint32_t events)
     if (size < 0 && errno == EAGAIN)
         return;
 
-    g_autofree uint8_t *message = g_malloc((size_t)MAX(size, TICKET_SIZE));
+    uint8_t *message = g_malloc((size_t)MAX(size, TICKET_SIZE));
+    bool whole =
+        size >= TICKET_SIZE && recv(watch->fd, message, (size_t)size, MSG_DONTWAIT) == size;
 
-    if (size >= TICKET_SIZE && recv(watch->fd, message, (size_t)size, MSG_DONTWAIT) == size) {
+    if (whole)
         fabric_sa_reply(sa->fabric, ibway_get64(message), message + TICKET_SIZE,
                         (size_t)size - TICKET_SIZE);
+    g_free(message);
+    if (whole)
         return;
-    }
     fputs("ibway-sim live: the program behind --sa has gone, so the SA is silent\n", stderr);
     close(watch->fd);
     watch->fd = -1;

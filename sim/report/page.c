@@ -297,13 +297,13 @@ static void add_packets(GString *page, const struct report *report)
 void page_add_section(GString *page, struct report *report)
 {
     g_autoptr(GArray) marks = g_array_new(false, false, sizeof(uint64_t));
-    g_autofree struct view *view = g_new0(struct view, 1);
+    struct view view = {0};
 
-    make_view(report, view, marks);
+    make_view(report, &view, marks);
     g_string_append(page, "<section>\n");
-    add_heading(page, report, view);
-    add_timeline(page, report, view);
-    add_load(page, view);
+    add_heading(page, report, &view);
+    add_timeline(page, report, &view);
+    add_load(page, &view);
     add_latencies(page, report);
     add_packets(page, report);
     g_string_append(page, "</section>\n");

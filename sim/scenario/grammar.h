@@ -21,6 +21,7 @@ struct parser {
     unsigned partitions;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): rows read as statements do. */
 struct statement_form {
     enum subject subject;
     const char *verb;      /* one or two words; the longest that matches wins */
@@ -78,6 +79,7 @@ enum setting_type {
     SETTING_TEXT,     /* KEY=ANYTHING */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a range follows its type. */
 struct setting {
     const char *key;
     enum setting_type type;

@@ -158,7 +158,7 @@ struct option_use {
 /* A set of options is copied only when a line is for some of its hosts but not all. */
 static void set_option(struct scenario *scenario, GArray *sets, const struct statement *line)
 {
-    g_autofree struct option_use *uses = g_new0(struct option_use, sets->len);
+    struct option_use *uses = g_new0(struct option_use, sets->len);
     uint32_t *set_of = scenario->options_of_host;
     struct ibway_problems none = {0};
 
@@ -182,6 +182,7 @@ static void set_option(struct scenario *scenario, GArray *sets, const struct sta
         *set = uses[*set].becomes;
     }
     ibway_problems_clear(&none);
+    g_free(uses);
 }
 
 static void settle_options(struct scenario *scenario)
