@@ -31,7 +31,7 @@ static const struct metric {
     {"clients_inherited_total", &whole, "clients.inherited", "Connections kept over a restart."},
     {"clients_refused_total", &whole, "clients.refused", "Connections refused at a limit."},
     {"clients_dropped_total", &whole, "clients.broken_streams", "Connections that sent garbage."},
-    {"client_lookups_total", &whole, "clients.lookups", "Lookups answered on the client socket."},
+    {"client_lookups_total", &whole, "clients.lookups", "Lookups answered, but for the kernel."},
     {"client_hits_total", &whole, "clients.hits", "Those that came from the cache at once."},
     {"client_fallbacks_total", &whole, "clients.fallbacks", "RoCE lookups left to the kernel."},
     {"client_lookups_waiting", &whole, "clients.waiting", "Clients' lookups that wait."},

@@ -107,7 +107,7 @@ static void print_summary(const json_t *status)
     printf("Clients:  %lld connected (limit %lld), %lld lookups waiting, %lld refused\n",
            number_at(clients, "connected"), number_at(clients, "limit"),
            number_at(clients, "waiting"), number_at(clients, "refused"));
-    printf("Lookups:  %lld", number_at(clients, "lookups"));
+    printf("Lookups:  %lld answered", number_at(clients, "lookups"));
     if (number_at(clients, "lookups") > 0)
         printf(", hit rate %.1f%%", 100 * json_number_value(json_object_get(clients, "hit_rate")));
     printf(", %lld unverified; %lld more from the kernel\n", number_at(counters, "unverified"),

@@ -39,6 +39,10 @@ void clients_free(struct clients *clients);
 
 void clients_accept(void *clients, int fd);
 void clients_answer(struct clients *clients, const struct ibway_answer *answer);
+
+/* For ibwayctl's lookups, which count like any client's. */
+void clients_count_answer(struct clients *clients, const struct ibway_answer *answer, uint64_t ns);
+void clients_count_rejection(struct clients *clients, enum ibway_cause cause);
 const struct client_counters *clients_counters(const struct clients *clients);
 
 #endif

@@ -1,6 +1,7 @@
 /* Serves ibwayctl's commands. Anyone may look; only root and our own user may change anything. */
 #include "hw/daemon/control.h"
 
+#include "hw/daemon/clients.h"
 #include "hw/daemon/describe.h"
 #include "hw/daemon/sockets.h"
 #include "hw/daemon/users.h"
@@ -130,12 +131,14 @@ static json_t *do_resolve(struct session *session, const json_t *request)
     g_hash_table_insert(control->questions, &kept->cookie, kept);
     session->waiting++;
     session->user->requests++;
-    if (cause == IBWAY_CAUSE_NONE)
+    if (cause == IBWAY_CAUSE_NONE) {
         daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = &lookup});
-    else
-        control_answer(control, &(struct ibway_answer){.cookie = lookup.cookie,
-                                                       .status = ibway_cause_info(cause)->status,
-                                                       .cause = cause});
+        return NULL;
+    }
+    clients_count_rejection(daemon->clients, cause);
+    control_answer(control, &(struct ibway_answer){.cookie = lookup.cookie,
+                                                   .status = ibway_cause_info(cause)->status,
+                                                   .cause = cause});
     return NULL;
 }
 
@@ -145,9 +148,12 @@ void control_answer(struct control *control, const struct ibway_answer *answer)
     struct loop *loop = control->daemon->loop;
 
     g_return_if_fail(question);
+
+    uint64_t took_ns = loop_now(loop) - question->asked_ns;
+
+    clients_count_answer(control->daemon->clients, answer, took_ns);
     if (question->session) {
-        json_t *reply =
-            describe_answer(control->daemon, answer, loop_now(loop) - question->asked_ns);
+        json_t *reply = describe_answer(control->daemon, answer, took_ns);
 
         if (answer->cause == IBWAY_CAUSE_NO_ENDPOINT)
             describe_missing_source(reply, control->daemon,

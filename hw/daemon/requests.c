@@ -20,6 +20,19 @@ static void record_latency(struct latency *latency, uint64_t ns)
     latency->sum_ns += ns;
 }
 
+void clients_count_answer(struct clients *clients, const struct ibway_answer *answer, uint64_t ns)
+{
+    bool ok = answer->status == IBWAY_OK;
+
+    clients->counters.hits += ok && !answer->waited;
+    record_latency(ok ? &clients->counters.succeeded : &clients->counters.failed, ns);
+}
+
+void clients_count_rejection(struct clients *clients, enum ibway_cause cause)
+{
+    clients->counters.rejected[cause]++;
+}
+
 static void reply_failure(struct client *client, struct ledger_ticket *ticket,
                           enum ibway_status status)
 {
@@ -51,8 +64,7 @@ void clients_answer(struct clients *clients, const struct ibway_answer *answer)
         fail_lookup(client, ticket, answer->status, answer->cause);
         return;
     }
-    clients->counters.hits += !answer->waited;
-    record_latency(&clients->counters.succeeded, now_ns - ticket->opened_ns);
+    clients_count_answer(clients, answer, now_ns - ticket->opened_ns);
     if (clients->daemon->settings.options.log_level > 1)
         log_debug("%s resolved %s: LID %u", client->user->name,
                   ticket->target.type ? ibway_addr_format(&ticket->target, text) : "a path",
@@ -64,7 +76,7 @@ void clients_answer(struct clients *clients, const struct ibway_answer *answer)
 static void reject(struct client *client, struct ledger_ticket *ticket, enum ibway_status status,
                    enum ibway_cause cause)
 {
-    client->clients->counters.rejected[cause]++;
+    clients_count_rejection(client->clients, cause);
     fail_lookup(client, ticket, status, cause);
 }
 

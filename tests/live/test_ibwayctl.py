@@ -50,7 +50,8 @@ def test_usage(tmp_path, arguments, status, said):
 
 
 def test_status(fabric, run_dir):
-    for _ in range(4):
+    ctl(run_dir, "resolve", "node2")
+    for _ in range(3):
         fabric.resolve("node1", "node2")
     fabric.resolve("node1", "node2", "nosuch")
     status, text = ctl_json(run_dir, "status"), ctl(run_dir, "status").stdout
