@@ -23,7 +23,6 @@ sim_sources = files(
   'run/trace.c',
   'run/workload.c',
   'fabric/addresses.c',
-  'fabric/arrival.c',
   'fabric/datagram.c',
   'fabric/fabric.c',
   'fabric/fat_tree.c',

@@ -5,7 +5,7 @@
 
 /* A GRcBox, so that events can outlast it. */
 struct qp {
-    struct fabric_qp public;
+    struct fabric_qp visible;
     struct fabric *fabric; /* NULL once it is closed */
     uint64_t failed_ns;
     GArray *attachments; /* of struct span */
@@ -15,7 +15,7 @@ struct qp {
 
 static struct qp *whole_qp(const struct fabric_qp *qp)
 {
-    return IBWAY_OWNER(qp, struct qp, public);
+    return IBWAY_OWNER(qp, struct qp, visible);
 }
 
 static uint16_t qp_pkey(const struct fabric_qp *qp)
@@ -34,12 +34,12 @@ struct fabric_qp *fabric_qp_open(struct fabric *fabric, struct fabric_port *port
     if (!qpn)
         qpn = FIRST_QPN + port->host->state->qps_opened++ % (IBWAY_MULTICAST_QPN - FIRST_QPN);
     *qp = (struct qp){
-        .public = {.port = port, .config = *config, .qpn = qpn},
+        .visible = {.port = port, .config = *config, .qpn = qpn},
         .fabric = fabric,
         .failed_ns = IBWAY_NEVER,
     };
     port->state->qps = g_slist_append(port->state->qps, qp);
-    return &qp->public;
+    return &qp->visible;
 }
 
 static GQueue *listeners_to(const struct fabric *fabric, uint16_t mlid)
@@ -47,9 +47,9 @@ static GQueue *listeners_to(const struct fabric *fabric, uint16_t mlid)
     return g_hash_table_lookup(fabric->listeners, GUINT_TO_POINTER(mlid));
 }
 
-void fabric_qp_attach(struct fabric_qp *public, const struct ibway_gid *mgid, uint16_t mlid)
+void fabric_qp_attach(struct fabric_qp *visible, const struct ibway_gid *mgid, uint16_t mlid)
 {
-    struct qp *qp = whole_qp(public);
+    struct qp *qp = whole_qp(visible);
     GQueue *listeners = listeners_to(qp->fabric, mlid);
 
     if (span_find(qp->attachments, mgid, mlid))
@@ -62,9 +62,9 @@ void fabric_qp_attach(struct fabric_qp *public, const struct ibway_gid *mgid, ui
     span_begin(&qp->attachments, mgid, mlid, qp->fabric->now_ns)->listener = listeners->tail;
 }
 
-bool fabric_qp_detach(struct fabric_qp *public, const struct ibway_gid *mgid, uint16_t mlid)
+bool fabric_qp_detach(struct fabric_qp *visible, const struct ibway_gid *mgid, uint16_t mlid)
 {
-    struct qp *qp = whole_qp(public);
+    struct qp *qp = whole_qp(visible);
     struct span *span = mlid ? span_find(qp->attachments, mgid, mlid) : NULL;
 
     if (!span)
@@ -74,10 +74,10 @@ bool fabric_qp_detach(struct fabric_qp *public, const struct ibway_gid *mgid, ui
     return true;
 }
 
-void fabric_qp_close(struct fabric_qp *public)
+void fabric_qp_close(struct fabric_qp *visible)
 {
-    struct qp *qp = whole_qp(public);
-    struct port_state *state = public->port->state;
+    struct qp *qp = whole_qp(visible);
+    struct port_state *state = visible->port->state;
 
     for (guint i = 0; qp->attachments && i < qp->attachments->len; i++) {
         const struct span *span = &g_array_index(qp->attachments, struct span, i);
@@ -117,13 +117,13 @@ static enum fabric_fate admit(const struct qp *qp, const struct fabric_packet *p
                               uint64_t at_ns)
 {
     /* The general services take every partition that their port is in. */
-    uint16_t pkey = qp->public.qpn == GENERAL_SERVICES_QPN
-                        ? fabric_port_pkey(qp->public.port, packet->pkey)
-                        : qp_pkey(&qp->public);
+    uint16_t pkey = qp->visible.qpn == GENERAL_SERVICES_QPN
+                        ? fabric_port_pkey(qp->visible.port, packet->pkey)
+                        : qp_pkey(&qp->visible);
 
     if (!ibway_same_partition(pkey, packet->pkey) || !((pkey | packet->pkey) & IBWAY_PKEY_FULL))
         return FABRIC_WRONG_PKEY;
-    if (packet->qkey != qp->public.config.qkey)
+    if (packet->qkey != qp->visible.config.qkey)
         return FABRIC_WRONG_QKEY;
     return qp->failed_ns < at_ns ? FABRIC_QP_IN_ERROR : FABRIC_DELIVERED;
 }
@@ -133,7 +133,7 @@ static enum fabric_fate admit_multicast(const struct qp *qp, const struct fabric
                                         uint64_t at_ns)
 {
     enum { RECEIVING_JOIN_STATES = 0x3 };
-    const struct fabric_port *port = qp->public.port;
+    const struct fabric_port *port = qp->visible.port;
     const struct span *membership = span_at(port->state->memberships, &packet->to, at_ns);
 
     if (!packet->grh || packet->to.qpn != IBWAY_MULTICAST_QPN)
@@ -147,10 +147,10 @@ static enum fabric_fate admit_multicast(const struct qp *qp, const struct fabric
 static void hand_over(struct qp *qp, struct packet *packet)
 {
     struct fabric *fabric = qp->fabric;
-    struct fabric_port *port = qp->public.port;
+    struct fabric_port *port = qp->visible.port;
 
     packet_trace(fabric, packet, FABRIC_DELIVERED, port);
-    if (!qp->public.config.calls->receive(qp->public.config.data, &packet->public))
+    if (!qp->visible.config.calls->receive(qp->visible.config.data, &packet->visible))
         packet_trace(fabric, packet, FABRIC_OVERFLOW, port);
 }
 
@@ -159,12 +159,12 @@ static void receive(struct qp *qp, struct packet *packet, enum fabric_fate fate)
     bool must_wait = qp->held || qp->waiting.length;
 
     if (fate == FABRIC_DELIVERED && must_wait &&
-        qp->waiting.length >= qp->public.config.receive_depth)
+        qp->waiting.length >= qp->visible.config.receive_depth)
         fate = FABRIC_OVERFLOW;
     if (fate != FABRIC_DELIVERED)
-        packet_trace(qp->fabric, packet, fate, qp->public.port);
+        packet_trace(qp->fabric, packet, fate, qp->visible.port);
     else if (must_wait)
-        g_queue_push_tail(&qp->waiting, (void *)fabric_packet_keep(&packet->public));
+        g_queue_push_tail(&qp->waiting, (void *)fabric_packet_keep(&packet->visible));
     else
         hand_over(qp, packet);
 }
@@ -177,13 +177,13 @@ static void release_waiting(struct event *event)
         struct packet *packet = g_queue_pop_head(&qp->waiting);
 
         hand_over(qp, packet);
-        fabric_packet_release(&packet->public);
+        fabric_packet_release(&packet->visible);
     }
 }
 
-void fabric_qp_hold(struct fabric_qp *public, bool held)
+void fabric_qp_hold(struct fabric_qp *visible, bool held)
 {
-    struct qp *qp = whole_qp(public);
+    struct qp *qp = whole_qp(visible);
 
     qp->held = held;
     if (!held && qp->waiting.length)
@@ -193,7 +193,7 @@ void fabric_qp_hold(struct fabric_qp *public, bool held)
 static struct qp *find_qp(const struct fabric_port *port, uint32_t qpn)
 {
     for (GSList *item = port->state->qps; item; item = item->next)
-        if (((struct qp *)item->data)->public.qpn == qpn)
+        if (((struct qp *)item->data)->visible.qpn == qpn)
             return item->data;
     return NULL;
 }
@@ -201,7 +201,7 @@ static struct qp *find_qp(const struct fabric_port *port, uint32_t qpn)
 /* The LID is looked up again, as it may have changed hands on the way. */
 static void unicast_arrives(struct event *event)
 {
-    const struct fabric_packet *packet = &event->packet->public;
+    const struct fabric_packet *packet = &event->packet->visible;
     const struct fabric_port *port = fabric_port_by_lid(event->fabric, packet->to.dlid);
     struct qp *qp = port ? find_qp(port, packet->to.qpn) : NULL;
 
@@ -222,14 +222,14 @@ static void multicast_arrives(struct event *event)
     struct qp *qp = event->object;
 
     if (qp->fabric)
-        receive(qp, event->packet, admit_multicast(qp, &event->packet->public, event->value));
+        receive(qp, event->packet, admit_multicast(qp, &event->packet->visible, event->value));
 }
 
-void fabric_forward(const struct fabric_packet *packet, struct fabric_qp *public)
+void fabric_forward(const struct fabric_packet *packet, struct fabric_qp *visible)
 {
-    struct qp *qp = whole_qp(public);
+    struct qp *qp = whole_qp(visible);
 
-    packet_travel(qp->fabric, IBWAY_OWNER(packet, struct packet, public), public->port,
+    packet_travel(qp->fabric, IBWAY_OWNER(packet, struct packet, visible), visible->port,
                   multicast_arrives, qp);
 }
 
@@ -237,7 +237,7 @@ void fabric_forward(const struct fabric_packet *packet, struct fabric_qp *public
 static void fan_out(struct event *event)
 {
     struct packet *packet = event->packet;
-    const GQueue *listeners = listeners_to(event->fabric, packet->public.to.dlid);
+    const GQueue *listeners = listeners_to(event->fabric, packet->visible.to.dlid);
     guint count = 0;
 
     if (!listeners)
@@ -250,13 +250,13 @@ static void fan_out(struct event *event)
         qps[count++] = g_rc_box_acquire(item->data);
     for (guint i = 0; i < count; i++) {
         struct qp *qp = qps[i];
-        struct journey journey = packet_journey(packet, qp->public.port);
+        struct journey journey = packet_journey(packet, qp->visible.port);
 
         if (qp->fabric && journey.fate == FABRIC_DELIVERED && journey.arrival_ns == event->value &&
             journey.duplicate_ns == IBWAY_NEVER)
-            receive(qp, packet, admit_multicast(qp, &packet->public, event->value));
+            receive(qp, packet, admit_multicast(qp, &packet->visible, event->value));
         else if (qp->fabric)
-            fabric_forward(&packet->public, &qp->public);
+            fabric_forward(&packet->visible, &qp->visible);
         g_rc_box_release(qp);
     }
     g_free(qps);
@@ -268,27 +268,31 @@ void fabric_set_fan_out(struct fabric *fabric, fabric_fan_out *hook, void *data)
     fabric->fan_out_data = data;
 }
 
-uint64_t fabric_arrival(const struct fabric_packet *packet, const struct fabric_qp *qp)
+uint64_t fabric_arrival_at(const struct fabric_packet *packet, const struct fabric_port *port)
 {
-    struct journey journey = packet_journey(IBWAY_OWNER(packet, struct packet, public), qp->port);
-    bool arrives = journey.fate == FABRIC_DELIVERED &&
-                   admit_multicast(whole_qp(qp), packet, journey.arrival_ns) == FABRIC_DELIVERED;
+    struct journey journey = packet_journey(IBWAY_OWNER(packet, struct packet, visible), port);
 
-    return arrives ? journey.arrival_ns : IBWAY_NEVER;
+    return journey.fate == FABRIC_DELIVERED ? journey.arrival_ns : IBWAY_NEVER;
+}
+
+uint64_t fabric_arrival(const struct fabric_packet *packet, const struct fabric_qp *qp) {
+uint64_t at_ns = fabric_arrival_at(packet, qp->port);
+
+return admit_multicast(whole_qp(qp), packet, at_ns) == FABRIC_DELIVERED ? at_ns : IBWAY_NEVER;
 }
 
 static void transmit(struct qp *qp, const struct fabric_send *send)
 {
     struct fabric *fabric = qp->fabric;
-    struct fabric_port *port = qp->public.port;
+    struct fabric_port *port = qp->visible.port;
     struct fabric_packet header = {
         .from = port,
         .to = send->to,
         .sgid = port->gid,
-        .source_qpn = qp->public.qpn,
+        .source_qpn = qp->visible.qpn,
         .qkey = send->qkey,
         .slid = (uint16_t)(port->lid | (send->to.path_bits & ((1U << port->lmc) - 1))),
-        .pkey = qp_pkey(&qp->public),
+        .pkey = qp_pkey(&qp->visible),
         .grh = send->grh,
         .has_immediate = send->has_immediate,
         .immediate = send->immediate,
@@ -303,9 +307,9 @@ static void transmit(struct qp *qp, const struct fabric_send *send)
     if (!fabric_packet_is_multicast(&header))
         packet_travel(fabric, packet, fabric_port_by_lid(fabric, send->to.dlid), unicast_arrives,
                       NULL);
-    else if (!fabric->fan_out || !fabric->fan_out(fabric->fan_out_data, &packet->public))
+    else if (!fabric->fan_out || !fabric->fan_out(fabric->fan_out_data, &packet->visible))
         event_add(fabric, at_ns, fan_out, packet, NULL)->value = at_ns;
-    fabric_packet_release(&packet->public);
+    fabric_packet_release(&packet->visible);
 }
 
 static void complete_send(struct event *event)
@@ -313,7 +317,7 @@ static void complete_send(struct event *event)
     const struct qp *qp = event->object;
 
     if (qp->fabric)
-        qp->public.config.calls->sent(qp->public.config.data, event->value,
+        qp->visible.config.calls->sent(qp->visible.config.data, event->value,
                                       (enum fabric_completion)event->detail);
 }
 
@@ -326,16 +330,16 @@ static bool use_up(uint64_t *count)
     return true;
 }
 
-void fabric_qp_send(struct fabric_qp *public, const struct fabric_send *send)
+void fabric_qp_send(struct fabric_qp *visible, const struct fabric_send *send)
 {
-    struct qp *qp = whole_qp(public);
+    struct qp *qp = whole_qp(visible);
     enum fabric_completion completion = FABRIC_SEND_OK;
 
-    if (public->failed)
+    if (visible->failed)
         completion = FABRIC_SEND_FLUSHED;
-    else if (!public->config.bystander && use_up(&public->port->host->state->failing_sends))
+    else if (!visible->config.bystander && use_up(&visible->port->host->state->failing_sends))
         completion = FABRIC_SEND_FAILED;
-    if (public->config.calls->sent) {
+    if (visible->config.calls->sent) {
         struct event *event = event_add(qp->fabric, qp->fabric->now_ns + FABRIC_COMPLETION_NS,
                                         complete_send, NULL, qp);
 
@@ -355,8 +359,8 @@ static void report_failure(struct event *event)
 {
     const struct qp *qp = event->object;
 
-    if (qp->fabric && qp->public.config.calls->failed)
-        qp->public.config.calls->failed(qp->public.config.data);
+    if (qp->fabric && qp->visible.config.calls->failed)
+        qp->visible.config.calls->failed(qp->visible.config.data);
 }
 
 void fabric_fail_queue_pairs(struct fabric *fabric, struct fabric_host *host)
@@ -365,9 +369,9 @@ void fabric_fail_queue_pairs(struct fabric *fabric, struct fabric_host *host)
         for (GSList *item = host->ports[i].state->qps; item; item = item->next) {
             struct qp *qp = item->data;
 
-            if (qp->public.failed || qp->public.config.bystander)
+            if (qp->visible.failed || qp->visible.config.bystander)
                 continue;
-            qp->public.failed = true;
+            qp->visible.failed = true;
             qp->failed_ns = fabric->now_ns;
             event_add(fabric, fabric->now_ns + FABRIC_EVENT_NS, report_failure, NULL, qp);
         }

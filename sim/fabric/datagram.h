@@ -142,6 +142,8 @@ void fabric_set_fan_out(struct fabric *fabric, fabric_fan_out *fan_out, void *da
  * and only the partition is that of now. Changes nothing, and tells no tap.
  */
 uint64_t fabric_arrival(const struct fabric_packet *packet, const struct fabric_qp *qp);
+/* The same by loss, delay and `drop next` alone, whatever the port's groups and queue pairs. */
+uint64_t fabric_arrival_at(const struct fabric_packet *packet, const struct fabric_port *port);
 /* Treats one queue pair as the fan-out would have. An arrival that is past happens next. */
 void fabric_forward(const struct fabric_packet *packet, struct fabric_qp *qp);
 

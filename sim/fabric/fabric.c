@@ -152,7 +152,7 @@ struct fabric *fabric_new(const struct topology *topology, uint64_t seed)
 static void event_free(struct event *event)
 {
     if (event->packet)
-        fabric_packet_release(&event->packet->public);
+        fabric_packet_release(&event->packet->visible);
     if (event->object)
         g_rc_box_release(event->object);
     g_free(event);

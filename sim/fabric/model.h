@@ -40,7 +40,7 @@ struct host_state {
 
 /* A packet with what decides its fate, fixed as it leaves. */
 struct packet {
-    struct fabric_packet public;
+    struct fabric_packet visible;
     unsigned references;
     uint64_t luck;
     uint32_t loss_ppm;

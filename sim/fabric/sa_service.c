@@ -23,7 +23,7 @@ static void exchange_free(void *data)
 {
     struct exchange *exchange = data;
 
-    fabric_packet_release(&exchange->request->public);
+    fabric_packet_release(&exchange->request->visible);
     g_rc_box_release(exchange->client);
     g_free(exchange);
 }
@@ -53,7 +53,7 @@ void fabric_truncate_tables(struct fabric *fabric, uint64_t count)
 static void response_arrives(struct event *event)
 {
     const struct fabric_sa_client *client = event->object;
-    const struct fabric_packet *packet = &event->packet->public;
+    const struct fabric_packet *packet = &event->packet->visible;
     enum fabric_fate fate = FABRIC_DELIVERED;
 
     if (fabric_port_by_lid(event->fabric, packet->to.dlid) != client->port)
@@ -71,7 +71,7 @@ static void response_arrives(struct event *event)
 
 static size_t after_truncation(struct sa *sa, const struct exchange *exchange, size_t size)
 {
-    if (!sa->truncations || exchange->request->public.kind != PACKET_TABLE_QUERY ||
+    if (!sa->truncations || exchange->request->visible.kind != PACKET_TABLE_QUERY ||
         size < IBWAY_SA_HEADER_SIZE + IBWAY_PATH_SIZE)
         return size;
     if (sa->truncations != FABRIC_ALWAYS)
@@ -85,7 +85,7 @@ static size_t after_truncation(struct sa *sa, const struct exchange *exchange, s
 static void respond(struct fabric *fabric, const struct exchange *exchange, const uint8_t *bytes,
                     size_t size)
 {
-    const struct fabric_packet *request = &exchange->request->public;
+    const struct fabric_packet *request = &exchange->request->visible;
     /* It takes its request's number, so that its fate does not hang on other hosts' requests. */
     struct fabric_packet header = {
         .to = {.dlid = request->slid, .qpn = GENERAL_SERVICES_QPN},
@@ -103,7 +103,7 @@ static void respond(struct fabric *fabric, const struct exchange *exchange, cons
     if (!packet)
         return;
     packet_travel(fabric, packet, request->from, response_arrives, exchange->client);
-    fabric_packet_release(&packet->public);
+    fabric_packet_release(&packet->visible);
 }
 
 static uint64_t service_time(const struct sa *sa, size_t records)
@@ -119,7 +119,7 @@ static uint64_t service_time(const struct sa *sa, size_t records)
 /* The answer is that of the moment when the work on it begins. */
 static enum fabric_fate begin_serving(struct fabric *fabric, struct exchange *exchange)
 {
-    const struct fabric_packet *request = &exchange->request->public;
+    const struct fabric_packet *request = &exchange->request->visible;
     /* OpenSM knows who is asking only by the LID. */
     const struct fabric_port *requester = known_port(fabric_port_by_lid(fabric, request->slid));
     struct sa *sa = &fabric->sa;
@@ -183,7 +183,7 @@ static void count_request(struct sa_stats *stats, enum packet_kind kind)
 static void request_arrives(struct event *event)
 {
     struct fabric *fabric = event->fabric;
-    const struct fabric_packet *request = &event->packet->public;
+    const struct fabric_packet *request = &event->packet->visible;
     struct sa *sa = &fabric->sa;
     enum fabric_fate fate = sa->stats.down ? FABRIC_SA_DOWN : FABRIC_DELIVERED;
 
@@ -249,7 +249,7 @@ void fabric_sa_send(struct fabric_sa_client *client, uint16_t dlid, uint16_t pke
     if (!packet)
         return;
     packet_travel(client->fabric, packet, NULL, request_arrives, client);
-    fabric_packet_release(&packet->public);
+    fabric_packet_release(&packet->visible);
 }
 
 void fabric_sa_redirect(struct fabric *fabric, fabric_sa_relay *relay, void *data)
@@ -284,7 +284,7 @@ void fabric_sa_reply(struct fabric *fabric, uint64_t ticket, const uint8_t *byte
     const struct exchange *exchange = g_hash_table_lookup(fabric->sa.relayed, &ticket);
 
     if (exchange && size) {
-        learn_membership(fabric, &exchange->request->public, bytes, size);
+        learn_membership(fabric, &exchange->request->visible, bytes, size);
         respond(fabric, exchange, bytes, size);
     }
     g_hash_table_remove(fabric->sa.relayed, &ticket);

@@ -102,13 +102,13 @@ static enum packet_kind kind_of(const uint8_t *bytes, size_t size)
 
 const struct fabric_packet *fabric_packet_keep(const struct fabric_packet *packet)
 {
-    IBWAY_OWNER(packet, struct packet, public)->references++;
+    IBWAY_OWNER(packet, struct packet, visible)->references++;
     return packet;
 }
 
 void fabric_packet_release(const struct fabric_packet *packet)
 {
-    struct packet *whole = IBWAY_OWNER(packet, struct packet, public);
+    struct packet *whole = IBWAY_OWNER(packet, struct packet, visible);
 
     if (--whole->references)
         return;
@@ -163,7 +163,7 @@ void packet_trace(struct fabric *fabric, const struct packet *packet, enum fabri
     for (guint i = 0; fabric->taps && i < fabric->taps->len; i++) {
         const struct tap *tap = &g_array_index(fabric->taps, struct tap, i);
 
-        tap->call(tap->data, &packet->public, fate, at);
+        tap->call(tap->data, &packet->visible, fate, at);
     }
 }
 
@@ -216,12 +216,12 @@ static bool set_has_port(const struct host_set *set, const struct fabric_port *p
 static bool apply_drop_rules(struct fabric *fabric, struct packet *packet,
                              const struct fabric_port *party)
 {
-    bool multicast = fabric_packet_is_multicast(&packet->public);
+    bool multicast = fabric_packet_is_multicast(&packet->visible);
 
     for (guint i = 0; i < fabric->drop_rules->len; i++) {
         struct drop_rule *rule = fabric->drop_rules->pdata[i];
 
-        if (!rule->count || !(rule->kinds & 1U << packet->public.kind) ||
+        if (!rule->count || !(rule->kinds & 1U << packet->visible.kind) ||
             !(rule->to_all || multicast || set_has_port(&rule->to, party)))
             continue;
         if (rule->count != FABRIC_ALWAYS)
@@ -255,10 +255,10 @@ struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *
                              const struct fabric_port *client_port)
 {
     struct packet *packet = g_malloc(sizeof *packet + header->size);
-    struct fabric_packet *public = &packet->public;
+    struct fabric_packet *visible = &packet->visible;
 
     *packet = (struct packet){
-        .public = *header,
+        .visible = *header,
         .references = 1,
         .loss_ppm = fabric->weather.loss_ppm,
         .duplicate_ppm = fabric->weather.duplicate_ppm,
@@ -266,26 +266,26 @@ struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *
     };
     if (header->size)
         memcpy(packet->bytes, header->bytes, header->size);
-    public->bytes = packet->bytes;
-    public->sent_ns = fabric->now_ns;
-    public->kind = kind_of(public->bytes, public->size);
-    if (public->from)
-    public->sequence = public->from->state->packets_sent++;
-    packet->luck = ibway_mix(ibway_mix(fabric->seed, public->from ? public->from->index + 1 : 0),
-                             public->sequence);
-    if (fabric_packet_is_multicast(public) &&
-        (public->kind == PACKET_ADDR_QUERY || public->kind == PACKET_ANNOUNCEMENT))
+    visible->bytes = packet->bytes;
+    visible->sent_ns = fabric->now_ns;
+    visible->kind = kind_of(visible->bytes, visible->size);
+    if (visible->from)
+    visible->sequence = visible->from->state->packets_sent++;
+    packet->luck = ibway_mix(ibway_mix(fabric->seed, visible->from ? visible->from->index + 1 : 0),
+                             visible->sequence);
+    if (fabric_packet_is_multicast(visible) &&
+        (visible->kind == PACKET_ADDR_QUERY || visible->kind == PACKET_ANNOUNCEMENT))
         fabric->traffic.multicasts++;
-    packet_trace(fabric, packet, FABRIC_SENT, public->from);
+    packet_trace(fabric, packet, FABRIC_SENT, visible->from);
 
-    enum fabric_fate fate = departure(public);
+    enum fabric_fate fate = departure(visible);
     const struct fabric_port *party =
-        client_port ? client_port : fabric_port_by_lid(fabric, public->to.dlid);
+        client_port ? client_port : fabric_port_by_lid(fabric, visible->to.dlid);
 
     if (fate == FABRIC_SENT && !apply_drop_rules(fabric, packet, party))
         return packet;
     packet_trace(fabric, packet, fate == FABRIC_SENT ? FABRIC_DROP_NEXT : fate, NULL);
-    fabric_packet_release(public);
+    fabric_packet_release(visible);
     return NULL;
 }
 
@@ -301,7 +301,7 @@ uint64_t delay_within(uint64_t luck, const struct delay_range *range)
 
 struct journey packet_journey(const struct packet *packet, const struct fabric_port *to)
 {
-    uint64_t earliest_ns = packet->public.sent_ns + FABRIC_LATENCY_NS;
+    uint64_t earliest_ns = packet->visible.sent_ns + FABRIC_LATENCY_NS;
     struct journey journey = {FABRIC_DELIVERED, earliest_ns, IBWAY_NEVER};
 
     if (packet->loss_ppm || packet->duplicate_ppm || packet->delay.max_ns) {

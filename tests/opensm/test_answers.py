@@ -11,7 +11,8 @@ from records import (DELETE, GET, GET_TABLE, GID_PREFIX, LINK, MEMBER, PATH, SET
                      parse, request)
 from subnet import Host, Model, OpenSM, Subnet
 
-LINKS = ["1xSDR", "4xSDR", "4xDDR", "12xDDR", "1xQDR", "4xQDR", "8xQDR", "4xFDR", "4xEDR", "4xHDR"]
+LINKS = ["1xSDR", "4xSDR", "4xDDR", "12xDDR", "1xQDR", "4xQDR", "8xQDR", "4xFDR", "4xEDR", "2xHDR",
+         "4xHDR"]
 RATE_CODES = [2, 3, 5, 6, 7, 11, 12, 16, 17]
 SERVICES = [0x1060000 + 4420, 0x106000000001234]
 REQUESTS = 2000
