@@ -2,6 +2,7 @@
 import ctypes
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -33,10 +34,11 @@ def names(tmp_path_factory):
     """Lists what the engine knows, linked by the flags in its pkg-config file."""
     library = tmp_path_factory.mktemp("library") / "lister.so"
     flags = subprocess.check_output(
-        ["pkg-config", "--cflags", "--libs", "ibway"], text=True,
-        env={**os.environ, "PKG_CONFIG_PATH": str(BUILD / "meson-uninstalled")}).split()
-    subprocess.run(["cc", "-shared", "-fPIC", "-Wl,--no-undefined", f"-I{ROOT}/include", "-x", "c",
-                    "-", "-o", library, *flags], input=NAME_LISTER, text=True, check=True)
+        ["pkg-config", "--cflags", "--libs", f"--define-variable=includedir={ROOT}/include",
+         f"--define-variable=libdir={BUILD}/engine", "ibway"], text=True,
+        env={**os.environ, "PKG_CONFIG_PATH": str(BUILD / "meson-private")})
+    subprocess.run(["cc", "-shared", "-fPIC", "-Wl,--no-undefined", "-x", "c", "-", "-o", library,
+                    *shlex.split(flags)], input=NAME_LISTER, text=True, check=True)
 
     def listed(kind):
         function, found = getattr(ctypes.CDLL(library), kind), []
