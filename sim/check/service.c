@@ -90,6 +90,10 @@ static void check_unverified(struct checker *checker, const struct request *requ
     if (!can_talk(checker, from, to, pkey) || is_crowded(checker, request, to, answer))
         return;
 
+    /* Only its old owner can say that an address is nobody's, and its new QPN may have been lost. */
+    if (!fabric_owner(fabric, target) && checker->loss.after_ns)
+        return;
+
     /* A peer that was found through the SA or the neighbour table has no known QPN to check at. */
     bool knows_qpn =
         (target->type == IBWAY_ADDR_NAME && !answer->preloaded) ||
