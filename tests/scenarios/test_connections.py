@@ -1,4 +1,4 @@
-"""What a run shows of its connections: JSON, the trace, the report, and a pcap that tshark reads."""
+"""What a run shows of its connections: in JSON, the trace, the report and the pcap."""
 import json
 import re
 import shutil
