@@ -69,7 +69,7 @@ address needs no daemon, and RoCE v2 is used.
 *ibway_agent_accept*(), *ibway_agent_reject*(), *ibway_agent_hand_off*()
 	Each request needs one of these, which uses it up. An accept carries up
 	to 196 bytes, and a reject 148. The peer is asked to wait for as long as
-	the decision takes, up to about 18 minutes.
+	the decision takes, up to about 19 minutes.
 
 *ibway_agent_first_data*(_agent_, _endpoint_)
 	Call it when a receive completes before the connection is reported as

@@ -80,8 +80,6 @@ void cm_set_state(struct cm_connection *connection, enum ibway_cm_state state)
 {
     struct ibway_cm *cm = connection->cm;
 
-    cm->status.unanswered -= connection->state == IBWAY_CM_DREQ_SENT;
-    cm->status.unanswered += state == IBWAY_CM_DREQ_SENT;
     connection->state = state;
     ibway_timers_stop(&cm->timers, &connection->timer);
     enqueue(connection, queue_for(connection));

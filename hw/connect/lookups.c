@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define GID_PREFIX "gid:"
-#define ETHERNET_PACKET_LIFE 16 /* 268 ms, as Linux assumes */
+#define ETHERNET_PACKET_LIFE 16 /* 268 ms: there is no SA to ask */
 
 bool agent_gid_of_address(const struct ibway_addr *address, struct ibway_gid *gid)
 {

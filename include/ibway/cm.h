@@ -296,7 +296,6 @@ struct ibway_cm_status {
     uint64_t evicted; /* ended connections forgotten early, to make room */
     size_t connections;
     size_t listeners;
-    size_t unanswered; /* connections that are resending a DREQ */
 };
 
 const struct ibway_cm_status *ibway_cm_inspect(const struct ibway_cm *cm);

@@ -71,7 +71,15 @@ def test_active_side_against_the_kernel(ours_and_kernels, start):
     ours, kernels = ours_and_kernels
     server = start(kernels, "ucmatose")
     kernels.run(KERNEL_LISTENS)
-    assert summary(1, 1000, 0) in ours.run(f"{PING} -t qp1 {kernels.ipv4}").output
+    # While ucmatose is stopped, the kernel answers our second REQ with an MRA.
+    mras = "/sys/class/infiniband/rxe0/ports/1/cm_tx_msgs/mra"
+    before = kernels.run(f"kill -STOP {server.pid}; cat {mras}").output.strip()
+    client = start(ours, f"{PING} -t qp1 {kernels.ipv4}")
+    try:
+        kernels.run(f"while [ $(cat {mras}) = {before} ]; do sleep 0.1; done")
+    finally:
+        kernels.run(f"kill -CONT {server.pid}")
+    assert summary(1, 1000, 0) in client.wait().output
     assert "data transfers complete" in server.wait().output
     assert "disconnected" in server.output
 
