@@ -128,12 +128,23 @@ static void check_established(struct end *end, const struct ibway_connection_eve
     check_remote_qp_is_ours(end);
 }
 
+/* Whether the CM has held a port to be down, and so sent nothing, at any time in the end's life. */
+static bool was_cut_off(const struct end *end)
+{
+    const struct station *station = end->station;
+
+    for (uint32_t i = 0; i < station->mailbox_count; i++)
+        if (!station->mailboxes[i].known_active)
+            return true;
+    return end->port_changes != station->port_changes;
+}
+
 static bool gave_up_early(const struct end *end)
 {
     const struct connection_statement *own = end->statement ? end->statement->extra : NULL;
 
-    return end->offers_sent && end->offers_sent <= RETRIES &&
-           end->outages == end->station->outages && !(own && own->connect.timeout_ns);
+    return end->offers_sent && end->offers_sent <= RETRIES && !was_cut_off(end) &&
+           !(own && own->connect.timeout_ns);
 }
 
 /* False if the event is out of turn. */
@@ -178,8 +189,8 @@ static void run_until_quiet(struct connections *all)
 /* Whether an end that has gone did all that the protocol offers to tell its peer. */
 static bool did_its_part(const struct end *end)
 {
-    return end->life != end->station->life || end->outages != end->station->outages ||
-           end->may_rest || end->dreqs_sent > RETRIES;
+    return end->life != end->station->life || was_cut_off(end) || end->may_rest ||
+           end->dreqs_sent > RETRIES;
 }
 
 static void check_agreement(const struct end *end)

@@ -55,7 +55,7 @@ static struct end *end_new(struct station *station, uint32_t label)
     end->serial = all->ends->len;
     end->station = station;
     end->life = station->life;
-    end->outages = station->outages;
+    end->port_changes = station->port_changes;
     end->label = label;
     end->pair = take_pair(station);
     end->pair->end = end;

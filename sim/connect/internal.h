@@ -30,8 +30,8 @@ struct station {
     GHashTable *remote_qps; /* the end that last connected to each */
     uint64_t adapter_delay_ns;
     uint32_t adapter_failures;
-    uint32_t outages; /* times that a port has been read as down */
-    bool running;     /* within station_run() */
+    uint32_t port_changes; /* times that a port has been found to have gone down or up */
+    bool running;          /* within station_run() */
 };
 
 /* QP 1 of one port. */
@@ -78,12 +78,12 @@ struct end {
     bool has_alternate;
 
     /* As seen on the wire. */
-    uint64_t comm_key;    /* its host, above its communication ID */
-    uint32_t outages;     /* its station's, when it began */
-    uint32_t offers_sent; /* its REQs or REPs */
-    uint32_t dreqs_sent;  /* by this end */
-    bool may_rest;        /* it has sent a REJ or a DREP, or has been sent one */
-    bool told;            /* its peer's DREQ or REJ has reached it */
+    uint64_t comm_key;     /* its host, above its communication ID */
+    uint32_t port_changes; /* its station's, when it began */
+    uint32_t offers_sent;  /* its REQs or REPs */
+    uint32_t dreqs_sent;   /* by this end */
+    bool may_rest;         /* it has sent a REJ or a DREP, or has been sent one */
+    bool told;             /* its peer's DREQ or REJ has reached it */
 
     /* Its request, at the other side. */
     const struct station *offered_at;

@@ -222,8 +222,8 @@ static void read_port(struct mailbox *mailbox)
     struct ibway_port_info info;
 
     fabric_read_port(station->all->fabric, mailbox->qp->port, &info);
+    station->port_changes += info.active != mailbox->known_active;
     mailbox->known_active = info.active;
-    station->outages += !info.active;
     station_step(station, (struct ibway_connector_input){.cm = {IBWAY_CM_INPUT_PORT, &info}});
 }
 
