@@ -126,7 +126,7 @@ void endpoint_on_opened(struct endpoint *ep, uint32_t qpn)
     ep->qp_opened_ns = time_now(ep);
     ep->urgency = ANNOUNCE_QUICKLY;
     ep->resolver->may_send = true;
-    group_join_all(ep);
+    group_join_all(ep, 0);
 }
 
 void endpoint_on_failed(struct endpoint *ep)

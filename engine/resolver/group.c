@@ -71,7 +71,7 @@ static void on_first_group_joined(struct endpoint *ep)
 
 /* Until the SA answers, the old MLID stays in use: it often still works, and does no harm if not.
  */
-void group_join_all(struct endpoint *ep)
+void group_join_all(struct endpoint *ep, uint64_t delay_ns)
 {
     group_plan(ep);
     if (ep->port->info.ethernet) {
@@ -84,8 +84,9 @@ void group_join_all(struct endpoint *ep)
     /* The first group comes last, so that the first request that we send can list them all. */
     for (unsigned i = ep->group_count; i-- > 0;) {
         struct ibway_addr mgid = ibway_addr_of_gid(&ep->groups[i].record.mgid);
+        struct query *join = query_new(ep, QUERY_JOIN, &mgid, NULL);
 
-        sa_enqueue(query_new(ep, QUERY_JOIN, &mgid, NULL));
+        resolver_start_timer(ep->resolver, &join->timer, TIMER_RESEND, delay_ns);
     }
 }
 

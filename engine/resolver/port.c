@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+/* One change raises several events, and should cost the SA one join. */
+#define REJOIN_NS IBWAY_MS
+
 enum { MAX_ADDRESSES = 4096, MAX_LMC = 7 };
 
 #define port_address_at(port, i) (&g_array_index((port)->addresses, struct port_address, i))
@@ -233,7 +236,7 @@ static void renew_endpoints(struct port *port, struct change change, enum urgenc
             endpoint_close(ep);
         ep->urgency = MAX(ep->urgency, urgency);
         if (ep->qpn)
-            group_join_all(ep);
+            group_join_all(ep, REJOIN_NS);
         else
             group_plan(ep);
         endpoint_open(ep);

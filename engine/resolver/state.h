@@ -311,7 +311,7 @@ void endpoint_distrust(struct endpoint *ep, bool moved);
 
 /* group.c */
 void group_plan(struct endpoint *ep);
-void group_join_all(struct endpoint *ep);
+void group_join_all(struct endpoint *ep, uint64_t delay_ns);
 void group_ask(const struct query *query, struct ibway_sa_header *header, uint8_t *record);
 void group_on_response(struct query *query, uint16_t status, const uint8_t *record, size_t size);
 /* 1 + the index of the last of a message's groups that is ours too, or 0. */
