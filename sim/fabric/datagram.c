@@ -275,10 +275,11 @@ uint64_t fabric_arrival_at(const struct fabric_packet *packet, const struct fabr
     return journey.fate == FABRIC_DELIVERED ? journey.arrival_ns : IBWAY_NEVER;
 }
 
-uint64_t fabric_arrival(const struct fabric_packet *packet, const struct fabric_qp *qp) {
-uint64_t at_ns = fabric_arrival_at(packet, qp->port);
+uint64_t fabric_arrival(const struct fabric_packet *packet, const struct fabric_qp *qp)
+{
+    uint64_t at_ns = fabric_arrival_at(packet, qp->port);
 
-return admit_multicast(whole_qp(qp), packet, at_ns) == FABRIC_DELIVERED ? at_ns : IBWAY_NEVER;
+    return admit_multicast(whole_qp(qp), packet, at_ns) == FABRIC_DELIVERED ? at_ns : IBWAY_NEVER;
 }
 
 static void transmit(struct qp *qp, const struct fabric_send *send)
@@ -318,7 +319,7 @@ static void complete_send(struct event *event)
 
     if (qp->fabric)
         qp->visible.config.calls->sent(qp->visible.config.data, event->value,
-                                      (enum fabric_completion)event->detail);
+                                       (enum fabric_completion)event->detail);
 }
 
 static bool use_up(uint64_t *count)

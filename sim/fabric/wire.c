@@ -270,7 +270,7 @@ struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *
     visible->sent_ns = fabric->now_ns;
     visible->kind = kind_of(visible->bytes, visible->size);
     if (visible->from)
-    visible->sequence = visible->from->state->packets_sent++;
+        visible->sequence = visible->from->state->packets_sent++;
     packet->luck = ibway_mix(ibway_mix(fabric->seed, visible->from ? visible->from->index + 1 : 0),
                              visible->sequence);
     if (fabric_packet_is_multicast(visible) &&

@@ -1,7 +1,6 @@
 /* The log of multicasts, and their delivery on demand. */
 #include "sim/run/lazy.h"
 
-
 #include <ibway/acm.h>
 #include <string.h>
 
