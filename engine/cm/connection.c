@@ -130,7 +130,6 @@ void cm_send_mra(struct cm_connection *connection, struct ibway_data data)
 
     mra.subject = subject_of(connection);
     mra.service_timeout = connection->cm->options.service_timeout;
-    connection->delayed = true;
     ibway_timers_stop(&connection->cm->timers, &connection->timer);
     cm_answer(connection, &mra);
 }
@@ -147,6 +146,7 @@ void cm_send_rej(struct cm_connection *connection, enum ibway_cm_reason reason,
         rej.info_size = sizeof(connection->cm->guid);
         ibway_put64(rej.info, connection->cm->guid);
     }
+    connection->refused = !connection->active;
     cm_answer(connection, &rej);
     cm_end(connection, connection->state != IBWAY_CM_REQ_RECEIVED || connection->peer_to_peer);
 }
@@ -168,13 +168,16 @@ void cm_send_drep(struct cm_connection *connection, struct ibway_data data)
     cm_end(connection, true);
 }
 
-/* For as long as the peer may still resend, its duplicates must be known for what they are. */
+/*
+ * For as long as the peer may still resend, its duplicates must be known for what they are. A REQ's
+ * sender may hold an MRA, even one from before we were started.
+ */
 static uint64_t memory_ns(const struct cm_connection *connection)
 {
     uint64_t resending_ns =
-        (connection->retries + 2U) * (connection->response_ns + connection->round_trip_ns);
+        (connection->retries + 4U) * (connection->response_ns + connection->round_trip_ns);
 
-    if (connection->delayed)
+    if (connection->refused)
         resending_ns += ibway_timeout_ns(connection->cm->options.service_timeout);
     return MIN(resending_ns, LONGEST_MEMORY_NS);
 }

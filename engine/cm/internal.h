@@ -67,7 +67,7 @@ struct cm_connection {
     bool peer_to_peer;
     bool attached;  /* it holds its local QPN */
     bool destroyed; /* the consumer has let it go */
-    bool delayed;   /* we have sent an MRA, so the peer will keep asking for longer */
+    bool refused;   /* we have rejected the peer's REQ, and it may not have heard */
 
     uint64_t service_id;
     uint64_t tid; /* of the peer's message that we answer, or of our REQ */
