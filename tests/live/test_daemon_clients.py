@@ -169,13 +169,16 @@ def test_running_out_of_descriptors_altogether_does_not_spin(host):
 
 
 def test_client_past_its_limit_waits_and_loses_nothing(host):
-    node = host("client_request_limit 10", "timeout 100", "retries 0")
+    node = host("client_request_limit 10", "timeout 60000")
+    node.fabric.do("sa down")
     with node.client() as client:
-        client.socket.sendall(b"".join(acm.resolve_request(f"ghost{n % 10}", tid=n)
-                                       for n in range(30)))
+        client.socket.sendall(b"".join(
+            acm.resolve_request(flags=acm.QUERY_SA, dlid=node.lid, tid=n) for n in range(30)))
         node.await_count("waiting", 10)
         node.check_serves()
-        assert sorted(client.receive().tid for _ in range(30)) == list(range(30))
+        node.fabric.do("sa up")
+        replies = [client.receive() for _ in range(30)]
+    assert sorted((reply.tid, reply.status) for reply in replies) == [(n, 0) for n in range(30)]
 
 
 @pytest.mark.parametrize("flags", [0, acm.NODELAY])
