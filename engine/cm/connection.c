@@ -8,6 +8,7 @@
 #define LONGEST_MEMORY_NS (10 * IBWAY_MINUTE)
 /* Resending faster than this only floods. */
 #define SHORTEST_EXPONENT 8
+#define LONGEST_POLL_NS (8 * IBWAY_SECOND)
 #define LATEST_MRA_NS (100 * IBWAY_MS)
 
 static void enqueue(struct cm_connection *connection, GQueue *queue)
@@ -256,8 +257,20 @@ static void give_up(struct cm_connection *connection)
 /*
  * The specification waits for the response time and two packet lifetimes, which subnet managers
  * set to a second each. We start sooner and double up to that, so that one loss costs little.
- * After an MRA we keep asking, as a REJ is only ever repeated for a duplicate.
+ * After an MRA we still ask, as a REJ is only ever repeated for a duplicate; but ever more seldom,
+ * as the peer may be slow because it is busy.
  */
+void cm_back_off(struct cm_connection *connection)
+{
+    struct ibway_cm *cm = connection->cm;
+    uint64_t longest_ns = connection->response_ns + connection->round_trip_ns;
+
+    if (connection->patience_ns > cm->now_ns + longest_ns)
+        longest_ns = MIN(MAX(longest_ns, LONGEST_POLL_NS), connection->patience_ns - cm->now_ns);
+    connection->interval_ns = MIN(2 * connection->interval_ns, longest_ns);
+    ibway_timers_set(&cm->timers, &connection->timer, cm->now_ns + connection->interval_ns);
+}
+
 static void resend(struct cm_connection *connection)
 {
     struct ibway_cm *cm = connection->cm;
@@ -269,9 +282,7 @@ static void resend(struct cm_connection *connection)
         }
         connection->retries_left--;
     }
-    connection->interval_ns =
-        MIN(2 * connection->interval_ns, connection->response_ns + connection->round_trip_ns);
-    ibway_timers_set(&cm->timers, &connection->timer, cm->now_ns + connection->interval_ns);
+    cm_back_off(connection);
     cm->status.resends++;
     cm_transmit(cm, &connection->attributes.primary, connection->question);
 }

@@ -157,6 +157,7 @@ void cm_send_drep(struct cm_connection *connection, struct ibway_data data);
 void cm_end(struct cm_connection *connection, bool qp_was_exposed);
 void cm_abandon(struct cm_connection *connection, enum ibway_cm_reason reason);
 void cm_release(struct cm_connection *connection);
+void cm_back_off(struct cm_connection *connection);
 void cm_on_timer(struct cm_connection *connection);
 
 /* output.c */

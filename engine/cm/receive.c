@@ -114,6 +114,8 @@ static void on_mra(struct cm_connection *connection, struct cm_arrival *arrival)
     connection->retries_at_mra = connection->retries_left;
     connection->patience_ns =
         cm->now_ns + connection->round_trip_ns + ibway_timeout_ns(arrival->message.service_timeout);
+    connection->interval_ns = MAX(connection->interval_ns, connection->round_trip_ns);
+    cm_back_off(connection);
 }
 
 static void on_rej(struct cm_connection *connection, struct cm_arrival *arrival)

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <sys/random.h>
 
+#define LONGEST_DEAFNESS_NS (10 * IBWAY_MS)
+
 bool agent_fail(struct ibway_agent *agent, int error, const char *format, ...)
 {
     va_list arguments;
@@ -67,10 +69,23 @@ static void perform_all(struct ibway_agent *agent)
         perform(agent, &action);
 }
 
-/* Every call ends here, and leaves the descriptor readable if events wait. */
+static void take_turn(struct ibway_agent *agent)
+{
+    loop_turn(agent->loop, false);
+    perform_all(agent);
+    agent->next_turn_ns = now(agent) + LONGEST_DEAFNESS_NS;
+}
+
+/*
+ * Every call ends here, and leaves the descriptor readable if events wait. A consumer that makes
+ * or accepts thousands of connections in a row must not leave answers and requests unread
+ * meanwhile, or both sides use their retries up.
+ */
 static enum ibway_cm_error finish(struct ibway_agent *agent, enum ibway_cm_error error)
 {
     perform_all(agent);
+    if (loop_now(agent->loop) >= agent->next_turn_ns)
+        take_turn(agent);
     loop_timer_set(agent->loop, &agent->timer,
                    ibway_connector_inspect(agent->connector).events
                        ? 0
@@ -206,6 +221,7 @@ void ibway_agent_close(struct ibway_agent *agent)
 
     GList *attachments = g_hash_table_get_values(agent->by_endpoint);
 
+    agent->next_turn_ns = IBWAY_NEVER; /* the queue pairs may be gone */
     for (const GList *link = attachments; link; link = link->next)
         ibway_agent_detach(agent, ((const struct attachment *)link->data)->endpoint);
     g_list_free(attachments);
@@ -250,10 +266,8 @@ bool ibway_agent_event(struct ibway_agent *agent, struct ibway_connection_event 
 {
     bool found = false;
 
-    if (!ibway_connector_inspect(agent->connector).events) {
-        loop_turn(agent->loop, false);
-        perform_all(agent);
-    }
+    if (!ibway_connector_inspect(agent->connector).events || now(agent) >= agent->next_turn_ns)
+        take_turn(agent);
     while (!found && ibway_connector_event(agent->connector, event))
         found = event->handle != 0;
     finish(agent, IBWAY_CM_OK);

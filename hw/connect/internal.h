@@ -52,6 +52,7 @@ struct ibway_agent {
     struct ibway_gid only_gid; /* zero for any */
     uint16_t pkey_index;
     uint64_t port_read_ns;
+    uint64_t next_turn_ns; /* when a call must look for messages, whatever it came for */
 
     char address[IBWAY_ADDR_TEXT_SIZE + 16];
     char *error; /* the caller's buffer, while opening */

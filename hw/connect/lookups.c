@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define GID_PREFIX "gid:"
-#define ETHERNET_PACKET_LIFE 16 /* 268 ms: there is no SA to ask */
+#define ETHERNET_PACKET_LIFE 18 /* 1 s, as in the REQs of Linux 6.1 */
 
 bool agent_gid_of_address(const struct ibway_addr *address, struct ibway_gid *gid)
 {

@@ -244,8 +244,9 @@ static void count_settled(void)
     if (!ping.server || ping.established + ping.unconnected != options.connections)
         return;
     if (ping.established)
-        printf("%d connected in %.3f ms\n", ping.established,
-               (double)(g_get_monotonic_time() - ping.started_us) / 1000);
+        printf("%d connected in %.3f ms, with %" PRIu64 " resends\n", ping.established,
+               (double)(g_get_monotonic_time() - ping.started_us) / 1000,
+               ibway_agent_inspect(ping.agent)->resends);
     for (const GList *item = ping.links.head; item && !options.messages; item = item->next)
         ibway_agent_disconnect(ping.agent, ((const struct link *)item->data)->endpoint,
                                IBWAY_DISCONNECT_GRACEFUL);

@@ -364,6 +364,7 @@ TEST_F(Cm, AnMraGoesOutByItselfAndExtendsTheWait)
     while (a.records.empty())
         tick(a);
     a.got(IBWAY_CM_EVENT_TIMEOUT);
+    EXPECT_LT(a.status().resends, 15U + 10U); // a busy peer is seldom asked
     EXPECT_GT(now, 100 * IBWAY_SECOND);
     EXPECT_LT(now, 110 * IBWAY_SECOND);
 }
