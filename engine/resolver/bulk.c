@@ -127,13 +127,12 @@ void bulk_ask(const struct query *query, struct ibway_sa_header *header, uint8_t
         header->method = IBWAY_SA_GET_TABLE;
         header->components = ibway_path_components(&all);
         ibway_path_encode(&all, record);
-    } else if (query->key.kind == QUERY_LINK) {
-        header->components = IBWAY_LINK_COMPONENT_FROM_LID;
-        ibway_put16(record + IBWAY_LINK_FROM_LID_AT, ibway_addr_lid(&query->key.addr));
-    } else {
-        header->components = IBWAY_SWITCH_INFO_COMPONENT_LID;
-        ibway_put16(record + IBWAY_SWITCH_INFO_LID_AT, ibway_addr_lid(&query->key.addr));
+        return;
     }
+
+    /* A SwitchInfoRecord also begins with the LID that it is asked for by. */
+    header->components = IBWAY_LINK_COMPONENT_FROM_LID;
+    ibway_put16(record + IBWAY_LINK_FROM_LID_AT, ibway_addr_lid(&query->key.addr));
 }
 
 static void take_record(struct endpoint *ep, const uint8_t *record, uint64_t asked_ns)

@@ -269,7 +269,7 @@ void cache_set_lid(struct cache *cache, struct peer *peer, uint16_t lid)
 
 static gboolean path_goes(void *entry, void *value G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 {
-    return ((struct keyed_path *)entry)->peer->doomed;
+    return ((struct keyed_path *)entry)->peer->doomed != 0;
 }
 
 static gboolean binding_goes(void *key, void *value G_GNUC_UNUSED, void *cache)

@@ -65,7 +65,7 @@ struct workload *workload_prepare(struct run *run, const struct statement *state
 {
     const struct targets *targets = &statement->targets;
     struct workload *workload = &run->labels[statement->label];
-    g_autofree uint32_t *chosen = g_new0(uint32_t, targets->count);
+    uint32_t *chosen = g_new0(uint32_t, targets->count);
 
     workload->statement = statement;
     workload->each = targets->count * repeat;
@@ -93,6 +93,7 @@ struct workload *workload_prepare(struct run *run, const struct statement *state
                 .outcome = OUTCOME_PENDING,
             };
     }
+    g_free(chosen);
     return workload;
 }
 
@@ -315,7 +316,7 @@ static int compare_times(const void *a, const void *b)
 struct workload_totals workload_totals(const struct workload *workload)
 {
     struct workload_totals totals = {0};
-    g_autofree uint64_t *latencies = g_new(uint64_t, workload->count);
+    uint64_t *latencies = g_new(uint64_t, workload->count);
     uint64_t done = 0;
 
     for (uint64_t i = 0; i < workload->count; i++) {
@@ -336,5 +337,6 @@ struct workload_totals workload_totals(const struct workload *workload)
         totals.p99_ns = latencies[(done * 99 + 99) / 100 - 1];
         totals.max_ns = latencies[done - 1];
     }
+    g_free(latencies);
     return totals;
 }

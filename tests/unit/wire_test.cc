@@ -159,7 +159,8 @@ TEST(Addr, OnlyDefinedBytesCountAndNamesIgnoreCase)
         ibway_addr_set(&b, type, second);
         return ibway_addr_equal(&a, &b) && ibway_addr_hash(&a) == ibway_addr_hash(&b);
     };
-    EXPECT_TRUE(same(IBWAY_ADDR_NAME, "Node1\0junk", "nODE1"));
+    const char with_junk[] = {'N', 'o', 'd', 'e', '1', '\0', 'x'};
+    EXPECT_TRUE(same(IBWAY_ADDR_NAME, with_junk, "nODE1"));
     EXPECT_FALSE(same(IBWAY_ADDR_NAME, "node1", "node10"));
     EXPECT_TRUE(same(IBWAY_ADDR_IPV4, "ABCDjunk", "ABCD"));
     EXPECT_FALSE(same(IBWAY_ADDR_IPV4, "ABCD", "abcd"));
