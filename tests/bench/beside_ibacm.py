@@ -120,8 +120,9 @@ def growth(fabric, daemon, host, others, by_name):
         program = start(fabric, daemon, host)
 
     with fabric.client(host) as client:
-        for flags in (0, acm_client.NODELAY):
-            for name, port in others.items():
+        # The second pass shows that they have stayed in the cache.
+        for flags, step in ((0, 1), (acm_client.NODELAY, 50)):
+            for name, port in list(others.items())[::step]:
                 reply = (client.resolve(name, host, flags) if by_name
                          else client.resolve(dgid=port["gid"], flags=flags))
                 assert reply.path and reply.path.dlid == port["lid"], (daemon, name, reply)

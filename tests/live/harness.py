@@ -61,8 +61,9 @@ class Program(subprocess.Popen):
 
     def stop(self, how=signal.SIGTERM):
         """Returns its exit status."""
-        self.send_signal(how)
+        # In this order: SIGCONT would hang a process that LeakSanitizer is stopping at its exit.
         self.send_signal(signal.SIGCONT)
+        self.send_signal(how)
         try:
             return self.wait(PATIENCE)
         finally:
