@@ -210,6 +210,24 @@ static bool show(struct live *live, const char *list, GString *output, GError **
     return true;
 }
 
+/* The scenario reader knows neither our own statements, nor that it was given no time. */
+static void add_hint(GError *error, char **words, size_t count)
+{
+    struct ibway_nearest first = {.word = words[0]}, second = {.word = words[count > 1]};
+    const char *hint = "; `do` takes a statement without its time";
+
+    ibway_nearest_offer(&first, "show");
+    for (size_t i = 0; i < G_N_ELEMENTS(live_forms); i++)
+        ibway_nearest_offer(&second, live_forms[i].noun);
+    if (!g_regex_match_simple("^\\+?[0-9.]+([num]?s|m|h)$", words[0], 0, 0))
+        hint = ibway_nearest_hint(first.best ? &first : &second);
+
+    char *message = g_strconcat(g_strchomp(error->message), hint, NULL);
+
+    g_free(error->message);
+    error->message = message;
+}
+
 bool statement_perform(struct live *live, const char *text, GString *output, GError **error)
 {
     g_autofree char *copy = g_strchomp(g_strdup(text));
@@ -225,6 +243,8 @@ bool statement_perform(struct live *live, const char *text, GString *output, GEr
     struct statement *statement = statement_parse(live->fabric, text, error);
     bool done = statement && perform_common(live, statement, error);
 
+    if (!statement && count > 0 && !strstr((*error)->message, "did you mean"))
+        add_hint(*error, words, count);
     g_clear_pointer(&statement, statement_free);
     daemons_reload(live);
     return done;

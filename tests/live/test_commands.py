@@ -126,6 +126,9 @@ def test_a_device_vanishes_and_returns(fabric):
     ("node1 resolve node2 as x", 2, "ibway-sim run"),
     ("node1 device remove mlx9", 2, "no device 'mlx9'"),
     ("node1 device", 2, "add|remove"),
+    ("node1 devcie add", 2, "did you mean 'device'"),
+    ("shwo", 2, "did you mean 'show'"),
+    ("+1s sa down", 2, "without its time"),
     ("show nod1", 2, "node1"),
     ("node1 daemon stop", 1, "no daemon")])
 def test_a_bad_statement_names_its_cause(fabric, statement, status, cause):

@@ -109,7 +109,7 @@ def captured_topology():
 
 
 def meaning(reply):
-    """All of a reply that a client acts on: the header, and the path or the addresses."""
+    """All that a client acts on. The counters' values and the provider's name may differ."""
     if reply is None:
         return "closed"
     opcode = reply.raw[1] & 15
@@ -118,7 +118,7 @@ def meaning(reply):
     if opcode == acm_client.ENDPOINTS:
         names = [reply.body[at:at + 64].rstrip(b"\0") for at in range(80, len(reply.body), 64)]
         return reply.status, reply.body[:16], sorted(names)
-    return reply.status, reply.tid, reply.body[:8], reply.path, reply.body[acm_client.ENTRY_SIZE:]
+    return reply.status, reply.tid, reply.body.hex()
 
 
 def send_captured(fabric, title, request):
