@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -180,7 +179,7 @@ static bool advance(struct preload *preload)
         read_piece(&preload->reading, options->route_data_file, preload->report))
         return true;
 
-    struct ibway_host *hosts = NULL;
+    g_autofree struct ibway_host *hosts = NULL;
     size_t host_count = read_hosts(options, &hosts, preload->report);
 
     for (unsigned i = 0; i < preload->report->len; i++)
@@ -188,9 +187,6 @@ static bool advance(struct preload *preload)
     for (unsigned i = 0; i < preload->batch->len; i++)
         fill_port(preload, g_array_index(preload->batch, uint32_t, i), hosts, host_count);
     drop_batch(preload);
-    g_free(hosts);
-    /* The files took more memory than their entries do, and it now lies in holes below those. */
-    malloc_trim(0);
     return true;
 }
 
