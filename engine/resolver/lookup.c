@@ -201,6 +201,9 @@ static bool wait_for_path(struct waiter *waiter, const struct survey *survey,
 
     struct query_key key = query_key_of(QUERY_PATH, &addr, &survey->key);
 
+    /* The LID's last owner has no path, but the LID may have passed to another port. */
+    if (target->type == IBWAY_ADDR_LID && setback_is_recent(ep, &key))
+        key.addr = *target;
     if (waiter->role == FOR_CLIENT && !waiter->rounds && survey->binding)
         tally(ep, IBWAY_COUNTER_ADDRESS_HITS);
     waiter->has_fallback = survey->path != NULL;

@@ -171,15 +171,15 @@ void lookup_resume_all(struct query *query)
 
 void lookup_fail_all(struct query *query, enum ibway_cause cause, enum ibway_status status)
 {
-    bool owner_gone = cause == IBWAY_CAUSE_SA_NO_PATH && query->key.addr.type == IBWAY_ADDR_GID &&
-                      query->key.kind == QUERY_PATH && path_key_is_plain(&query->key.path);
+    bool gid_has_no_path = cause == IBWAY_CAUSE_SA_NO_PATH && query->key.kind == QUERY_PATH &&
+                           query->key.addr.type == IBWAY_ADDR_GID;
     GQueue waiters = query_end(query);
 
     for (GList *link; (link = g_queue_pop_head_link(&waiters));) {
         struct waiter *waiter = link->data;
 
-        /* The LID that it wants may have passed to another port. */
-        if (owner_gone && waiter->target.type == IBWAY_ADDR_LID)
+        /* It gets another try, by the LID itself. */
+        if (gid_has_no_path && waiter->target.type == IBWAY_ADDR_LID)
             resume(waiter);
         else
             waiter_finish(waiter, &(struct ibway_answer){.status = status, .cause = cause});
