@@ -34,7 +34,7 @@ bool ibway_resolver_port(const struct ibway_resolver *resolver, size_t index,
         .sa_silent = port->sa.reported,
         .sa_latency_ns = port->sa.latency_ns,
         .sa_answered_ns = port->sa.answered_ns,
-        .sa_in_flight = port->sa.in_flight,
+        .sa_in_flight = port->sa.in_flight.length,
         .sa_queued = port->sa.urgent.length + port->sa.paths.length,
         .fabric_size = bulk_fabric_size(port),
     };

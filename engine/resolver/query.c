@@ -148,11 +148,6 @@ void query_fail_all(struct endpoint *ep, enum ibway_cause cause)
     bulk_release(ep);
 }
 
-static uint32_t *credits_of(const struct attempt *attempt)
-{
-    return attempt->ep ? &attempt->ep->requests_in_flight : &attempt->port->sa.in_flight;
-}
-
 /*
  * Every packet has a transaction id of its own. The kernel refuses a second SA request with an id
  * that is outstanding, and an answer is only as fresh as the packet that it answers.
@@ -173,10 +168,14 @@ struct attempt *attempt_new(struct query *query, uint64_t hold_ns)
         .ep = query->key.kind == QUERY_ADDRESS ? query->ep : NULL,
         .query = query,
         .older = query->attempts,
+        .link.data = attempt,
     };
     query->attempts = attempt;
     g_hash_table_insert(resolver->attempts, GUINT_TO_POINTER((uint32_t)attempt->tid), attempt);
-    ++*credits_of(attempt);
+    if (attempt->ep)
+        attempt->ep->requests_in_flight++;
+    else
+        g_queue_push_tail_link(&attempt->port->sa.in_flight, &attempt->link);
     resolver_start_timer(resolver, &attempt->timer, TIMER_CREDIT, hold_ns);
 
     struct attempt **link = &query->attempts;
@@ -197,8 +196,10 @@ void attempt_release(struct attempt *attempt)
     struct ibway_resolver *resolver = attempt->port->resolver;
 
     if (!attempt->released) {
-        g_assert(*credits_of(attempt) > 0);
-        --*credits_of(attempt);
+        if (attempt->ep)
+            attempt->ep->requests_in_flight--;
+        else
+            g_queue_unlink(&attempt->port->sa.in_flight, &attempt->link);
         attempt->released = true;
         resolver->may_send = true;
     }

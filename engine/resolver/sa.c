@@ -6,6 +6,7 @@
 #define FIRST_RESEND_NS (500 * IBWAY_MS)
 #define MOST_DOUBLINGS 3U
 #define LAST_RESEND_NS (FIRST_RESEND_NS << MOST_DOUBLINGS)
+#define OVERTAKEN_NS (20 * IBWAY_MS)
 /* An old jam says nothing of the SA now, and must not slow the resend of one lost packet. */
 #define LATENCY_MEMORY_NS (10 * IBWAY_SECOND)
 
@@ -131,7 +132,7 @@ void sa_send(struct port *port)
 {
     struct sa_link *sa = &port->sa;
 
-    while (sa->in_flight < (uint32_t)port->resolver->options.sa_depth && port_has_sa(port) &&
+    while (sa->in_flight.length < (uint32_t)port->resolver->options.sa_depth && port_has_sa(port) &&
            (sa->urgent.length || sa->paths.length)) {
         struct query *query = g_queue_peek_head(sa->urgent.length ? &sa->urgent : &sa->paths);
 
@@ -195,32 +196,46 @@ static bool park(struct attempt *attempt)
     return true;
 }
 
-static void unpark_all(struct port *port)
+static void unpark_all(struct sa_link *sa)
 {
-    GList *attempts = g_hash_table_get_values(port->resolver->attempts);
+    for (GList *link = sa->in_flight.head; link; link = link->next)
+        if (((struct attempt *)link->data)->parked)
+            postpone(link->data, 0);
+    sa->silent_rounds = 0;
+}
 
-    for (GList *link = attempts; link; link = link->next) {
+/*
+ * The SA works through its queue nearly in order, so what it has passed over is lost, and is no
+ * load on it. Such a packet gives its credit back early, though its resend keeps its time.
+ */
+static void note_overtaken(const struct attempt *answered)
+{
+    struct port *port = answered->port;
+    uint64_t wait_ns = MAX(OVERTAKEN_NS, 2 * port->sa.latency_ns);
+
+    for (GList *link = answered->released ? NULL : answered->link.prev; link; link = link->prev) {
         struct attempt *attempt = link->data;
 
-        if (attempt->port == port && attempt->parked && !attempt->released)
-            postpone(attempt, 0);
+        if (attempt->overtaken)
+            break;
+        attempt->overtaken = true;
+        resolver_start_timer(port->resolver, &attempt->timer, TIMER_CREDIT, wait_ns);
     }
-    g_list_free(attempts);
-    port->sa.silent_rounds = 0;
 }
 
 void sa_on_overdue(struct attempt *attempt)
 {
     struct port *port = attempt->port;
     struct sa_link *sa = &port->sa;
-    uint64_t grace = grace_ns(attempt);
+    uint64_t grace = attempt->overtaken ? 0 : grace_ns(attempt);
 
     if (grace) {
         resolver_start_timer(port->resolver, &attempt->timer, TIMER_CREDIT, grace);
         return;
     }
 
-    bool silent = sa->answered_ns == IBWAY_NEVER || sa->answered_ns <= attempt->sent_ns;
+    bool silent = !attempt->overtaken &&
+                  (sa->answered_ns == IBWAY_NEVER || sa->answered_ns <= attempt->sent_ns);
     bool repeated = attempt->parked || (attempt->query && attempt->query->tries > 1);
 
     if (attempt->query && !attempt->parked)
@@ -250,7 +265,7 @@ static void note_answer(struct port *port, uint64_t sent_ns)
     sa->latency_ns = MAX(sample_ns, sa->latency_ns - sa->latency_ns / 4 + sample_ns / 4);
     sa->answered_ns = port->resolver->now_ns;
     if (sa->silent_rounds)
-        unpark_all(port);
+        unpark_all(sa);
     if (sa->reported)
         resolver_notice(port, IBWAY_NOTICE_SA_BACK, 0, 0);
     sa->away = sa->reported = false;
@@ -279,6 +294,7 @@ void sa_on_response(struct port *port, const uint8_t *bytes, size_t size)
     if (query && attempt != query->attempts)
         probe(resolver, PROBE_SA_LATE_RESPONSE);
     note_answer(port, sent_ns);
+    note_overtaken(attempt);
     attempt_release(attempt);
     if (!query)
         return;

@@ -48,7 +48,7 @@ struct ibway_resolver {
 struct sa_link {
     GQueue urgent; /* joins and tables, each of which many lookups may be waiting for */
     GQueue paths;
-    uint32_t in_flight;
+    GQueue in_flight; /* the attempts that hold credits, oldest first */
     uint32_t queries;
     uint64_t latency_ns;
     uint64_t answered_ns;
@@ -196,6 +196,8 @@ struct attempt {
     struct query *query; /* NULL once its answer is of no use */
     struct attempt *older;
     struct ibway_timer timer;
+    GList link;        /* in its port's `in_flight`, if it went to the SA */
+    bool overtaken;    /* a later one has been answered, so it is probably lost */
     bool parked;       /* overdue, but another is asking whether the SA is there */
     bool released;     /* it has given its credit back */
     bool names_target; /* whoever answers owns the query's address */

@@ -90,7 +90,8 @@ static void check_unverified(struct checker *checker, const struct request *requ
     if (!can_talk(checker, from, to, pkey) || is_crowded(checker, request, to, answer))
         return;
 
-    /* Only its old owner can say that an address is nobody's, and its new QPN may have been lost. */
+    /* Only its old owner can say that an address is nobody's, and its new QPN may have been lost.
+     */
     if (!fabric_owner(fabric, target) && checker->loss.after_ns)
         return;
 

@@ -4,24 +4,26 @@
 #include <ibway/acm.h>
 
 /* An unanswered request holds its credit for at least this long. */
-#define ADDRESS_CREDIT_NS (20 * IBWAY_MS)
+#define CREDIT_NS (20 * IBWAY_MS)
+/* Or for this long at the SA, unless a later request has been answered. */
 #define SA_CREDIT_NS (500 * IBWAY_MS)
 
 struct flight {
     uint64_t tid;
     uint64_t sent_ns;
+    uint64_t credit_ns;
 };
 
 /* Returns how many are in flight with this one. */
 static unsigned take_off(GArray **flights, uint64_t tid, uint64_t now_ns, uint64_t credit_ns)
 {
-    struct flight flight = {tid, now_ns};
+    struct flight flight = {tid, now_ns, credit_ns};
     unsigned old = 0;
 
     if (!*flights)
         *flights = g_array_new(FALSE, FALSE, sizeof(flight));
-    while (old < (*flights)->len &&
-           now_ns - g_array_index(*flights, struct flight, old).sent_ns >= credit_ns)
+    while (old < (*flights)->len && now_ns - g_array_index(*flights, struct flight, old).sent_ns >=
+                                        g_array_index(*flights, struct flight, old).credit_ns)
         old++;
     g_array_remove_range(*flights, 0, old);
     return g_array_append_val(*flights, flight)->len;
@@ -33,10 +35,12 @@ static uint64_t land(GArray *flights, uint64_t tid)
     for (unsigned i = 0; flights && i < flights->len; i++) {
         struct flight flight = g_array_index(flights, struct flight, i);
 
-        if (flight.tid == tid) {
-            g_array_remove_index(flights, i);
-            return flight.sent_ns;
-        }
+        if (flight.tid != tid)
+            continue;
+        g_array_remove_index(flights, i);
+        while (i-- > 0)
+            g_array_index(flights, struct flight, i).credit_ns = CREDIT_NS;
+        return flight.sent_ns;
     }
     return IBWAY_NEVER;
 }
@@ -120,7 +124,7 @@ static void check_send(struct checker *checker, const struct daemon_port *port,
 
     if (!ibway_addr_equal(&message.source, &message.target)) {
         unsigned unanswered =
-            take_off(&qp->unanswered, message.tid, checker_now(checker), ADDRESS_CREDIT_NS);
+            take_off(&qp->unanswered, message.tid, checker_now(checker), CREDIT_NS);
 
         in_flight = MAX(in_flight, unanswered);
     }

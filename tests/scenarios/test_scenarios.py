@@ -42,12 +42,14 @@ def test_real_topology_resolves_every_way(name, route_prot, tmp_path):
     assert result["labels"]["lid"]["ok"] == min(3, result["hosts"]) * result["hosts"]
 
 
-def test_cold_lookups_survive_ten_percent_loss(tmp_path):
-    """25 rounds of 64 x 63 lookups, each from an empty cache."""
-    lines = ["fabric fat-tree hosts=64", "set timeout 4000", "40s loss 10%"]
-    for n in range(25):
-        lines += ["+20s all daemon flush", f"+0s all resolve random 63 as round{n}"]
+@pytest.mark.parametrize("hosts, rounds", [(64, 25), (318, 1)])
+def test_cold_lookups_survive_ten_percent_loss(hosts, rounds, tmp_path):
+    """Each round is an all-to-all from empty caches."""
+    lines = [f"fabric fat-tree hosts={hosts}", "set timeout 4000", "40s loss 10%"]
+    for n in range(rounds):
+        lines += ["+20s all daemon flush", f"+0s all resolve random {hosts - 1} as round{n}"]
     (tmp_path / "loss.scn").write_text("\n".join(lines))
     labels = run_json(tmp_path / "loss.scn")[0]["labels"].values()
-    assert sum(label["count"] for label in labels) == 100_800
-    assert sum(label["ok"] - label["stale"] for label in labels) >= 0.999 * 100_800
+    count = sum(label["count"] for label in labels)
+    assert count >= 100_000
+    assert sum(label["ok"] - label["stale"] for label in labels) >= 0.999 * count

@@ -26,7 +26,7 @@ BUGS = [
         "        find_neighbour(attempt->query);\n    else\n        attempt->released = true;\n"
         "    attempt_release(attempt);", "credit recovery unverified"),
     Bug("sa-depth-exceeded-by-one", "resolver/sa.c",
-        "sa->in_flight < (uint32_t)", "sa->in_flight <= (uint32_t)", "credit"),
+        "sa->in_flight.length < (", "sa->in_flight.length <= (", "credit"),
     Bug("new-qpn-ignored", "resolver/learn.c",
         "    peer->qpn = from->qpn;\n", "    if (!peer->qpn)\n        peer->qpn = from->qpn;\n",
         "recovery unverified"),
