@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <getopt.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -187,6 +188,8 @@ int main(int argc, char **argv)
     if (status != CARRY_ON)
         return status;
     fill_standard_descriptors();
+    /* Left to itself, glibc raises this after one large buffer, and then keeps all later ones. */
+    mallopt(M_MMAP_THRESHOLD, 128 * 1024);
 
     enum settings_verdict verdict = settings_read(&settings, &arguments, report);
 
