@@ -3,6 +3,4 @@ subdir('live')
 subdir('opensm')
 subdir('bench')
 subdir('rxe')
-if get_option('fuzzers')
-  subdir('fuzz')
-endif
+subdir('fuzz')

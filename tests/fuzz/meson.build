@@ -1,7 +1,7 @@
 # NAME.c becomes fuzz-NAME, and starts from the files in corpus/NAME if there are any.
 fuzz_targets = {
   'datagrams': [engine],
-  'resolver': [engine, declare_dependency(sources: '../unit/resolver_shim.c')],
+  'resolver': [engine, declare_dependency(link_with: resolver_shim)],
   'hostlist': [engine],
   'sa_model': [sim],
   'scenario': [sim],
@@ -15,8 +15,10 @@ fuzz_targets = {
   'routes': [engine],
 }
 
+# Without libFuzzer they are only compiled, for the compiler's warnings and for clang-tidy.
 foreach name, dependencies : fuzz_targets
-  executable('fuzz-' + name, name + '.c',
+  build_target('fuzz-' + name, name + '.c',
+    target_type: get_option('fuzzers') ? 'executable' : 'static_library',
     dependencies: dependencies,
-    link_args: '-fsanitize=fuzzer')
+    link_args: get_option('fuzzers') ? ['-fsanitize=fuzzer'] : [])
 endforeach

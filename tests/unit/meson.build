@@ -10,7 +10,6 @@ unit_sources = files(
   'fabric_test.cc',
   'scenario_test.cc',
   'topology_test.cc',
-  'resolver_shim.c',
   'resolver_test.cc',
   'support.cc',
   'wire_test.cc',
@@ -24,10 +23,13 @@ unit_dependencies = [
   hw_loop,
 ]
 
+resolver_shim = static_library('resolver-shim', 'resolver_shim.c', dependencies: engine)
+
 unit_tests = executable('unit-tests', unit_sources,
   cpp_args: ['-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
              '-Wno-missing-field-initializers'],
   override_options: ['optimization=0', 'debug=false'],
+  link_with: resolver_shim,
   dependencies: unit_dependencies)
 
 test('unit', unit_tests, protocol: 'gtest', suite: 'unit', timeout: 600)
