@@ -1,5 +1,6 @@
 """Real daemons heal after each fault that `do` can apply, with no restart."""
 import json
+import socket
 import time
 
 import pytest
@@ -93,6 +94,16 @@ def test_a_paused_daemon_answers_when_it_resumes(warm):
     warm.do("node1 daemon pause 1s")
     assert warm.resolve("node1", "node2").status == acm_client.OK
     assert time.monotonic() - started >= 1
+
+
+def test_the_end_of_a_stream_is_seen_when_it_comes_with_the_last_request(warm):
+    with warm.client("node1") as client:
+        assert client.resolve("node2").status == acm_client.OK
+        warm.do("node1 daemon pause 500ms")
+        client.socket.sendall(acm_client.resolve_request("node2"))
+        client.socket.shutdown(socket.SHUT_WR)
+        assert client.receive().status == acm_client.OK
+        assert client.socket.recv(1) == b""
 
 
 @pytest.mark.parametrize("started_by", ["live", "user"])
