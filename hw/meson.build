@@ -6,7 +6,19 @@ subdir('ctl')
 subdir('check')
 subdir('systemd')
 
-ibwayd = executable('ibwayd', daemon_sources, daemon_shared_sources,
+# A cache hit crosses many small functions, which cost less once they are optimized as a whole.
+# That compiles the engine again, so builds with tests, which are linted too, go without.
+whole_program = []
+whole_program_args = []
+if (not get_option('tests') and cc.get_id() == 'gcc'
+    and get_option('optimization') in ['2', '3', 'plain'])
+  whole_program = [engine_sources, files('loop/log.c', 'loop/loop.c')]
+  whole_program_args = ['-flto=auto', '-DIBWAY_VERSION="@0@"'.format(meson.project_version())]
+endif
+
+ibwayd = executable('ibwayd', daemon_sources, daemon_shared_sources, whole_program,
+  c_args: whole_program_args,
+  link_args: whole_program_args,
   dependencies: [engine, hw_loop, hw_verbs, hw_host, jansson,
                  dependency('libsystemd', include_type: 'system')],
   install: true,

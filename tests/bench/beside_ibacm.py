@@ -12,7 +12,7 @@ from statistics import median
 
 import acm_client
 from harness import Fabric, ipv4, wait_until
-from project import BUILD
+from project import BUILD, ROOT
 
 PROGRAMS = BUILD / "tests" / "bench"
 DAEMONS = ("ibwayd", "ibacm")
@@ -71,7 +71,7 @@ def median_ratio(above, below):
 def measure_hits(folder, settings):
     cpus = sorted(os.sched_getaffinity(0))
     with Fabric(folder, f"fabric fat-tree hosts={PEERS[-1] + 2}",
-                f"node[{PEERS[0]}-{PEERS[-1]}]") as fabric:
+                f"node[{PEERS[0]}-{PEERS[-1]}]", settings.build) as fabric:
         floor_host = f"node{PEERS[-1] + 2}"
         floor = fabric.spawn(floor_host, PROGRAMS / "bench-floor", "/run/ibacm-unix.sock")
         servers = [(floor_host, floor)]
@@ -133,7 +133,7 @@ def growth(fabric, daemon, host, others, by_name):
 
 def measure_memory(folder, settings):
     count, rows = settings.destinations, []
-    with Fabric(folder, f"fabric fat-tree hosts={count + 4}", "none") as fabric:
+    with Fabric(folder, f"fabric fat-tree hosts={count + 4}", "none", settings.build) as fabric:
         others = {name: host["ports"][0]
                   for name, host in fabric.show(f"node[5-{count + 4}]")["hosts"].items()}
         for title, hosts in (("GID", ("node1", "node2")), ("name", ("node3", "node4"))):
@@ -168,9 +168,9 @@ def all_to_all(fabric, hosts):
     return failures
 
 
-def cold_start(folder, daemon, count):
-    hosts = [f"node{number}" for number in range(1, count + 1)]
-    with Fabric(folder, f"fabric fat-tree hosts={count}", "none") as fabric:
+def cold_start(folder, daemon, settings):
+    hosts = [f"node{number}" for number in range(1, settings.hosts + 1)]
+    with Fabric(folder, f"fabric fat-tree hosts={len(hosts)}", "none", settings.build) as fabric:
         for host in hosts:
             start(fabric, daemon, host)
         before, began = fabric.show(), time.monotonic()
@@ -184,7 +184,7 @@ def measure_cold(folder, settings):
     runs = {daemon: [] for daemon in DAEMONS}
     for turn in range(max(1, settings.rounds // 10)):
         for daemon in DAEMONS:
-            runs[daemon].append(cold_start(folder / f"{daemon}{turn}", daemon, settings.hosts))
+            runs[daemon].append(cold_start(folder / f"{daemon}{turn}", daemon, settings))
     ours, theirs = ([median(column) for column in zip(*runs[daemon])] for daemon in DAEMONS)
     titles = ("Milliseconds", "SA path queries", "Multicasts", "Failed lookups")
     print_table(f"A cold all-to-all among {settings.hosts} hosts", ["", *DAEMONS, "ibwayd/ibacm"],
@@ -212,6 +212,8 @@ def main():
                         help="put the servers on another CPU than the clients")
     parser.add_argument("--destinations", type=count_from(1000), default=40000)
     parser.add_argument("--hosts", type=count_from(2), default=32, help="in the all-to-all")
+    parser.add_argument("--build", type=lambda text: pathlib.Path(text).resolve(),
+                        default=ROOT / "build" / "plain", help="the build folder to measure")
     settings = parser.parse_args()
 
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
