@@ -388,21 +388,30 @@ static void reassembles_a_table(void)
     CHECK(umad_recv(mad_fd, &mad, &size, PATIENCE_MS) == agent && size == IBWAY_MAD_SIZE);
 }
 
-#define CASES(X) \
-    X(delivers) \
-    X(loses_what_is_misaddressed) X(enforces_depths) X(enforces_states) X(enforces_keys) \
-        X(fails_a_short_receive) X(reports_an_overrun) X(refuses_the_rest) \
-            X(destroys_a_busy_handle) X(destroys_a_busy_region) X(changes_a_busy_buffer) \
-                X(completes_late) X(lists_events) X(meets_failures) X(rewrites_transaction_ids) \
-                    X(times_out) X(reassembles_a_table)
-#define ROW(name) {#name, name},
-
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASES(ROW)};
+    } cases[] = {
+        {"delivers", delivers},
+        {"loses_what_is_misaddressed", loses_what_is_misaddressed},
+        {"enforces_depths", enforces_depths},
+        {"enforces_states", enforces_states},
+        {"enforces_keys", enforces_keys},
+        {"fails_a_short_receive", fails_a_short_receive},
+        {"reports_an_overrun", reports_an_overrun},
+        {"refuses_the_rest", refuses_the_rest},
+        {"destroys_a_busy_handle", destroys_a_busy_handle},
+        {"destroys_a_busy_region", destroys_a_busy_region},
+        {"changes_a_busy_buffer", changes_a_busy_buffer},
+        {"completes_late", completes_late},
+        {"lists_events", lists_events},
+        {"meets_failures", meets_failures},
+        {"rewrites_transaction_ids", rewrites_transaction_ids},
+        {"times_out", times_out},
+        {"reassembles_a_table", reassembles_a_table},
+    };
 
     for (size_t i = 0; argc == 2 && i < sizeof(cases) / sizeof(*cases); i++)
         if (strcmp(argv[1], cases[i].name) == 0) {

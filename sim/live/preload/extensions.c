@@ -4,9 +4,19 @@
 /* Each ignores its arguments, so one form serves whatever its entry in the table takes. */
 #define POINTER_VERBS(X) \
     X(alloc_dm) \
-    X(alloc_null_mr) X(alloc_parent_domain) X(alloc_td) X(create_counters) X(create_cq_ex) \
-        X(create_flow_action_esp) X(create_qp_ex) X(create_rwq_ind_table) X(create_srq_ex) \
-            X(create_wq) X(ibv_create_flow) X(open_qp) X(open_xrcd)
+    X(alloc_null_mr) \
+    X(alloc_parent_domain) \
+    X(alloc_td) \
+    X(create_counters) \
+    X(create_cq_ex) \
+    X(create_flow_action_esp) \
+    X(create_qp_ex) \
+    X(create_rwq_ind_table) \
+    X(create_srq_ex) \
+    X(create_wq) \
+    X(ibv_create_flow) \
+    X(open_qp) \
+    X(open_xrcd)
 #define STATUS_VERBS(X) X(advise_mr) X(modify_cq) X(modify_qp_rate_limit) X(query_rt_values)
 
 #define DEFINE_POINTER_VERB(name) \
