@@ -6,6 +6,8 @@
 #include "sim/run/run.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { DEFAULT_MAX_GIB = 12 };
@@ -102,15 +104,39 @@ static void close_outputs(struct settings *settings, GError **error)
         g_string_free(settings->report_sections, TRUE);
 }
 
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+
+    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+/* Any topology counts, since which ones the scenarios name is not known until they are read. */
+static bool is_input(const char *output, const struct settings *settings, char **paths)
+{
+    if (g_str_has_suffix(output, ".scn"))
+        return true;
+    if (!g_file_test(output, G_FILE_TEST_IS_REGULAR))
+        return false;
+    for (; *paths; paths++)
+        if (is_same_file(output, *paths))
+            return true;
+
+    g_autoptr(GError) error = NULL;
+    struct topology *topology = topology_load(output, &error);
+
+    topology_free(topology);
+    return !error || is_same_file(output, settings->fabric);
+}
+
 /* `run --trace a.scn b.scn` is an easy slip, and would wipe a scenario. */
 static const char *endangered_input(const struct settings *settings, char **paths)
 {
     const char *outputs[] = {settings->trace, settings->pcap, settings->report};
 
     for (size_t i = 0; i < G_N_ELEMENTS(outputs); i++)
-        if (outputs[i] &&
-            (g_str_has_suffix(outputs[i], ".scn") || g_strcmp0(outputs[i], settings->fabric) == 0 ||
-             g_strv_contains((const char *const *)paths, outputs[i])))
+        if (outputs[i] && is_input(outputs[i], settings, paths))
             return outputs[i];
     return NULL;
 }
@@ -122,7 +148,8 @@ static int run_files(char **paths, struct settings *settings)
     int status = STATUS_OK;
 
     if (settings->seed && !ibway_parse_number(settings->seed, INT64_MAX, &settings->seed_number))
-        return command_misused("the seed '%s' is not a whole number", settings->seed);
+        return command_misused("the seed '%s' is not a whole number from 0 to %" PRId64,
+                               settings->seed, INT64_MAX);
     if (!(settings->max_gib > 0 && settings->max_gib < 1e6))
         return command_misused("--max-memory takes a number of GiB");
     if (endangered)

@@ -44,6 +44,9 @@ static bool parse_fabric_file(struct parser *parser, G_GNUC_UNUSED struct statem
 
     if (!word)
         return false;
+    if (*parser->words)
+        return parse_fail(parser, "unexpected '%.80s'; put double quotes round a path with spaces",
+                          *parser->words);
     if (!scenario->name)
         return parse_fail(parser, "only a scenario that is a file can name another");
 
@@ -57,9 +60,10 @@ static bool parse_fabric_file(struct parser *parser, G_GNUC_UNUSED struct statem
     return scenario->topology || parse_fail(parser, "the topology cannot be read");
 }
 
+/* JSON readers, ours included, hold no larger integer. */
 static bool parse_seed(struct parser *parser, G_GNUC_UNUSED struct statement *statement)
 {
-    return take_number(parser, "the seed", 0, UINT64_MAX, &parser->scenario->seed);
+    return take_number(parser, "the seed", 0, INT64_MAX, &parser->scenario->seed);
 }
 
 static bool parse_clock(struct parser *parser, G_GNUC_UNUSED struct statement *statement)

@@ -133,6 +133,19 @@ static bool each_line(struct loader *loader, const char *text, size_t size,
     return problem_count(loader) == 0;
 }
 
+static const char *missing_fabric_advice(const char *text, size_t size)
+{
+    struct ibway_problems problems = {0};
+    struct topology *topology = topology_parse(text, size, &problems);
+    const char *advice = topology ? "this is a topology, not a scenario; write a scenario with "
+                                    "'fabric file PATH', or give it to --fabric"
+                                  : "there is no fabric line, such as 'fabric fat-tree hosts=64'";
+
+    topology_free(topology);
+    ibway_problems_clear(&problems);
+    return advice;
+}
+
 static bool read_fabric(struct loader *loader, const char *text, size_t size)
 {
     struct parser *parser = &loader->parser;
@@ -143,8 +156,8 @@ static bool read_fabric(struct loader *loader, const char *text, size_t size)
     if (parser->fabric_file)
         scenario->topology = topology_load(parser->fabric_file, &parser->topology_error);
     else if (!loader->fabric_line && each_line(loader, text, size, find_misspelt_fabric))
-        ibway_problems_add(parser->problems, 1, IBWAY_PROBLEM_ERROR,
-                           "there is no fabric line, such as 'fabric fat-tree hosts=64'");
+        ibway_problems_add(parser->problems, 1, IBWAY_PROBLEM_ERROR, "%s",
+                           missing_fabric_advice(text, size));
     parser->topology = scenario->topology;
     return scenario->topology;
 }

@@ -10,6 +10,7 @@ from project import BUILD, ROOT
 from simulator import run_json, sim
 
 HEADER = "fabric fat-tree hosts=3\nstopped node3\n"
+TOPOLOGY = 'Switch 8 "S"\n[1] "A"[1]\n\nHca 1 "A"\n[1] "S"[1]\n'
 
 
 @pytest.fixture
@@ -121,6 +122,28 @@ def test_output_never_overwrites_a_scenario(scenario, flag):
     assert sim("run", flag, path, ROOT / "scenarios" / "first.scn").returncode == 2
     assert path.read_text() == HEADER
     assert sim("run", flag, path.parent / "absent" / "out", path).returncode == 2
+
+
+@pytest.mark.parametrize("flag", ["--trace", "--pcap", "--report"])
+def test_output_never_overwrites_a_topology_or_an_input_spelt_otherwise(scenario, flag):
+    path = scenario("fabric file site.net\n")
+    site, bare, old = (path.with_name(name) for name in ("site.net", "job", "old.out"))
+    site.write_text(TOPOLOGY)
+    bare.write_text(HEADER)
+    assert sim("run", flag, site, path).returncode == 2
+    assert sim("run", flag, f"{path.parent}/./job", bare).returncode == 2
+    assert (site.read_text(), bare.read_text()) == (TOPOLOGY, HEADER)
+    assert [sim("run", flag, old, path).returncode for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("text, message", [
+    (TOPOLOGY, ":1: this is a topology, not a scenario"),
+    ("fabric file my site.topo\n", ":1: unexpected 'site.topo'; put double quotes"),
+    (HEADER + f"seed {2**63}\n", f":3: the seed must be a whole number from 0 to {2**63 - 1}"),
+])
+def test_common_slips_are_named(scenario, text, message):
+    result = sim("run", scenario(text))
+    assert result.returncode == 2 and message in result.stderr
 
 
 def test_long_run_shows_progress_only_on_a_terminal(scenario):
