@@ -336,6 +336,7 @@ static void fail_what_waits(struct daemon *daemon)
 {
     struct ibway_port_status port;
 
+    daemon->giving_up = true;
     while (ibway_resolver_port(daemon->resolver, 0, &port))
         daemon_step(daemon,
                     &(struct ibway_event){.type = IBWAY_EVENT_PORT_REMOVED, .port = port.id});

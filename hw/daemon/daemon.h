@@ -28,6 +28,7 @@ struct daemon {
     struct preload *preload;
     struct verbs *verbs;
     struct host *host;
+    bool giving_up; /* it is removing its ports in order to stop, so they are not at fault */
 
     /* The rest is daemon.c's. */
     GPtrArray *listeners;

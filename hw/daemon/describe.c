@@ -90,6 +90,10 @@ json_t *describe_answer(const struct daemon *daemon, const struct ibway_answer *
         json_object_update_new(object,
                                json_pack("{ssssssss}", "stage", cause->stage, "cause", cause->name,
                                          "reason", cause->reason, "advice", cause->advice));
+        if (answer->cause == IBWAY_CAUSE_PORT_DOWN && daemon->giving_up) {
+            put(object, "reason", json_string("the daemon stopped before the lookup ended"));
+            put(object, "advice", json_string("ask again once it is back"));
+        }
         return object;
     }
     put_port_name(object, port_with_gid(daemon, &answer->path.sgid));

@@ -32,7 +32,7 @@ struct preload {
 
 static void report_unreadable(GPtrArray *report, const char *path)
 {
-    g_ptr_array_add(report, g_strdup_printf("%s: cannot be read: %s", path, g_strerror(errno)));
+    g_ptr_array_add(report, g_strdup_printf("%s:1: cannot be read: %s", path, g_strerror(errno)));
 }
 
 static void begin_reading(struct reading *reading, const char *path, const GArray *guids,

@@ -21,12 +21,13 @@ char *settings_read_file(const char *path, size_t max_size, size_t *size, GPtrAr
     if (file)
         fclose(file);
     if (cause) {
-        g_ptr_array_add(report, g_strdup_printf("%s: cannot be read: %s", path, g_strerror(cause)));
+        g_ptr_array_add(report,
+                        g_strdup_printf("%s:1: cannot be read: %s", path, g_strerror(cause)));
         return NULL;
     }
     if (text->len > max_size) {
-        g_ptr_array_add(report, g_strdup_printf("%s: it is larger than the limit of %zu MiB", path,
-                                                max_size >> 20));
+        g_ptr_array_add(report, g_strdup_printf("%s:1: it is larger than the limit of %zu MiB",
+                                                path, max_size >> 20));
         return NULL;
     }
     *size = text->len;

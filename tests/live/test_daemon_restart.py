@@ -86,6 +86,17 @@ def test_sigterm_first_answers_what_is_in_flight(fabric):
     assert daemon.wait() == 0
 
 
+def test_lookup_cut_short_by_a_stop_does_not_blame_the_cable(fabric):
+    fabric.add_options("node1", "timeout 60000")
+    daemon = fabric.ibwayd("node1")
+    asker = subprocess.Popen([BUILD / "hw" / "ibwayctl", "--run-dir", fabric.run_dir("node1"),
+                              "resolve", "ghost"], stderr=subprocess.PIPE, text=True)
+    wait_until(lambda: "ghost" in ctl(fabric.run_dir("node1"), "cache").stdout)
+    daemon.terminate()
+    assert "the daemon stopped before the lookup ended" in asker.communicate(timeout=60)[1]
+    assert asker.returncode == 1
+
+
 @EITHER_SIGNAL
 def test_half_read_requests_and_unsent_replies_are_carried_over(fabric, service, how):
     request = acm.resolve_request("node1", tid=7)

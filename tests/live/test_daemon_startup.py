@@ -113,7 +113,7 @@ def test_bad_value_or_missing_file_is_fatal(machine):
     assert (result.returncode, result.stderr.split(" ")[0]) == (2, "opts.cfg:2:")
     for name in ("absent.cfg", "."):
         result = machine.run("-O", name)
-        assert result.returncode == 2 and f"{name}: cannot be read" in result.stderr
+        assert result.returncode == 2 and result.stderr.startswith(f"{name}:1: cannot be read")
     assert "larger than the limit" in machine.run("-O", "/dev/zero").stderr
 
 
