@@ -45,6 +45,7 @@ static _Noreturn void run_child(const struct live_host *host, const char *const 
                                 pid_t parent)
 {
     g_autofree char *log = host_path(host->live, host->model, LOG_FILE);
+    g_autofree char *folder = host_path(host->live, host->model, NULL);
     g_autoptr(GError) error = NULL;
     int log_fd = open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
 
@@ -56,7 +57,10 @@ static _Noreturn void run_child(const struct live_host *host, const char *const 
     dup2(log_fd, STDERR_FILENO);
     sigprocmask(SIG_SETMASK, &host->live->caller_signals, NULL);
     g_setenv("NOTIFY_SOCKET", "/run/" LIVE_NOTIFY, TRUE);
-    if (enter_host(host->namespaces, host->model->name, &error)) {
+    /* The server's own folder is by now /, where a relative log_file or lock_file must not go. */
+    if (chdir(folder) < 0) {
+        system_fail(&error, "cannot enter %s", folder);
+    } else if (enter_host(host->namespaces, host->model->name, &error)) {
         execv(command[0], (char **)command);
         system_fail(&error, "cannot run %s", command[0]);
     }

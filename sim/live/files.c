@@ -49,12 +49,16 @@ static GString *read_lines(const char *path, GError **error)
     return text;
 }
 
-static void add_option(GString *text, const struct statement *set)
+/* Preload files are relative to the scenario, as under `run`; the daemons start elsewhere. */
+static void add_option(const struct live *live, GString *text, const struct statement *set)
 {
-    const char *quote = strpbrk(set->set.value, " \t#") ? "\"" : "";
     g_autofree char *name = g_ascii_strdown(set->set.option, -1);
+    g_autofree char *value = g_str_has_suffix(name, "_data_file")
+                                 ? g_canonicalize_filename(set->set.value, live->scenario_dir)
+                                 : g_strdup(set->set.value);
+    const char *quote = strpbrk(value, " \t#") ? "\"" : "";
 
-    g_string_append_printf(text, "%s %s%s%s\n", name, quote, set->set.value, quote);
+    g_string_append_printf(text, "%s %s%s%s\n", name, quote, value, quote);
 }
 
 /* ibacm finds the partition only by the very value in the port's table, membership bit and all. */
@@ -88,7 +92,7 @@ static bool write_host(struct live *live, const struct fabric_host *host, GError
         const struct statement *line = &scenario->header[i];
 
         if (line->type == STATEMENT_SET && host_set_has(&line->hosts, host->index))
-            add_option(options, line);
+            add_option(live, options, line);
     }
     for (uint32_t i = 0; i < host->address_count; i++)
         add_address(addresses, &host->addresses[i]);
@@ -120,7 +124,7 @@ bool files_set_option(struct live *live, const struct fabric_host *host,
 
     if (!text)
         return false;
-    add_option(text, set);
+    add_option(live, text, set);
     return replace_text(path, text, error);
 }
 

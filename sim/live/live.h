@@ -22,7 +22,8 @@ struct watch {
 struct live {
     struct scenario *scenario;
     struct fabric *fabric;
-    char *dir; /* absolute */
+    char *dir;          /* absolute */
+    char *scenario_dir; /* likewise */
     int dir_fd;
     int epoll_fd;
     sigset_t caller_signals;

@@ -278,6 +278,10 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
         fprintf(stderr, "ibway-sim live: leaving out the %zu timed lines of %s; `do` applies one\n",
                 scenario->statement_count, scenario->name);
 
+    g_autofree char *scenario_path = g_canonicalize_filename(scenario->name, NULL);
+
+    live->scenario_dir = g_path_get_dirname(scenario_path);
+
     bool served = serve(&server, dir, hosts, error);
 
     g_ptr_array_unref(live->hosts);
@@ -291,6 +295,7 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
     g_clear_error(&live->no_namespaces);
     g_free(live->preload_path);
     free(live->dir);
+    g_free(live->scenario_dir);
     return served;
 }
 

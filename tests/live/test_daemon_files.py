@@ -93,11 +93,24 @@ def test_port_that_comes_up_later_is_preloaded_from_a_large_file(live):
     assert fabric.resolve("node1", "node2").path.sl == 5
 
 
+def test_preload_file_in_a_header_is_relative_to_the_scenario(live):
+    fabric = live('fabric fat-tree hosts=2\nset addr_preload acm_hosts\n'
+                  'set addr_data_file "our hosts"', start="none")
+    (fabric.dir / "our hosts").write_text(f"storage {fabric.gid('node2')}\n")
+    fabric.do("node1 daemon start")
+    assert fabric.resolve("node1", "storage").path.dlid == fabric.lid("node2")
+
+
+def test_relative_log_file_of_a_started_daemon_is_in_its_hosts_folder(live):
+    fabric = live("fabric fat-tree hosts=1\nset log_file own.log")
+    assert "is starting" in (fabric.dir / "node1" / "own.log").read_text()
+
+
 def test_missing_preload_file_is_logged_and_read_at_a_reload(live):
     fabric = live("fabric fat-tree hosts=2", start="none")
     names = fabric.dir / "hosts"
     fabric.add_options("node1", "addr_preload acm_hosts", f"addr_data_file {names}")
-    assert "hosts: cannot be read" in fabric.ibwayd("node1").output()
+    assert "hosts:1: cannot be read" in fabric.ibwayd("node1").output()
     names.write_text(f"storage {fabric.gid('node2')}\n")
     assert ctl(fabric.run_dir("node1"), "reload").returncode == 0
     assert fabric.resolve("node1", "storage").path.dlid == fabric.lid("node2")
