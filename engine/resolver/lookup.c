@@ -263,6 +263,7 @@ static void advance_remote(struct waiter *waiter, const struct ibway_addr *targe
     use_group(waiter, &survey, &built);
     if ((!survey.path || survey.suspect) && wait_for_path(waiter, &survey, target))
         return;
+    g_assert(survey.path);
 
     /* With no SA, a RoCE path says nothing of its peer but the GID, so it cannot go stale. */
     bool peer_due = survey.path->origin != IBWAY_ORIGIN_PRELOAD && port_has_sa(ep->port) &&
