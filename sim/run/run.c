@@ -12,7 +12,8 @@
 #include <ibway/random.h>
 #include <inttypes.h>
 
-enum { KEPT_FAILURES = 20, EVENTS_BETWEEN_GLANCES = 1 << 16 };
+/* One event can be a multicast to every host, so the wall clock is looked at often. */
+enum { KEPT_FAILURES = 20, EVENTS_BETWEEN_GLANCES = 256 };
 
 void run_digest(struct run *run, uint64_t value)
 {

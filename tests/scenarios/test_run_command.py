@@ -111,7 +111,7 @@ def test_trace_tells_the_story_of_a_lookup(scenario):
         "+0s node1 resolve node2 as r\n"))
     story = iter(result.stdout.splitlines())
     for step in ["a client asks for node2, which is in INIT", "sends addr-query for node2",
-                 "misses addr-response", "sends addr-query for node2", "gets addr-response",
+                 "dropped addr-response", "sends addr-query for node2", "gets addr-response",
                  "sends path-query", "gets path-response", "answers ok for node2"]:
         assert any(step in line for line in story), step
 
@@ -147,7 +147,8 @@ def test_common_slips_are_named(scenario, text, message):
 
 
 def test_long_run_shows_progress_only_on_a_terminal(scenario):
-    path = scenario("fabric fat-tree hosts=400\n40s all resolve all as job\n")
+    # Few events, each a multicast to every host: seconds of work, killed at its first line.
+    path = scenario("fabric fat-tree hosts=700\ndelivery eager\n40s node1 resolve all as job\n")
     ours, theirs = pty.openpty()
     with subprocess.Popen([BUILD / "sim" / "ibway-sim", "run", path], stdout=subprocess.DEVNULL,
                           stderr=theirs) as process:
