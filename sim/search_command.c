@@ -2,8 +2,10 @@
 #include "sim/commands.h"
 #include "sim/search/search.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_JOBS = 4096, DEFAULT_MAX_FAILURES = 10 };
 
@@ -35,7 +37,6 @@ static void write_failure(uint64_t seed, const char *folder)
     g_autofree char *path = g_strdup_printf("%s/seed-%" PRIu64 ".scn", folder, seed);
     g_autoptr(GError) error = NULL;
 
-    g_mkdir_with_parents(folder, 0777);
     if (g_file_set_contents(path, text, -1, &error))
         printf("%s: %s\n", path, what);
     else
@@ -91,6 +92,9 @@ static int check_and_search(int argc, char **argv, const struct settings *settin
         return command_misused("--jobs takes a number up to %d, or 0 for all cores", MAX_JOBS);
     if (settings->max_failures < 1 || settings->max_failures > SEARCH_MAX_FAILURES)
         return command_misused("--max-failures takes a number from 1 to %d", SEARCH_MAX_FAILURES);
+    if (settings->out && !settings->print &&
+        (g_mkdir_with_parents(settings->out, 0777) != 0 || access(settings->out, W_OK) != 0))
+        return command_misused("cannot write in '%s': %s", settings->out, g_strerror(errno));
     if (!settings->print)
         return search(first, last, settings);
     if (first != last)

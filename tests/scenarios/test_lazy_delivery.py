@@ -44,5 +44,6 @@ def test_same_answers(seeds, build, tmp_path):
         for delivery in ("eager", "lazy"):
             (tmp_path / f"{delivery}.scn").write_text(scenario(seed, delivery))
         eager, lazy = run_json(tmp_path / "eager.scn", tmp_path / "lazy.scn", build=build)
-        assert lazy["events"] < eager["events"]
+        assert (eager["delivery"], lazy["delivery"]) == ("eager", "lazy")
+        assert lazy["digest"] != eager["digest"], "the same packets were delivered"
         assert answers(lazy) == answers(eager), f"seed {seed}"

@@ -9,9 +9,8 @@ from search.planted_bugs import BUGS, build_with, hunt
 from simulator import run_json, sim
 
 
-@pytest.mark.parametrize("seeds", ["1-8000"])
-def test_seeds_pass_and_hit_every_probe(seeds, tmp_path):
-    result = sim("search", "--seeds", seeds, "--probes", "--out", tmp_path)
+def test_seeds_pass_and_hit_every_probe(tmp_path):
+    result = sim("search", "--seeds", "1-8000", "--probes", "--out", tmp_path)
     found = "".join(path.read_text() for path in tmp_path.iterdir())
     assert result.returncode == 0, result.stdout + result.stderr + found
     assert "never hit" not in result.stdout
@@ -43,7 +42,8 @@ def test_seed_is_an_ordinary_scenario_with_one_digest(tmp_path):
 
 
 @pytest.mark.parametrize("arguments", [
-    [], ["--seeds", "9-1"], ["--seeds", "x"], ["--seeds", "1", "--jobs", "-1"]])
+    [], ["--seeds", "9-1"], ["--seeds", "x"], ["--seeds", "1", "--jobs", "-1"],
+    ["--seeds", "1", "--out", "/dev/null/failures"]])
 def test_bad_usage(arguments):
     assert sim("search", *arguments).returncode == 2
 
@@ -55,7 +55,7 @@ def test_planted_bug_is_caught_and_shrunk(bug, tmp_path):
     assert result.returncode == 1 and found, result.stdout
 
     replay = subprocess.run([program, "run", "--json", found], capture_output=True, text=True)
-    rule = json.loads(replay.stdout)["failures"][0]["rule"] if replay.stdout else "crash"
+    rule = "crash" if replay.returncode < 0 else json.loads(replay.stdout)["failures"][0]["rule"]
     assert replay.returncode != 0 and rule in bug.rules.split(), found.read_text()
     # It takes that many dead names to empty the budget.
     assert len(found.read_text().splitlines()) <= (60 if rule == "budget" else 20)
