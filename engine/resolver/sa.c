@@ -172,27 +172,40 @@ static void postpone(struct attempt *attempt, uint64_t delay_ns)
         resolver_start_timer(resolver, &attempt->query->timer, TIMER_RESEND, delay_ns);
 }
 
-/*
- * An SA that answers nothing is more likely jammed than losing every packet, and copies would only
- * lengthen its queue. So one query is resent, and the others keep their credits and await news.
- */
-static bool park(struct attempt *attempt)
+static bool can_park(const struct attempt *attempt)
+{
+    return attempt->query && is_for_path(attempt->query) && !attempt->overtaken;
+}
+
+static void park(struct attempt *attempt)
 {
     struct ibway_resolver *resolver = attempt->port->resolver;
-    struct sa_link *sa = &attempt->port->sa;
 
-    if (!attempt->query || !is_for_path(attempt->query))
-        return false;
-    if (!sa->away)
-        sa->silent_rounds = 0;
-    if (!sa->silent_rounds || resolver->now_ns >= sa->next_resend_ns) {
-        sa->silent_rounds = MIN(sa->silent_rounds + 1, MOST_DOUBLINGS);
-        sa->next_resend_ns = resolver->now_ns + (FIRST_RESEND_NS << sa->silent_rounds);
-        return false;
-    }
     probe(resolver, PROBE_SA_RESEND_PARKED);
     attempt->parked = true;
-    postpone(attempt, sa->next_resend_ns - resolver->now_ns);
+    postpone(attempt, attempt->port->sa.next_resend_ns - resolver->now_ns);
+}
+
+/*
+ * An SA that answers nothing is more likely jammed than losing every packet, and copies would only
+ * lengthen its queue. So one query is resent in each round, and the others keep their credits and
+ * await news. False if this one must wait for the next round.
+ */
+static bool begin_round(const struct attempt *resent)
+{
+    struct sa_link *sa = &resent->port->sa;
+    uint64_t now_ns = resent->port->resolver->now_ns;
+
+    if (!sa->away)
+        sa->silent_rounds = 0;
+    if (sa->silent_rounds && now_ns < sa->next_resend_ns)
+        return false;
+
+    sa->silent_rounds = MIN(sa->silent_rounds + 1, MOST_DOUBLINGS);
+    sa->next_resend_ns = now_ns + (FIRST_RESEND_NS << sa->silent_rounds);
+    for (GList *link = sa->in_flight.head; link; link = link->next)
+        if (link->data != resent && can_park(link->data))
+            park(link->data);
     return true;
 }
 
@@ -240,8 +253,10 @@ void sa_on_overdue(struct attempt *attempt)
 
     if (attempt->query && !attempt->parked)
         tally(attempt->query->ep, IBWAY_COUNTER_SA_TIMEOUTS);
-    if (silent && park(attempt))
+    if (silent && can_park(attempt) && !begin_round(attempt)) {
+        park(attempt);
         return;
+    }
     attempt_release(attempt);
 
     /* One lost packet is not worth a line in the log. */
