@@ -191,8 +191,8 @@ void fabric_set_sa_down(struct fabric *fabric, bool down)
  */
 static void rotate_lids(struct fabric *fabric, uint8_t lmc)
 {
-    g_autofree struct fabric_port **ports = g_new(struct fabric_port *, fabric->port_count);
-    g_autofree uint16_t *lids = g_new(uint16_t, fabric->port_count);
+    struct fabric_port **ports = g_new(struct fabric_port *, fabric->port_count);
+    uint16_t *lids = g_new(uint16_t, fabric->port_count);
     size_t count = 0;
 
     for (uint32_t i = 0; i < fabric->port_count; i++)
@@ -203,6 +203,8 @@ static void rotate_lids(struct fabric *fabric, uint8_t lmc)
     if (count == 1 && free_lid(fabric, lmc))
         lids[0] = free_lid(fabric, lmc);
     renumber(fabric, ports, lids, count);
+    g_free(lids);
+    g_free(ports);
 }
 
 static void start_new_sm(struct fabric *fabric, enum fabric_change_type type)
