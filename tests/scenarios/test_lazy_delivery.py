@@ -19,10 +19,14 @@ def scenario(seed, delivery):
     lines = [f"fabric fat-tree hosts={hosts} ports={dice.choice([1, 1, 2])}", f"seed {seed}",
              f"delivery {delivery}", f"set route_prot {dice.choice(['sa', 'acm'])}",
              "partition 0x1 full=all"]
+    # The two modes draw their jitter differently. So lookups wait until the announcements are over,
+    # when those are 2 to 31 s old, plus 41 s for each step, and no interval ends inside that span.
+    # Which of several silent peers gets the one check through the SA is a tie, so none does.
+    lines += [f"set verify_interval {35 if seed % 2 else 78}", "set verify_rate 0",
+              "31s expect multicasts >= 1"]
     for step in range(12):
         a, b = (f"node{n}" for n in dice.sample(range(1, hosts + 1), 2))
         lines.append("+10s " + dice.choice(FAULTS).format(a=a, b=b, lid=1000 + step))
-        # The two modes draw their jitter differently, so the announcements must be over.
         by = dice.choice(["name", "ipv4", "ipv6", "gid", "lid", "name pkey=0x1"])
         lines += [f"+31s all resolve all by {by} as all{step}",
                   f"+0s all resolve 198.19.0.1 as moving{step}"]
