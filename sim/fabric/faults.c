@@ -45,7 +45,7 @@ void fabric_set_port_active(struct fabric *fabric, struct fabric_port *port, boo
 static void renumber(struct fabric *fabric, struct fabric_port *const *ports, const uint16_t *lids,
                      size_t count)
 {
-    g_autofree uint16_t *old_lids = g_new(uint16_t, count);
+    uint16_t *old_lids = g_new(uint16_t, count);
 
     for (size_t i = 0; i < count; i++) {
         old_lids[i] = ports[i]->lid;
@@ -61,6 +61,7 @@ static void renumber(struct fabric *fabric, struct fabric_port *const *ports, co
         if (lids[i] != old_lids[i])
             publish(fabric, &change, IBWAY_PROMPT_LID_CHANGE);
     }
+    g_free(old_lids);
 }
 
 static const char *port_name(const struct fabric_port *port)
