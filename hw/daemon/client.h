@@ -1,4 +1,7 @@
-/* What clients.c, which moves a connection's bytes, shares with requests.c, which answers them. */
+/*
+ * What three files share: clients.c opens and closes connections, rounds.c moves their bytes, and
+ * requests.c answers them.
+ */
 #ifndef IBWAY_DAEMON_CLIENT_H
 #define IBWAY_DAEMON_CLIENT_H
 
@@ -10,6 +13,8 @@ struct clients {
     struct daemon *daemon;
     struct ledger *ledger;
     GHashTable *all;
+    struct client *first_due, *last_due; /* for the next round */
+    struct loop_task round;
     struct client_counters counters;
 };
 
@@ -19,19 +24,33 @@ struct client {
     struct clients *clients;
     struct user *user;
     struct ledger_stream *stream;
+    struct ledger_ticket *first_unsent, *last_unsent;
+    struct client *next_due;
     uint32_t waiting;
-    bool ended;    /* nothing more will be read */
-    bool behind;   /* its socket may hold more than was read */
-    bool broken;   /* nothing more can be sent */
-    GQueue unsent; /* of tickets */
-    struct loop_task attend;
     uint32_t stored_as;
+    bool due;      /* it is in a round, or waits for one */
+    bool readable; /* epoll has said so, and it has not been read since */
+    bool behind;   /* its socket may hold more than was read */
+    bool blocked;  /* its socket has no room for a reply */
+    bool ended;    /* nothing more will be read */
+    bool broken;   /* nothing more can be sent */
 };
 
-/* Sends a waiting ticket's reply, now or when there is room. It never frees the client. */
-void client_reply(struct client *client, struct ledger_ticket *ticket, size_t size);
+/* clients.c. Closes a broken client, and frees it if nothing waits. */
+void client_retire(struct client *client);
 
-/* Sees to it that the ticket is answered, now or later. `status` is the decoder's. */
+/* rounds.c. Only a round frees a client. */
+void round_run(struct loop_task *task);
+void client_on_ready(struct loop_watch *watch, uint32_t events);
+void client_make_due(struct client *client);
+/* Has an answered ticket sent, before the others if part of it has gone already. */
+void client_owe(struct client *client, struct ledger_ticket *ticket);
+/* Answers a waiting ticket. The reply goes before this turn ends, or when there is room. */
+void client_reply(struct client *client, struct ledger_ticket *ticket, size_t size);
+/* Sends what there is room for, outside any round. */
+void client_flush(struct client *client);
+
+/* requests.c. Sees to it that the ticket is answered, now or later. `status` is the decoder's. */
 void request_serve(struct client *client, struct ledger_ticket *ticket,
                    struct ibway_client_request *request, enum ibway_status status);
 

@@ -1,9 +1,8 @@
-/* Reads requests from clients and writes their replies. A cache hit is one receive and one send. */
+/* Takes on clients, from the listeners and from the daemon before, and lets them go. */
 #include "hw/daemon/client.h"
 
 #include "hw/loop/log.h"
 
-#include <errno.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -12,98 +11,9 @@
 /* Kept from clients, for the adapters, the files and ibwayctl. */
 #define RESERVED_DESCRIPTORS 256
 
-static struct ledger *ledger_of(const struct client *client)
-{
-    return client->clients->ledger;
-}
-
 static struct loop *loop_of(const struct client *client)
 {
     return client->clients->daemon->loop;
-}
-
-static void close_ticket(struct client *client, struct ledger_ticket *ticket)
-{
-    if (ticket->long_reply)
-        g_clear_pointer(&ticket->long_reply, g_free);
-    ledger_close_ticket(ledger_of(client), ticket);
-    client->user->requests--;
-}
-
-/* False if some of the reply must wait for room. */
-static bool send_ticket(struct client *client, struct ledger_ticket *ticket)
-{
-    if (!client->broken && ledger_send(ledger_of(client), ticket, client->watch.fd) < 0 &&
-        errno != EAGAIN)
-        client->broken = true;
-    return client->broken || ticket->sent == ticket->size;
-}
-
-static void send_unsent(struct client *client)
-{
-    while (client->unsent.length && send_ticket(client, g_queue_peek_head(&client->unsent))) {
-        close_ticket(client, g_queue_pop_head(&client->unsent));
-        client->clients->counters.unsent--;
-    }
-}
-
-void client_reply(struct client *client, struct ledger_ticket *ticket, size_t size)
-{
-    ledger_answer(ticket, size);
-    client->waiting--;
-    client->clients->counters.waiting--;
-    client->clients->counters.abandoned -= !client->stream;
-    if (!client->unsent.length && send_ticket(client, ticket)) {
-        close_ticket(client, ticket);
-    } else {
-        g_queue_push_tail(&client->unsent, ticket);
-        client->clients->counters.unsent++;
-    }
-    if (!(client->watch.events & EPOLLIN) || client->broken || client->unsent.length)
-        loop_defer(loop_of(client), &client->attend);
-}
-
-static void take_ticket(struct client *client, struct ledger_ticket *ticket)
-{
-    ticket->owner = client;
-    ticket->opened_ns = loop_now(loop_of(client));
-    client->waiting++;
-    client->user->requests++;
-    client->clients->counters.waiting++;
-}
-
-/* A client that is ahead of us is simply not read, so it waits and loses nothing. */
-static bool may_ask(const struct client *client)
-{
-    int32_t limit = client->clients->daemon->settings.options.client_request_limit;
-
-    return !client->broken && !client->unsent.length && client->waiting < (uint32_t)limit;
-}
-
-static void serve_requests(struct client *client)
-{
-    while (may_ask(client)) {
-        struct ibway_client_request request;
-        size_t size;
-        const uint8_t *bytes = ledger_unread(client->stream, &size);
-        int length = size ? ibway_client_frame(bytes, size) : 0;
-
-        if (length < 0 && !client->ended) {
-            log_warning("dropping a client of %s that does not speak ibacm's protocol",
-                        client->user->name);
-            client->clients->counters.broken_streams++;
-            client->ended = true;
-        }
-        if (length <= 0)
-            return;
-
-        enum ibway_status status = ibway_client_decode(&request, bytes, (size_t)length);
-        struct ledger_ticket *ticket =
-            ledger_open_ticket(ledger_of(client), client->stream, (size_t)length, &request.echo);
-
-        take_ticket(client, ticket);
-        request_serve(client, ticket, &request, status);
-    }
 }
 
 static void hang_up(struct clients *clients, int fd, uint32_t stored_as)
@@ -117,82 +27,32 @@ static void hang_up(struct clients *clients, int fd, uint32_t stored_as)
 
 static void disconnect(struct client *client)
 {
-    client->broken = true;
     loop_watch_remove(loop_of(client), &client->watch);
     hang_up(client->clients, client->watch.fd, client->stored_as);
-    send_unsent(client);
-    ledger_close_stream(ledger_of(client), g_steal_pointer(&client->stream));
+    ledger_close_stream(client->clients->ledger, g_steal_pointer(&client->stream));
     client->user->connections--;
     client->clients->counters.connected--;
     client->clients->counters.abandoned += client->waiting;
 }
 
-/* Once a socket is drained, edges are enough, which spares epoll a second look at it each turn. */
-static uint32_t input_events(const struct client *client)
+void client_retire(struct client *client)
 {
-    return EPOLLIN | EPOLLRDHUP | (client->behind ? 0 : EPOLLET);
-}
-
-/* Serves what can be served, and then waits for whatever the client needs next. It may free it. */
-static void attend(struct client *client)
-{
-    serve_requests(client);
-    if (client->ended && !client->waiting && !client->unsent.length)
-        client->broken = true;
-
-    if (!client->broken) {
-        uint32_t input = may_ask(client) && !client->ended ? input_events(client) : 0;
-
-        loop_watch_change(loop_of(client), &client->watch,
-                          client->unsent.length ? EPOLLOUT : input);
-        return;
-    }
     if (client->stream)
         disconnect(client);
     if (!client->waiting)
         g_hash_table_remove(client->clients->all, client);
 }
 
-static void on_deferred(struct loop_task *task)
-{
-    attend(IBWAY_OWNER(task, struct client, attend));
-}
-
-static void receive(struct client *client, uint32_t events)
-{
-    ssize_t count = ledger_receive(ledger_of(client), client->stream, client->watch.fd);
-
-    /* The end of the stream may have come with these bytes, and will make no other edge. */
-    client->behind = ledger_is_full(client->stream) || events != EPOLLIN;
-    if (count == 0)
-        client->ended = true;
-    else if (count < 0 && errno != EAGAIN)
-        client->broken = true;
-}
-
-static void on_ready(struct loop_watch *watch, uint32_t events)
-{
-    struct client *client = IBWAY_OWNER(watch, struct client, watch);
-
-    if (events & EPOLLIN)
-        receive(client, events);
-    else if (events & (EPOLLHUP | EPOLLERR))
-        client->broken = true;
-    else
-        send_unsent(client);
-    attend(client);
-}
-
 static void free_client(void *data)
 {
     struct client *client = data;
 
-    loop_cancel(&client->attend);
     if (client->stream) {
+        client_flush(client);
         loop_watch_remove(loop_of(client), &client->watch);
         close(client->watch.fd);
     }
-    for (struct ledger_ticket *ticket; (ticket = g_queue_pop_head(&client->unsent));)
+    for (struct ledger_ticket *ticket = client->first_unsent; ticket; ticket = ticket->next_unsent)
         g_free(ticket->long_reply);
     g_free(client);
 }
@@ -210,11 +70,8 @@ static struct client *add_client(struct clients *clients, int fd, struct user *u
 {
     struct client *client = g_new(struct client, 1);
 
-    *client = (struct client){.watch.ready = on_ready,
-                              .clients = clients,
-                              .user = user,
-                              .stream = stream,
-                              .attend.run = on_deferred};
+    *client = (struct client){
+        .watch.ready = client_on_ready, .clients = clients, .user = user, .stream = stream};
     if (!stream || !loop_watch_add(clients->daemon->loop, &client->watch, fd, events)) {
         log_warning("refusing a client of %s: there is no room to watch it", user->name);
         if (stream)
@@ -265,12 +122,9 @@ static void resume_ticket(struct client *client, struct ledger_ticket *ticket)
     else if (lost)
         ledger_answer(
             ticket, ibway_client_encode_failure(&ticket->echo, IBWAY_NOT_CONNECTED, ticket->reply));
-    if (ticket->sent > 0)
-        g_queue_push_head(&client->unsent, ticket);
-    else
-        g_queue_push_tail(&client->unsent, ticket);
+    ticket->charged = true;
     client->user->requests++;
-    client->clients->counters.unsent++;
+    client_owe(client, ticket);
 }
 
 static struct client *resume_client(struct clients *clients, const struct inherited_client *old,
@@ -288,7 +142,7 @@ static struct client *resume_client(struct clients *clients, const struct inheri
         return NULL;
     }
     clients->counters.inherited++;
-    loop_defer(daemon->loop, &client->attend);
+    client_make_due(client);
     return client;
 }
 
@@ -365,6 +219,7 @@ struct clients *clients_new(struct daemon *daemon, const struct inheritance *inh
 
     clients->daemon = daemon;
     clients->ledger = ledger;
+    clients->round.run = round_run;
     clients->all = g_hash_table_new_full(NULL, NULL, free_client, NULL);
     clients->counters.limit = raise_descriptor_limit();
     if (!daemon->arguments->systemd)
@@ -372,11 +227,14 @@ struct clients *clients_new(struct daemon *daemon, const struct inheritance *inh
     else if (!ledger_is_inherited(ledger))
         systemd_store_ledger(ledger_fd(ledger));
     resume_all(clients, inheritance->clients);
+    if (!ledger_start_batching(ledger))
+        log_info("serving clients without io_uring, which is forbidden or older than Linux 6.5");
     return clients;
 }
 
 void clients_free(struct clients *clients)
 {
+    loop_cancel(&clients->round);
     g_hash_table_unref(clients->all);
     ledger_free(clients->ledger);
     g_free(clients);

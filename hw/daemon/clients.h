@@ -34,7 +34,7 @@ struct client_counters {
 /* Carries on with the inherited clients, and fails the requests that were waiting on the fabric. */
 struct clients *clients_new(struct daemon *daemon, const struct inheritance *inheritance,
                             GError **error);
-/* Under systemd, the connections and what is owed to them stay for the next daemon. */
+/* Sends what it can. Under systemd, the connections and the rest stay for the next daemon. */
 void clients_free(struct clients *clients);
 
 void clients_accept(void *clients, int fd);

@@ -1,12 +1,14 @@
 /*
  * The ledger, as a redo log. A change that needs two stores is first written down whole, and
  * recovery makes it again. A kill is most likely to land as a system call returns, before its
- * result can be stored; recvmmsg and sendmmsg have the kernel store the count for us.
+ * result can be stored; io_uring, recvmmsg and sendmmsg have the kernel store the count for us.
  */
 #include "hw/daemon/ledger.h"
 
 #include "hw/daemon/failure.h"
+#include "hw/daemon/ring.h"
 
+#include <errno.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -17,19 +19,28 @@
 #define MAGIC UINT64_C(0x6962776179000001)
 #define NONE UINT32_MAX
 
-enum transfer_kind { TRANSFER_NONE, TRANSFER_RECEIVE, TRANSFER_SEND };
+/* A transfer, written so that its count is all that is needed to record it. It is never zero. */
+union tag {
+    uint64_t word;
+    struct {
+        uint64_t before : 32; /* the stream's cursor, or the ticket's count of sent bytes */
+        uint64_t index : 20;
+        uint64_t position : 10; /* in its batch */
+        uint64_t receives : 1;
+        uint64_t sends : 1;
+    };
+};
+
+G_STATIC_ASSERT(LEDGER_BATCH <= RING_ENTRIES && LEDGER_TICKETS <= 1 << 20);
 
 /* The file is sparse: only the streams and tickets that have been used take memory. */
 struct book {
+    struct ring_memory ring;
     uint64_t magic;
     uint32_t streams_used;
     uint32_t tickets_used;
-    struct {
-        uint32_t kind;
-        uint32_t index;
-        uint32_t before; /* the stream's cursor, or the ticket's count of sent bytes */
-        struct mmsghdr message;
-    } transfer;
+    union tag single; /* the transfer that `message` is making, outside the ring */
+    struct mmsghdr message;
     struct ledger_stream streams[LEDGER_STREAMS];
     struct ledger_ticket tickets[LEDGER_TICKETS];
 };
@@ -42,6 +53,7 @@ struct ledger {
     uint32_t free_ticket;
     uint32_t open_tickets;
     bool no_heir;
+    struct ring *ring; /* NULL if there is none */
 };
 
 /* One store, after all that precede it and before all that follow. */
@@ -68,7 +80,8 @@ static bool is_our_version(int fd)
     uint64_t magic;
 
     return fstat(fd, &status) == 0 && status.st_size == sizeof(struct book) &&
-           pread(fd, &magic, sizeof magic, 0) == sizeof magic && magic == MAGIC;
+           pread(fd, &magic, sizeof magic, offsetof(struct book, magic)) == sizeof magic &&
+           magic == MAGIC;
 }
 
 struct ledger *ledger_new(int fd, GError **error)
@@ -93,6 +106,7 @@ struct ledger *ledger_new(int fd, GError **error)
 
 void ledger_free(struct ledger *ledger)
 {
+    ring_free(ledger->ring);
     munmap(ledger->book, sizeof *ledger->book);
     close(ledger->fd);
     g_free(ledger);
@@ -113,27 +127,39 @@ void ledger_expect_no_heir(struct ledger *ledger)
     ledger->no_heir = true;
 }
 
-static void begin_transfer(struct book *book, enum transfer_kind kind, uint32_t index,
-                           uint32_t before, struct iovec *bytes)
+bool ledger_start_batching(struct ledger *ledger)
 {
-    book->transfer.index = index;
-    book->transfer.before = before;
-    book->transfer.message.msg_hdr.msg_iov = bytes;
-    book->transfer.message.msg_hdr.msg_iovlen = 1;
-    book->transfer.message.msg_len = 0;
-    COMMIT(book->transfer.kind, kind);
+    ledger->ring = ring_new(&ledger->book->ring);
+    return ledger->ring;
 }
 
-static uint32_t end_transfer(struct book *book)
+/* Doing it twice is harmless. */
+static void record_transfer(struct book *book, union tag tag, int32_t count)
 {
-    uint32_t count = book->transfer.message.msg_len;
+    uint32_t after = (uint32_t)tag.before + (uint32_t)MAX(count, 0);
 
-    if (book->transfer.kind == TRANSFER_RECEIVE)
-        book->streams[book->transfer.index].cursor = book->transfer.before + count;
-    else if (book->transfer.kind == TRANSFER_SEND)
-        book->tickets[book->transfer.index].sent = book->transfer.before + count;
-    COMMIT(book->transfer.kind, TRANSFER_NONE);
-    return count;
+    if (tag.receives)
+        book->streams[tag.index].cursor = after;
+    else if (tag.sends)
+        book->tickets[tag.index].sent = after;
+}
+
+static void end_single(struct book *book)
+{
+    record_transfer(book, book->single, (int32_t)book->message.msg_len);
+    COMMIT(book->single.word, 0);
+}
+
+/* `transfers` is NULL for the batch of a daemon that has died. */
+static void end_batch(struct book *book, struct ledger_transfer *transfers)
+{
+    for (struct ring_result result; ring_peek(&book->ring, &result); ring_drop(&book->ring)) {
+        union tag tag = {result.tag};
+
+        record_transfer(book, tag, result.count);
+        if (transfers)
+            transfers[tag.position].count = result.count;
+    }
 }
 
 static void end_opening(struct book *book, struct ledger_ticket *ticket)
@@ -146,7 +172,8 @@ void ledger_recover(struct ledger *ledger, GHashTable *sockets)
 {
     struct book *book = ledger->book;
 
-    end_transfer(book);
+    end_single(book);
+    end_batch(book, NULL);
     ledger->open_tickets = book->tickets_used;
     for (uint32_t i = 0; i < book->tickets_used; i++) {
         struct ledger_ticket *ticket = &book->tickets[i];
@@ -211,9 +238,8 @@ uint32_t ledger_stream_index(const struct ledger *ledger, const struct ledger_st
     return (uint32_t)(stream - ledger->book->streams);
 }
 
-ssize_t ledger_receive(struct ledger *ledger, struct ledger_stream *stream, int fd)
+static struct iovec make_room(struct ledger_stream *stream)
 {
-    struct book *book = ledger->book;
     size_t size;
     const uint8_t *unread = ledger_unread(stream, &size);
 
@@ -224,21 +250,74 @@ ssize_t ledger_receive(struct ledger *ledger, struct ledger_stream *stream, int 
     }
 
     uint32_t end = stream->cursor & UINT16_MAX;
-    struct iovec room = {stream->bytes + end, sizeof stream->bytes - end};
 
-    if (ledger->no_heir) {
-        ssize_t received = recv(fd, room.iov_base, room.iov_len, MSG_DONTWAIT);
+    return (struct iovec){stream->bytes + end, sizeof stream->bytes - end};
+}
 
-        stream->cursor += MAX(received, 0);
-        return received;
+static union tag prepare(const struct ledger *ledger, const struct ledger_transfer *transfer,
+                         struct iovec *bytes)
+{
+    struct ledger_ticket *ticket = transfer->ticket;
+
+    if (transfer->stream) {
+        *bytes = make_room(transfer->stream);
+        return (union tag){.before = transfer->stream->cursor,
+                           .index = ledger_stream_index(ledger, transfer->stream),
+                           .receives = true};
     }
-    begin_transfer(book, TRANSFER_RECEIVE, ledger_stream_index(ledger, stream), stream->cursor,
-                   &room);
+    bytes->iov_base = (ticket->long_reply ? ticket->long_reply : ticket->reply) + ticket->sent;
+    bytes->iov_len = ticket->size - ticket->sent;
+    return (union tag){
+        .before = ticket->sent, .index = ledger_ticket_index(ledger, ticket), .sends = true};
+}
 
-    int result = recvmmsg(fd, &book->transfer.message, 1, MSG_DONTWAIT, NULL);
-    ssize_t count = end_transfer(book);
+static int32_t transfer_plainly(struct book *book, int fd, union tag tag, struct iovec bytes)
+{
+    ssize_t count = tag.sends ? send(fd, bytes.iov_base, bytes.iov_len, MSG_DONTWAIT | MSG_NOSIGNAL)
+                              : recv(fd, bytes.iov_base, bytes.iov_len, MSG_DONTWAIT);
 
-    return result < 0 ? -1 : count;
+    record_transfer(book, tag, (int32_t)count);
+    return count < 0 ? -errno : (int32_t)count;
+}
+
+static int32_t transfer_safely(struct book *book, int fd, union tag tag, struct iovec bytes)
+{
+    book->message.msg_hdr.msg_iov = &bytes;
+    book->message.msg_hdr.msg_iovlen = 1;
+    book->message.msg_len = 0;
+    COMMIT(book->single.word, tag.word);
+
+    int result = tag.sends ? sendmmsg(fd, &book->message, 1, MSG_DONTWAIT | MSG_NOSIGNAL)
+                           : recvmmsg(fd, &book->message, 1, MSG_DONTWAIT, NULL);
+
+    end_single(book);
+    book->message.msg_hdr.msg_iov = NULL;
+    return result < 0 ? -errno : (int32_t)book->message.msg_len;
+}
+
+void ledger_transfer(struct ledger *ledger, struct ledger_transfer *transfers, size_t count)
+{
+    bool together = ledger->ring && count > 1; /* for one, the ring costs more */
+
+    for (size_t i = 0; i < count; i++) {
+        struct ledger_transfer *transfer = &transfers[i];
+        struct iovec bytes;
+        union tag tag = prepare(ledger, transfer, &bytes);
+
+        tag.position = i;
+        if (together && tag.sends)
+            ring_add_send(ledger->ring, transfer->fd, bytes.iov_base, bytes.iov_len, tag.word);
+        else if (together)
+            ring_add_receive(ledger->ring, transfer->fd, bytes.iov_base, bytes.iov_len, tag.word);
+        else if (ledger->no_heir)
+            transfer->count = transfer_plainly(ledger->book, transfer->fd, tag, bytes);
+        else
+            transfer->count = transfer_safely(ledger->book, transfer->fd, tag, bytes);
+    }
+    if (together) {
+        ring_run(ledger->ring);
+        end_batch(ledger->book, transfers);
+    }
 }
 
 struct ledger_ticket *ledger_open_ticket(struct ledger *ledger, struct ledger_stream *stream,
@@ -272,26 +351,6 @@ void ledger_answer(struct ledger_ticket *ticket, size_t size)
 {
     COMMIT(ticket->size, (uint32_t)size);
     COMMIT(ticket->state, TICKET_ANSWERED);
-}
-
-ssize_t ledger_send(struct ledger *ledger, struct ledger_ticket *ticket, int fd)
-{
-    struct book *book = ledger->book;
-    uint8_t *reply = ticket->long_reply ? ticket->long_reply : ticket->reply;
-    struct iovec rest = {reply + ticket->sent, ticket->size - ticket->sent};
-
-    if (ledger->no_heir) {
-        ssize_t sent = send(fd, rest.iov_base, rest.iov_len, MSG_DONTWAIT | MSG_NOSIGNAL);
-
-        ticket->sent += MAX(sent, 0);
-        return sent;
-    }
-    begin_transfer(book, TRANSFER_SEND, ledger_ticket_index(ledger, ticket), ticket->sent, &rest);
-
-    int result = sendmmsg(fd, &book->transfer.message, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-    ssize_t count = end_transfer(book);
-
-    return result < 0 ? -1 : count;
 }
 
 void ledger_close_ticket(struct ledger *ledger, struct ledger_ticket *ticket)

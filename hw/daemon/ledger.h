@@ -14,6 +14,7 @@
 
 #define LEDGER_STREAMS 65536U
 #define LEDGER_TICKETS 524288U
+#define LEDGER_BATCH 64U
 
 /* The bytes read from one connection that have not yet become tickets. */
 struct ledger_stream {
@@ -39,9 +40,20 @@ struct ledger_ticket {
 
     /* These are the caller's, and mean nothing to the next daemon. */
     void *owner;
+    struct ledger_ticket *next_unsent;
     uint8_t *long_reply; /* sent in place of `reply` */
     uint64_t opened_ns;
     struct ibway_addr target;
+    bool charged; /* to its user */
+};
+
+/* A receive into a stream that holds no whole request, or a send of the rest of a reply. */
+struct ledger_transfer {
+    struct ledger_stream *stream; /* NULL for a send */
+    struct ledger_ticket *ticket;
+    void *owner; /* the caller's */
+    int fd;
+    int32_t count; /* the result: bytes, or a negated errno */
 };
 
 struct ledger;
@@ -60,13 +72,16 @@ void ledger_expect_no_heir(struct ledger *ledger);
  */
 void ledger_recover(struct ledger *ledger, GHashTable *sockets);
 struct ledger_ticket *ledger_next_ticket(struct ledger *ledger, uint32_t *index);
+/* After recovery. False if the kernel cannot, and each transfer will be a system call. */
+bool ledger_start_batching(struct ledger *ledger);
+
+/* Makes up to LEDGER_BATCH transfers, on different sockets, and waits for none. */
+void ledger_transfer(struct ledger *ledger, struct ledger_transfer *transfers, size_t count);
 
 /* NULL if all are in use. */
 struct ledger_stream *ledger_open_stream(struct ledger *ledger, uint64_t socket);
 void ledger_close_stream(struct ledger *ledger, struct ledger_stream *stream);
 uint32_t ledger_stream_index(const struct ledger *ledger, const struct ledger_stream *stream);
-/* As recv. The stream must hold no whole request. */
-ssize_t ledger_receive(struct ledger *ledger, struct ledger_stream *stream, int fd);
 
 static inline const uint8_t *ledger_unread(const struct ledger_stream *stream, size_t *size)
 {
@@ -86,8 +101,6 @@ struct ledger_ticket *ledger_open_ticket(struct ledger *ledger, struct ledger_st
                                          size_t size, const struct ibway_client_echo *echo);
 /* Call it once the reply is written. */
 void ledger_answer(struct ledger_ticket *ticket, size_t size);
-/* As send, for the part of the reply that is left. */
-ssize_t ledger_send(struct ledger *ledger, struct ledger_ticket *ticket, int fd);
 void ledger_close_ticket(struct ledger *ledger, struct ledger_ticket *ticket);
 
 uint32_t ledger_free_tickets(const struct ledger *ledger);

@@ -12,6 +12,8 @@ daemon_sources = files(
   'names.c',
   'preload.c',
   'requests.c',
+  'ring.c',
+  'rounds.c',
   'run_dir.c',
   'settings.c',
   'systemd.c',

@@ -24,8 +24,6 @@ struct loop {
     struct ibway_timers timers;
 
     struct loop_task tasks; /* the head of a ring */
-    void (*woken)(void *context);
-    void *woken_context;
 };
 
 static void on_alarm(struct loop_watch *watch, uint32_t events G_GNUC_UNUSED)
@@ -145,12 +143,6 @@ void loop_cancel(struct loop_task *task)
     task->next = task->previous = NULL;
 }
 
-void loop_on_wake(struct loop *loop, void (*woken)(void *context), void *context)
-{
-    loop->woken = woken;
-    loop->woken_context = context;
-}
-
 static bool has_tasks(const struct loop *loop)
 {
     return loop->tasks.next != &loop->tasks;
@@ -210,8 +202,6 @@ static void take_turn(struct loop *loop, int timeout_ms)
     if (loop->batch_size < 0 && errno != EINTR)
         g_error("cannot wait for events: %s", g_strerror(errno));
     loop_refresh_now(loop);
-    if (loop->woken)
-        loop->woken(loop->woken_context);
     run_watches(loop);
     run_timers(loop);
     run_tasks(loop);

@@ -59,9 +59,6 @@ void loop_timer_set(struct loop *loop, struct loop_timer *timer, uint64_t at_ns)
 void loop_defer(struct loop *loop, struct loop_task *task);
 void loop_cancel(struct loop_task *task);
 
-/* Calls `woken` at the start of every turn, once the time is read and before any watch. */
-void loop_on_wake(struct loop *loop, void (*woken)(void *context), void *context);
-
 /* Waits, if asked to, until there is work; then runs ready watches, due timers and tasks. */
 void loop_turn(struct loop *loop, bool wait);
 /* Takes turns until loop_quit. It may be run again afterwards. */

@@ -1,7 +1,8 @@
 /*
  * Single-steps a server that uses the daemon's ledger. After every instruction it recovers a copy,
  * as the next daemon would, and checks that each request is in exactly one place: unread, owed or
- * answered. Prints the number of instructions.
+ * answered. Prints the number of instructions. It batches its transfers if the kernel can, and
+ * says which it did.
  */
 #include "hw/daemon/ledger.h"
 
@@ -15,43 +16,63 @@
 
 /* More than a stream holds, so that one is cut in two and moved. */
 #define REQUESTS 9
-#define SOCKET_ID 77
+#define CONNECTIONS 2
 
 enum { CLIENT, SERVER };
 
-static void answer(struct ledger *ledger, struct ledger_ticket *ticket, int fd)
+struct connection {
+    uint64_t socket;
+    int ends[2];
+    struct ledger_stream *stream;
+};
+
+static void answer(struct ledger *ledger, struct ledger_transfer *sends)
 {
-    ledger_answer(ticket, ibway_client_encode_failure(&ticket->echo, IBWAY_NO_DATA, ticket->reply));
-    ledger_send(ledger, ticket, fd);
-    ledger_close_ticket(ledger, ticket);
+    for (int i = 0; i < CONNECTIONS; i++) {
+        struct ledger_ticket *ticket = sends[i].ticket;
+
+        ledger_answer(ticket,
+                      ibway_client_encode_failure(&ticket->echo, IBWAY_NO_DATA, ticket->reply));
+    }
+    ledger_transfer(ledger, sends, CONNECTIONS);
+    for (int i = 0; i < CONNECTIONS; i++)
+        ledger_close_ticket(ledger, sends[i].ticket);
 }
 
-/* The first request waits until the end, as a lookup of a slow peer does. */
-static void serve(struct ledger *ledger, struct ledger_stream *stream, int fd)
+static struct ledger_ticket *take_request(struct ledger *ledger, struct ledger_stream *stream)
 {
-    struct ledger_ticket *first = NULL;
+    struct ibway_client_request request;
+    size_t size;
+    const uint8_t *bytes = ledger_unread(stream, &size);
+    int length = ibway_client_frame(bytes, size);
+
+    if (length == 0)
+        return NULL;
+    ibway_client_decode(&request, bytes, (size_t)length);
+    return ledger_open_ticket(ledger, stream, (size_t)length, &request.echo);
+}
+
+/* The connections keep in step. Their first requests wait until the end, as slow lookups do. */
+static void serve(struct ledger *ledger, const struct connection *connections)
+{
+    struct ledger_transfer receives[CONNECTIONS], firsts[CONNECTIONS], others[CONNECTIONS];
 
     for (int taken = 0; taken < REQUESTS;) {
-        struct ibway_client_request request;
-        size_t size;
-        const uint8_t *bytes = ledger_unread(stream, &size);
-        int length = ibway_client_frame(bytes, size);
+        struct ledger_transfer *sends = taken ? others : firsts;
 
-        if (length == 0) {
-            ledger_receive(ledger, stream, fd);
-            continue;
+        for (int i = 0; i < CONNECTIONS; i++) {
+            struct ledger_stream *stream = connections[i].stream;
+            int fd = connections[i].ends[SERVER];
+
+            receives[i] = (struct ledger_transfer){.stream = stream, .fd = fd};
+            sends[i] = (struct ledger_transfer){.ticket = take_request(ledger, stream), .fd = fd};
         }
-        ibway_client_decode(&request, bytes, (size_t)length);
-
-        struct ledger_ticket *ticket =
-            ledger_open_ticket(ledger, stream, (size_t)length, &request.echo);
-
-        if (taken++ == 0)
-            first = ticket;
-        else
-            answer(ledger, ticket, fd);
+        if (!sends[0].ticket)
+            ledger_transfer(ledger, receives, CONNECTIONS);
+        else if (taken++)
+            answer(ledger, others);
     }
-    answer(ledger, first, fd);
+    answer(ledger, firsts);
 }
 
 static int copy_sparse_file(int from)
@@ -97,29 +118,37 @@ static void count_messages(int *seen, const uint8_t *head, size_t size, int fd)
     }
 }
 
-static void check_recovery(const struct ledger *running, const int *ends)
+static void check_connection(struct ledger *next, const struct connection *connection,
+                             const struct ledger_stream *stream)
 {
-    struct ledger *next = ledger_new(copy_sparse_file(ledger_fd(running)), NULL);
-    g_autoptr(GHashTable) sockets = g_hash_table_new(g_int64_hash, g_int64_equal);
-    uint64_t socket = SOCKET_ID;
     struct ledger_ticket *ticket;
     int seen[REQUESTS] = {0};
     size_t size;
+    const uint8_t *unread = ledger_unread(stream, &size);
 
-    g_hash_table_insert(sockets, &socket, NULL);
-    ledger_recover(next, sockets);
-
-    const uint8_t *unread = ledger_unread(g_hash_table_lookup(sockets, &socket), &size);
-
-    count_messages(seen, unread, size, ends[SERVER]);
-    count_messages(seen, unread, 0, ends[CLIENT]);
+    count_messages(seen, unread, size, connection->ends[SERVER]);
+    count_messages(seen, unread, 0, connection->ends[CLIENT]);
     for (uint32_t index = 0; (ticket = ledger_next_ticket(next, &index));) {
         g_assert(ticket->sent == 0);
-        count_transaction(seen, ticket->state == TICKET_WAITING ? ticket->echo.transaction
-                                                                : ticket->reply + 8);
+        if (ticket->socket == connection->socket)
+            count_transaction(seen, ticket->state == TICKET_WAITING ? ticket->echo.transaction
+                                                                    : ticket->reply + 8);
     }
     for (int i = 0; i < REQUESTS; i++)
         g_assert_cmpint(seen[i], ==, 1);
+}
+
+static void check_recovery(const struct ledger *running, struct connection *connections)
+{
+    struct ledger *next = ledger_new(copy_sparse_file(ledger_fd(running)), NULL);
+    g_autoptr(GHashTable) sockets = g_hash_table_new(g_int64_hash, g_int64_equal);
+
+    for (int i = 0; i < CONNECTIONS; i++)
+        g_hash_table_insert(sockets, &connections[i].socket, NULL);
+    ledger_recover(next, sockets);
+    for (int i = 0; i < CONNECTIONS; i++)
+        check_connection(next, &connections[i],
+                         g_hash_table_lookup(sockets, &connections[i].socket));
     ledger_free(next);
 }
 
@@ -137,23 +166,29 @@ static void send_requests(int fd)
 int main(void)
 {
     struct ledger *ledger = ledger_new(-1, NULL);
-    struct ledger_stream *stream = ledger_open_stream(ledger, SOCKET_ID);
-    int ends[2], status = -1, steps = 0;
+    struct connection connections[CONNECTIONS];
+    int status = -1, steps = 0;
 
-    g_assert(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
-    send_requests(ends[CLIENT]);
+    for (int i = 0; i < CONNECTIONS; i++) {
+        connections[i].socket = 1 + (uint64_t)i;
+        connections[i].stream = ledger_open_stream(ledger, connections[i].socket);
+        g_assert(socketpair(AF_UNIX, SOCK_STREAM, 0, connections[i].ends) == 0);
+        send_requests(connections[i].ends[CLIENT]);
+    }
 
     pid_t server = fork();
 
     if (server == 0) {
+        puts(ledger_start_batching(ledger) ? "batched" : "singly");
+        fflush(stdout);
         g_assert(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
         raise(SIGSTOP);
-        serve(ledger, stream, ends[SERVER]);
+        serve(ledger, connections);
         _exit(0);
     }
     for (; waitpid(server, &status, 0) == server && WIFSTOPPED(status); steps++) {
         g_assert(WSTOPSIG(status) == (steps ? SIGTRAP : SIGSTOP));
-        check_recovery(ledger, ends);
+        check_recovery(ledger, connections);
         g_assert(ptrace(PTRACE_SINGLESTEP, server, NULL, NULL) == 0);
     }
     ledger_free(ledger);

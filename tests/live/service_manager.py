@@ -34,9 +34,9 @@ def raise_descriptor_limit():
 class ServiceManager:
     """Runs `ibwayd --systemd` on a host of a live fabric. With `activate` it holds the socket."""
 
-    def __init__(self, fabric, host, activate=True, build=None, watchdog_us=30_000_000):
+    def __init__(self, fabric, host, activate=True, build=None, watchdog_us=30_000_000, under=()):
         self.fabric, self.host, self.watchdog_us = fabric, host, watchdog_us
-        self.path = (build or fabric.build) / "hw" / "ibwayd"
+        self.command = [*under, (build or fabric.build) / "hw" / "ibwayd"]
         self.folder = pathlib.Path(tempfile.mkdtemp())
         self.notify = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.notify.bind(str(self.folder / "notify"))
@@ -116,7 +116,7 @@ class ServiceManager:
     def start(self):
         self.catch_up()
         readied = self.count("READY")
-        command = self.fabric.command(self.host, self.path, "--systemd",
+        command = self.fabric.command(self.host, *self.command, "--systemd",
                                       "-O", self.fabric.options_file(self.host),
                                       "-A", self.fabric.address_file(self.host))
         with self.lock:

@@ -11,7 +11,8 @@ import time
 import pytest
 
 import acm_client as acm
-from daemon_tools import as_nobody, client_counts, fill, is_closed, process_field
+from daemon_tools import (as_nobody, client_counts, ctl, fill, is_closed, kernel_batches,
+                          process_field)
 from harness import Program, ipv4, wait_until
 from project import cannot_run
 from service_manager import raise_descriptor_limit
@@ -198,6 +199,32 @@ def test_user_past_the_request_limit_gets_only_hits_and_others_carry_on(host, fl
         assert other.resolve("phantom", flags=acm.NODELAY).status == acm.NO_DATA
 
 
+def read_status(node):
+    with open(f"/proc/{node.daemon.pid}/status") as file:
+        return file.read()
+
+
+def ask_together(node, clients, targets):
+    """The daemon finds all the requests in one turn."""
+    node.daemon.send_signal(signal.SIGSTOP)
+    wait_until(lambda: "(stopped)" in (status := read_status(node)) or "(tracing stop)" in status)
+    for tid, (client, target) in enumerate(zip(clients, targets)):
+        client.socket.sendall(acm.resolve_request(target, tid=tid))
+    node.daemon.send_signal(signal.SIGCONT)
+    return [client.receive() for client in clients]
+
+
+def test_hits_that_come_together_do_not_count_against_their_user(host):
+    node = host("user_request_limit 5")
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(node.client()) for _ in range(40)]
+        node.await_count("connected", len(clients))
+        assert ctl(node.run_dir, "flush").returncode == 0
+        replies = ask_together(node, clients, ["node1"] * 39 + ["node2"])
+    assert [reply.status for reply in replies] == [acm.OK] * 40
+    assert replies[-1].path.dlid == node.lid
+
+
 def test_polling_one_target_with_nodelay_counts_once(host):
     node = host("user_request_limit 20", "timeout 60000")
     with node.client() as client:
@@ -215,27 +242,50 @@ def test_user_past_the_connection_limit_is_refused_and_others_are_not(host):
         node.check_serves()
 
 
-def test_hit_is_one_wait_one_receive_and_one_send_among_idle_clients(host, tmp_path):
+@contextlib.contextmanager
+def counting_calls(node, tmp_path):
+    """By name and descriptor, since the live fabric's library makes such calls too."""
     if not shutil.which("strace"):
         cannot_run("strace is not installed")
-    raise_descriptor_limit()
-    node, hits, trace = host(), 2000, tmp_path / "trace"
-    with contextlib.ExitStack() as stack:
-        clients = [stack.enter_context(node.client()) for _ in range(1000)]
-        assert clients[-1].resolve(ipv4(2)).status == acm.OK
-        tracer = Program(["strace", "-o", trace, "-p", node.daemon.pid], tmp_path / "strace",
-                         stdout=subprocess.DEVNULL)
-        stack.callback(tracer.stop, signal.SIGINT)
+    calls, trace = collections.Counter(), tmp_path / "trace"
+    tracer = Program(["strace", "-o", trace, "-p", node.daemon.pid], tmp_path / "strace",
+                     stdout=subprocess.DEVNULL)
+    try:
         wait_until(lambda: tracer.poll() is not None or "attached" in tracer.output())
         if tracer.poll() is not None:
             pytest.skip("this user may not trace the daemon")
-        memory = process_field(node.daemon.pid, "status", "RssAnon")
-        for _ in range(hits):
-            assert clients[0].resolve(ipv4(2)).status == acm.OK
-        assert process_field(node.daemon.pid, "status", "RssAnon") - memory < 64
+        yield calls
+    finally:
         tracer.stop(signal.SIGINT)
-    # By name and descriptor, since the live fabric's library makes such calls too.
-    calls = collections.Counter(line.split(",")[0] for line in trace.read_text().splitlines())
+    calls.update(line.split(",")[0] for line in trace.read_text().splitlines())
+
+
+def test_clients_that_ask_together_share_their_system_calls(host, tmp_path):
+    if not kernel_batches():
+        pytest.skip("this kernel is older than Linux 6.5, or forbids io_uring")
+    node = host()
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(node.client()) for _ in range(200)]
+        node.await_count("connected", len(clients))
+        ask_together(node, clients, ["node2"] * len(clients))
+        with counting_calls(node, tmp_path) as calls:
+            replies = ask_together(node, clients, ["node2"] * len(clients))
+    assert [(reply.tid, reply.path.dlid) for reply in replies] == [
+        (tid, node.lid) for tid in range(len(clients))]
+    assert calls.total() < len(clients) / 4, calls
+
+
+def test_hit_is_one_wait_one_receive_and_one_send_among_idle_clients(host, tmp_path):
+    raise_descriptor_limit()
+    node, hits = host(), 2000
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(node.client()) for _ in range(1000)]
+        assert clients[-1].resolve(ipv4(2)).status == acm.OK
+        with counting_calls(node, tmp_path) as calls:
+            memory = process_field(node.daemon.pid, "status", "RssAnon")
+            for _ in range(hits):
+                assert clients[0].resolve(ipv4(2)).status == acm.OK
+            assert process_field(node.daemon.pid, "status", "RssAnon") - memory < 64
     reply = max((call for call in calls if call.startswith("sendto(")), key=calls.get)
     assert calls[reply.replace("sendto", "recvfrom")] == calls[reply] == hits
     assert calls.total() < 3.2 * hits, calls

@@ -85,7 +85,7 @@ TEST_F(Loop, WatchRemovedInMidTurnIsNotCalled)
     EXPECT_EQ(calls, 1);
 }
 
-TEST_F(Loop, TurnRunsHookThenWatchesThenTimersThenTasks)
+TEST_F(Loop, TurnRunsWatchesThenTimersThenTasks)
 {
     Watch watch;
     Timer timer([&] { order += "timer "; });
@@ -99,13 +99,11 @@ TEST_F(Loop, TurnRunsHookThenWatchesThenTimersThenTasks)
         loop_defer(loop, &task);
         loop_cancel(&cancelled);
     };
-    loop_on_wake(
-        loop, [](void *text) { *static_cast<std::string *>(text) += "hook "; }, &order);
     loop_timer_set(loop, &timer, 0);
     ASSERT_TRUE(loop_watch_add(loop, &watch, watch.descriptor, EPOLLIN));
     g_usleep(1);
     loop_turn(loop, true);
-    EXPECT_EQ(order, "hook watch timer task");
+    EXPECT_EQ(order, "watch timer task");
 }
 
 TEST_F(Loop, TimerMovedEitherWayFiresAtItsLastTime)
