@@ -71,7 +71,8 @@ build() {
     sanitized)
         setup=(env CC=clang CXX=clang++ meson setup --werror -Doptimization=1 -Dfuzzers=true
             "-Db_sanitize=address,undefined"
-            "-Dc_args=-fsanitize=fuzzer-no-link -fno-sanitize-recover=all")
+            "-Dc_args=-fsanitize=fuzzer-no-link -fno-sanitize-recover=all"
+            -Dcpp_args=-fno-sanitize-recover=all)
         ;;
     esac
     echo "Building build/$1"

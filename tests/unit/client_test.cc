@@ -101,12 +101,20 @@ struct Decoded {
 Bytes reply_like(const Bytes &request, const Bytes &captured)
 {
     Decoded decoded(request);
-    auto status = static_cast<ibway_status>(captured[2]);
     std::vector<uint64_t> values;
     ibway_addr source;
 
-    if (decoded.status != IBWAY_OK || status != IBWAY_OK)
-        return decoded.failure(decoded.status != IBWAY_OK ? decoded.status : status);
+    if (decoded.status != IBWAY_OK)
+        return decoded.failure(decoded.status);
+    // With no route ibacm sends an errno, which no ibway_status is. The rest is as for ours.
+    if (captured[2] == ENETUNREACH) {
+        Bytes reply = decoded.failure(IBWAY_BAD_SOURCE);
+
+        reply[2] = ENETUNREACH;
+        return reply;
+    }
+    if (captured[2] != IBWAY_OK)
+        return decoded.failure(static_cast<ibway_status>(captured[2]));
     if (decoded.request.echo.opcode == IBWAY_CLIENT_ENDPOINT)
         return decoded.endpoint({addr_of("nodeA"), addr_of("10.0.0.1"), addr_of("fd00::1")});
     if (decoded.request.echo.opcode == IBWAY_CLIENT_COUNTERS) {
