@@ -247,8 +247,10 @@ void sa_on_overdue(struct attempt *attempt)
         return;
     }
 
-    bool silent = !attempt->overtaken &&
-                  (sa->answered_ns == IBWAY_NEVER || sa->answered_ns <= attempt->sent_ns);
+    /* The answers to queries that were ahead of it say nothing of its fate. */
+    bool silent =
+        !attempt->overtaken && (sa->answered_ns == IBWAY_NEVER ||
+                                port->resolver->now_ns - sa->answered_ns >= FIRST_RESEND_NS);
     bool repeated = attempt->parked || (attempt->query && attempt->query->tries > 1);
 
     if (attempt->query && !attempt->parked)
