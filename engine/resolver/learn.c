@@ -122,6 +122,20 @@ static struct query *pending(const struct endpoint *ep, const struct ibway_addr 
     return query_find(ep, QUERY_ADDRESS, addr, NULL);
 }
 
+/* A packet that is delivered late, and says nothing new, must not restart a check. */
+static bool is_old_news(const struct endpoint *ep, const struct origin *from,
+                        const struct ibway_addr *addr)
+{
+    if (from->heard_ns == time_now(ep))
+        return false;
+
+    const struct peer *peer = cache_peer(&ep->cache, &from->gid);
+    const struct binding *binding = addr ? cache_binding(&ep->cache, addr) : NULL;
+
+    return peer && peer->heard_ns >= from->heard_ns &&
+           (!addr || (binding && binding->heard_ns >= from->heard_ns));
+}
+
 /* `addr` is one that the sender owns, or NULL. */
 void learn_from_packet(struct endpoint *ep, const struct origin *from,
                        const struct ibway_addr *addr, bool announced)
@@ -129,6 +143,8 @@ void learn_from_packet(struct endpoint *ep, const struct origin *from,
     /* GIDs and LIDs come from the packet's headers, whatever its payload claims. */
     if (addr && addr->type != IBWAY_ADDR_NAME && !ibway_addr_is_ip(addr))
         addr = NULL;
+    if (is_old_news(ep, from, addr))
+        return;
 
     struct query *query = addr ? pending(ep, addr) : NULL;
     const struct peer *known = announced ? cache_peer(&ep->cache, &from->gid) : NULL;

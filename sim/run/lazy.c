@@ -57,6 +57,17 @@ static void topic_free(void *entry)
     g_free(topic);
 }
 
+/* The oldest stays until the next has arrived, or a burst would leave only packets in flight. */
+static int slot_to_free(const struct lazy *lazy, const struct topic *topic)
+{
+    struct fabric *fabric = lazy->run->fabric;
+    uint64_t journey_ns = FABRIC_LATENCY_NS + fabric_weather(fabric)->delay.max_ns;
+    const struct fabric_packet *next = topic->packets[KEPT - 2];
+
+    return topic->packets[KEPT - 1] && next->sent_ns + journey_ns >= fabric_now(fabric) ? KEPT - 2
+                                                                                        : KEPT - 1;
+}
+
 static void log_under(struct lazy *lazy, const struct ibway_addr *addr,
                       const struct fabric_packet *packet)
 {
@@ -67,9 +78,12 @@ static void log_under(struct lazy *lazy, const struct ibway_addr *addr,
         topic = g_memdup2(&wanted, sizeof(wanted));
         g_hash_table_add(lazy->topics, topic);
     }
-    if (topic->packets[KEPT - 1])
-        fabric_packet_release(topic->packets[KEPT - 1]);
-    memmove(&topic->packets[1], &topic->packets[0], (KEPT - 1) * sizeof(topic->packets[0]));
+
+    int slot = slot_to_free(lazy, topic);
+
+    if (topic->packets[slot])
+        fabric_packet_release(topic->packets[slot]);
+    memmove(&topic->packets[1], &topic->packets[0], (size_t)slot * sizeof(topic->packets[0]));
     topic->packets[0] = fabric_packet_keep(packet);
 }
 

@@ -11,6 +11,10 @@ FAULTS = [
     "all daemon start", "{a} qp error", "{a} address add 198.19.0.1", "{a} daemon flush",
     "{a} port down\n+1s {a} port up", "sm restart", "sm restart new-lids", "sm failover",
 ]
+# Seeds with rare cases: a host's newest multicasts have all yet to arrive, or an old one is
+# delivered again while its sender is being checked.
+BURST_IN_FLIGHT = [943, 1894, 2424]
+OLD_NEWS_DURING_A_CHECK = [1106, 3032]
 
 
 def scenario(seed, delivery):
@@ -42,7 +46,7 @@ def answers(result):
 
 @pytest.mark.parametrize("seeds, build", [
     *((range(first, first + 50), BUILD) for first in range(1, 200, 50)),
-    (range(201, 211), SANITIZED)], ids=str)
+    (range(201, 211), SANITIZED), (BURST_IN_FLIGHT + OLD_NEWS_DURING_A_CHECK, BUILD)], ids=str)
 def test_same_answers(seeds, build, tmp_path):
     for seed in seeds:
         for delivery in ("eager", "lazy"):
