@@ -55,6 +55,7 @@ sim_sources = files(
 # What only the program needs.
 sim_program_sources = files(
   'main.c',
+  'outputs.c',
   'run_command.c',
   'search/generate.c',
   'search/shrink.c',

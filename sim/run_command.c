@@ -1,13 +1,13 @@
 /* ibway-sim run: replays scenarios, and writes their results, traces and captures. */
 #include "sim/commands.h"
 #include "sim/input.h"
+#include "sim/outputs.h"
 #include "sim/report/pcap.h"
 #include "sim/report/report.h"
 #include "sim/run/run.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { DEFAULT_MAX_GIB = 12 };
@@ -104,46 +104,9 @@ static void close_outputs(struct settings *settings, GError **error)
         g_string_free(settings->report_sections, TRUE);
 }
 
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat first, second;
-
-    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-/* Any topology counts, since which ones the scenarios name is not known until they are read. */
-static bool is_input(const char *output, const struct settings *settings, char **paths)
-{
-    if (g_str_has_suffix(output, ".scn"))
-        return true;
-    if (!g_file_test(output, G_FILE_TEST_IS_REGULAR))
-        return false;
-    for (; *paths; paths++)
-        if (is_same_file(output, *paths))
-            return true;
-
-    g_autoptr(GError) error = NULL;
-    struct topology *topology = topology_load(output, &error);
-
-    topology_free(topology);
-    return !error || is_same_file(output, settings->fabric);
-}
-
-/* `run --trace a.scn b.scn` is an easy slip, and would wipe a scenario. */
-static const char *endangered_input(const struct settings *settings, char **paths)
-{
-    const char *outputs[] = {settings->trace, settings->pcap, settings->report};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(outputs); i++)
-        if (outputs[i] && is_input(outputs[i], settings, paths))
-            return outputs[i];
-    return NULL;
-}
-
 static int run_files(char **paths, struct settings *settings)
 {
-    const char *endangered = endangered_input(settings, paths);
+    const char *outputs[] = {settings->trace, settings->pcap, settings->report};
     g_autoptr(GError) error = NULL;
     int status = STATUS_OK;
 
@@ -152,8 +115,8 @@ static int run_files(char **paths, struct settings *settings)
                                settings->seed, INT64_MAX);
     if (!(settings->max_gib > 0 && settings->max_gib < 1e6))
         return command_misused("--max-memory takes a number of GiB");
-    if (endangered)
-        return command_misused("'%s' is an input, and would be overwritten", endangered);
+    if (!outputs_are_safe(outputs, G_N_ELEMENTS(outputs), paths, settings->fabric, &error))
+        return command_misused("%s", error->message);
     if (!*paths)
         return command_misused("no scenario is named");
 

@@ -91,6 +91,8 @@ json_t *describe_answer(const struct daemon *daemon, const struct ibway_answer *
                                json_pack("{ssssssss}", "stage", cause->stage, "cause", cause->name,
                                          "reason", cause->reason, "advice", cause->advice));
         if (answer->cause == IBWAY_CAUSE_PORT_DOWN && daemon->giving_up) {
+            put(object, "stage", json_string("request"));
+            put(object, "cause", json_string("daemon-stopped"));
             put(object, "reason", json_string("the daemon stopped before the lookup ended"));
             put(object, "advice", json_string("ask again once it is back"));
         }

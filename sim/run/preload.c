@@ -42,9 +42,7 @@ static bool load(struct daemon_port *port, const char *name,
                                 struct ibway_problems *),
                  GError **error)
 {
-    g_autofree char *folder = g_path_get_dirname(port->daemon->run->scenario->name);
-    g_autofree char *path =
-        g_path_is_absolute(name) ? g_strdup(name) : g_build_filename(folder, name, NULL);
+    g_autofree char *path = scenario_path(port->daemon->run->scenario, name);
     struct ibway_problems problems = {0};
     size_t size;
     g_autofree char *text = input_read(path, MAX_FILE_SIZE, &size, error);

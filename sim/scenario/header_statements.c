@@ -50,9 +50,7 @@ static bool parse_fabric_file(struct parser *parser, G_GNUC_UNUSED struct statem
     if (!scenario->name)
         return parse_fail(parser, "only a scenario that is a file can name another");
 
-    g_autofree char *folder = g_path_get_dirname(scenario->name);
-    bool as_it_is = g_path_is_absolute(word) || strcmp(folder, ".") == 0;
-    g_autofree char *path = as_it_is ? g_strdup(word) : g_build_filename(folder, word, NULL);
+    g_autofree char *path = scenario_path(scenario, word);
 
     if (!g_file_test(path, G_FILE_TEST_EXISTS))
         return parse_fail(parser, "there is no topology file %s", path);

@@ -287,6 +287,15 @@ const struct ibway_options *scenario_options(const struct scenario *scenario, ui
     return &scenario->options[scenario->options_of_host[host]];
 }
 
+char *scenario_path(const struct scenario *scenario, const char *name)
+{
+    g_autofree char *folder = g_path_get_dirname(scenario->name);
+
+    return g_path_is_absolute(name) || g_str_equal(folder, ".")
+               ? g_strdup(name)
+               : g_build_filename(folder, name, NULL);
+}
+
 struct fabric *scenario_build(const struct scenario *scenario)
 {
     struct fabric *fabric = fabric_new(scenario->topology, scenario->seed);

@@ -186,6 +186,8 @@ void scenario_free(struct scenario *scenario);
 
 /* A host's options at boot. Hosts with the same `set` lines share a pointer. */
 const struct ibway_options *scenario_options(const struct scenario *scenario, uint32_t host);
+/* Where a file that the scenario names is, which is relative to the scenario. Free it. */
+char *scenario_path(const struct scenario *scenario, const char *name);
 /* The fabric of the header lines, at time 0. Free it before the scenario. */
 struct fabric *scenario_build(const struct scenario *scenario);
 /* Performs a STATEMENT_FABRIC. An error, such as a LID in use, is the cause alone. */

@@ -255,6 +255,17 @@ static bool read_literal(struct parser *parser, const char *word, struct ibway_a
     return true;
 }
 
+static bool names_a_port(const struct parser *parser, const char *word)
+{
+    const char *dash = strrchr(word, '-');
+    g_autofree char *host = dash ? g_strndup(word, (size_t)(dash - word)) : NULL;
+    uint64_t number;
+
+    return host && ibway_parse_number(dash + 1, UINT16_MAX, &number) &&
+           topology_find_host(parser->topology, host) &&
+           !topology_find_host(parser->topology, word);
+}
+
 bool take_targets(struct parser *parser, struct targets *targets)
 {
     const char *word = take_word(parser, "the target");
@@ -269,6 +280,9 @@ bool take_targets(struct parser *parser, struct targets *targets)
         if (!take_number(parser, "the number of other hosts", 1, parser->topology->host_count - 1,
                          &count))
             return false;
+    } else if (names_a_port(parser, word)) {
+        return parse_fail(parser, "'%.80s' is no host; for a port's name, write name:%.80s", word,
+                          word);
     } else {
         targets->type = TARGETS_HOSTS;
         if (!read_hosts(parser, word, &targets->hosts))

@@ -96,7 +96,8 @@ def test_lookup_cut_short_by_a_stop_does_not_blame_the_cable(fabric):
                               "resolve", "ghost"], stderr=subprocess.PIPE, text=True)
     wait_until(lambda: "ghost" in ctl(fabric.run_dir("node1"), "cache").stdout)
     daemon.terminate()
-    assert "the daemon stopped before the lookup ended" in asker.communicate(timeout=60)[1]
+    complaint = asker.communicate(timeout=60)[1]
+    assert "at the request stage" in complaint and "the daemon stopped before" in complaint
     assert asker.returncode == 1
 
 

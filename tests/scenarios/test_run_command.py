@@ -124,6 +124,31 @@ def test_output_never_overwrites_a_scenario(scenario, flag):
     assert sim("run", flag, path.parent / "absent" / "out", path).returncode == 2
 
 
+@pytest.mark.parametrize("line", ["set addr_data_file names", "1s node1 set ADDR_DATA_FILE names"])
+def test_output_never_overwrites_a_preload_file(scenario, line):
+    path = scenario(f"{HEADER}set addr_preload acm_hosts\n{line}\n")
+    names = path.with_name("names")
+    names.write_text("store fe80::1\n")
+    result = sim("run", "--trace", names, ROOT / "scenarios" / "first.scn", path)
+    assert (result.returncode, names.read_text()) == (2, "store fe80::1\n")
+    assert "is an input" in result.stderr
+
+
+def test_two_outputs_cannot_be_one_file(scenario):
+    path = scenario(HEADER)
+    result = sim("run", "--trace", path.with_name("out"), "--pcap", f"{path.parent}/./out", path)
+    assert (result.returncode, path.with_name("out").exists()) == (2, False)
+    assert "two outputs" in result.stderr
+    assert sim("run", "--trace", "/dev/null", "--pcap", "/dev/null", path).returncode == 0
+
+
+@pytest.mark.parametrize("line, advice", [("0s node1 resolve node2-1 as r", "write name:node2-1"),
+                                          ("1s set timeout 5", "'set' needs hosts before it")])
+def test_near_miss_says_what_to_write(scenario, line, advice):
+    result = sim("run", scenario(f"{HEADER}{line}\n"))
+    assert result.returncode == 2 and advice in result.stderr
+
+
 @pytest.mark.parametrize("flag", ["--trace", "--pcap", "--report"])
 def test_output_never_overwrites_a_topology_or_an_input_spelt_otherwise(scenario, flag):
     path = scenario("fabric file site.net\n")

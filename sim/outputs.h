@@ -1,0 +1,12 @@
+/* Keeps a run's outputs off its inputs: `run --trace a.scn b.scn` is an easy slip. */
+#ifndef IBWAY_SIM_OUTPUTS_H
+#define IBWAY_SIM_OUTPUTS_H
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* Any of `outputs`, and `fabric`, may be NULL. `scenarios` ends in NULL. */
+bool outputs_are_safe(const char *const *outputs, size_t count, char **scenarios,
+                      const char *fabric, GError **error);
+
+#endif
