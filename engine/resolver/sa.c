@@ -141,12 +141,18 @@ void sa_send(struct port *port)
     }
 }
 
-/* How much longer a packet deserves, now that others have shown how slow the SA is. */
+/*
+ * How much longer a packet deserves, now that others have shown how slow the SA is. The answer to
+ * one that was ahead of it shows that the queue is moving, and starts its wait afresh.
+ */
 static uint64_t grace_ns(const struct attempt *attempt)
 {
-    uint64_t due_ns = attempt->sent_ns + patience_ns(attempt->port);
-    uint64_t now_ns = attempt->port->resolver->now_ns;
+    const struct port *port = attempt->port;
+    uint64_t due_ns = attempt->sent_ns + patience_ns(port);
+    uint64_t now_ns = port->resolver->now_ns;
 
+    if (!attempt->overtaken && !attempt->released && port->sa.answered_ns != IBWAY_NEVER)
+        due_ns = MAX(due_ns, port->sa.answered_ns + FIRST_RESEND_NS);
     return due_ns > now_ns ? due_ns - now_ns : 0;
 }
 
@@ -247,10 +253,7 @@ void sa_on_overdue(struct attempt *attempt)
         return;
     }
 
-    /* The answers to queries that were ahead of it say nothing of its fate. */
-    bool silent =
-        !attempt->overtaken && (sa->answered_ns == IBWAY_NEVER ||
-                                port->resolver->now_ns - sa->answered_ns >= FIRST_RESEND_NS);
+    bool silent = !attempt->overtaken;
     bool repeated = attempt->parked || (attempt->query && attempt->query->tries > 1);
 
     if (attempt->query && !attempt->parked)
