@@ -36,8 +36,8 @@ struct client {
     bool broken;   /* nothing more can be sent */
 };
 
-/* clients.c. Closes a broken client, and frees it if nothing waits. */
-void client_retire(struct client *client);
+/* clients.c. Does nothing the second time. */
+void client_disconnect(struct client *client);
 
 /* rounds.c. Only a round frees a client. */
 void round_run(struct loop_task *task);

@@ -25,22 +25,17 @@ static void hang_up(struct clients *clients, int fd, uint32_t stored_as)
         systemd_drop_client(stored_as);
 }
 
-static void disconnect(struct client *client)
+void client_disconnect(struct client *client)
 {
+    if (!client->stream)
+        return;
+    client->broken = true;
     loop_watch_remove(loop_of(client), &client->watch);
     hang_up(client->clients, client->watch.fd, client->stored_as);
     ledger_close_stream(client->clients->ledger, g_steal_pointer(&client->stream));
     client->user->connections--;
     client->clients->counters.connected--;
     client->clients->counters.abandoned += client->waiting;
-}
-
-void client_retire(struct client *client)
-{
-    if (client->stream)
-        disconnect(client);
-    if (!client->waiting)
-        g_hash_table_remove(client->clients->all, client);
 }
 
 static void free_client(void *data)

@@ -219,10 +219,12 @@ static void leave_round(struct client *client)
     if (may_send(client) || frame_request(client, &bytes)) {
         client_make_due(client);
     } else if (client->broken || (client->ended && !client->waiting && !client->first_unsent)) {
-        client->broken = true;
+        /* In this order, or a kill could leave a live connection that is owed nothing. */
+        client_disconnect(client);
         while (client->first_unsent)
             close_first_unsent(client);
-        client_retire(client);
+        if (!client->waiting)
+            g_hash_table_remove(client->clients->all, client);
     } else {
         loop_watch_change(client->clients->daemon->loop, &client->watch, events_wanted(client));
     }
