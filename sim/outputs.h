@@ -2,11 +2,10 @@
 #ifndef IBWAY_SIM_OUTPUTS_H
 #define IBWAY_SIM_OUTPUTS_H
 
-#include <glib.h>
-#include <stdbool.h>
+#include "sim/scenario/scenario.h"
 
-/* Any of `outputs`, and `fabric`, may be NULL. `scenarios` ends in NULL. */
-bool outputs_are_safe(const char *const *outputs, size_t count, char **scenarios,
-                      const char *fabric, GError **error);
+/* Any of `outputs` may be NULL. `scenarios` ends in NULL. */
+bool outputs_are_safe(const char *const *outputs, size_t count, struct scenario *const *scenarios,
+                      GError **error);
 
 #endif

@@ -26,19 +26,30 @@ struct settings {
     GString *report_sections;
 };
 
-static struct scenario *load(const char *path, const struct settings *settings, GError **error)
+static int complain(const GError *error)
 {
-    struct scenario *scenario = scenario_load(path, settings->fabric, error);
+    fprintf(stderr, "%s\n", g_strchomp(error->message));
+    return STATUS_BAD_INPUT;
+}
 
-    if (scenario && !run_fits(scenario, (uint64_t)(settings->max_gib * (1 << 30)), error))
+/* NULL once it has said why. */
+static struct scenario *load(const char *path, const struct settings *settings)
+{
+    g_autoptr(GError) error = NULL;
+    struct scenario *scenario = scenario_load(path, settings->fabric, &error);
+
+    if (scenario && !run_fits(scenario, (uint64_t)(settings->max_gib * (1 << 30)), &error))
         g_clear_pointer(&scenario, scenario_free);
-    if (scenario && settings->seed)
+    if (!scenario)
+        complain(error);
+    else if (settings->seed)
         scenario->seed = settings->seed_number;
     return scenario;
 }
 
-static int replay(const struct scenario *scenario, const struct settings *settings, GError **error)
+static int replay(const struct scenario *scenario, const struct settings *settings)
 {
+    g_autoptr(GError) error = NULL;
     struct run *run = run_new(scenario);
     int status = STATUS_BAD_INPUT;
 
@@ -49,7 +60,7 @@ static int replay(const struct scenario *scenario, const struct settings *settin
     if (settings->report_sections)
         run->report = report_new(scenario, run->fabric);
     run_trace(run, NULL, "%s begins", scenario->name);
-    if (run_execute(run, error)) {
+    if (run_execute(run, &error)) {
         (settings->json ? run_print_json : run_print_summary)(run, stdout);
         fflush(stdout);
         run_print_failures(run, stderr);
@@ -58,19 +69,7 @@ static int replay(const struct scenario *scenario, const struct settings *settin
     if (run->report)
         report_finish(run->report, settings->report_sections);
     run_free(run);
-    return status;
-}
-
-static int run_file(const char *path, const struct settings *settings)
-{
-    g_autoptr(GError) error = NULL;
-    struct scenario *scenario = load(path, settings, &error);
-    int status = scenario ? replay(scenario, settings, &error) : STATUS_BAD_INPUT;
-
-    if (error)
-        fprintf(stderr, "%s\n", g_strchomp(error->message));
-    g_clear_pointer(&scenario, scenario_free);
-    return status;
+    return error ? complain(error) : status;
 }
 
 /* All are tried first, so that a long run does not end with nowhere to write. */
@@ -104,32 +103,67 @@ static void close_outputs(struct settings *settings, GError **error)
         g_string_free(settings->report_sections, TRUE);
 }
 
-static int run_files(char **paths, struct settings *settings)
+static int replay_to_outputs(struct scenario *const *scenarios, struct settings *settings)
 {
     const char *outputs[] = {settings->trace, settings->pcap, settings->report};
     g_autoptr(GError) error = NULL;
     int status = STATUS_OK;
 
+    if (!outputs_are_safe(outputs, G_N_ELEMENTS(outputs), scenarios, &error))
+        return command_misused("%s", error->message);
+    for (bool opened = open_outputs(settings, &error); opened && *scenarios; scenarios++) {
+        int one = replay(*scenarios, settings);
+
+        status = MAX(status, one);
+    }
+    close_outputs(settings, &error);
+    return error ? complain(error) : status;
+}
+
+/* Only scenarios that have been read can show that no output is one of their inputs. */
+static int run_together(char **paths, struct settings *settings)
+{
+    unsigned count = g_strv_length(paths), loaded = 0;
+    struct scenario **scenarios = g_new0(struct scenario *, count + 1);
+
+    for (unsigned i = 0; i < count; i++) {
+        scenarios[loaded] = load(paths[i], settings);
+        loaded += scenarios[loaded] != NULL;
+    }
+
+    int status = loaded == count ? replay_to_outputs(scenarios, settings) : STATUS_BAD_INPUT;
+
+    for (unsigned i = 0; i < loaded; i++)
+        scenario_free(scenarios[i]);
+    g_free(scenarios);
+    return status;
+}
+
+static int run_in_turn(char **paths, const struct settings *settings)
+{
+    int status = STATUS_OK;
+
+    for (; *paths; paths++) {
+        struct scenario *scenario = load(*paths, settings);
+        int one = scenario ? replay(scenario, settings) : STATUS_BAD_INPUT;
+
+        status = MAX(status, one);
+        g_clear_pointer(&scenario, scenario_free);
+    }
+    return status;
+}
+
+static int run_files(char **paths, struct settings *settings)
+{
     if (settings->seed && !ibway_parse_number(settings->seed, INT64_MAX, &settings->seed_number))
         return command_misused("the seed '%s' is not a whole number from 0 to %" PRId64,
                                settings->seed, INT64_MAX);
     if (!(settings->max_gib > 0 && settings->max_gib < 1e6))
         return command_misused("--max-memory takes a number of GiB");
-    if (!outputs_are_safe(outputs, G_N_ELEMENTS(outputs), paths, settings->fabric, &error))
-        return command_misused("%s", error->message);
     if (!*paths)
         return command_misused("no scenario is named");
-
-    for (bool opened = open_outputs(settings, &error); opened && *paths; paths++) {
-        int one = run_file(*paths, settings);
-
-        status = MAX(status, one);
-    }
-    close_outputs(settings, &error);
-    if (!error)
-        return status;
-    fprintf(stderr, "%s\n", g_strchomp(error->message));
-    return STATUS_BAD_INPUT;
+    return settings->trace || settings->pcap || settings->report ? run_together(paths, settings)
+                                                                 : run_in_turn(paths, settings);
 }
 
 int run_scenarios_command(int argc, char **argv)

@@ -134,9 +134,25 @@ def test_output_never_overwrites_a_preload_file(scenario, line):
     assert "is an input" in result.stderr
 
 
+def test_bad_scenario_leaves_every_output_as_it_was(scenario):
+    path = scenario(f"{HEADER}set addr_data_file names\n0s node1 reslove node2 as r\n")
+    names = path.with_name("names")
+    names.write_text("store fe80::1\n")
+    result = sim("run", "--trace", names, ROOT / "scenarios" / "first.scn", path)
+    assert (result.returncode, names.read_text()) == (2, "store fe80::1\n")
+    assert "reslove" in result.stderr
+
+
+def test_piped_topology_is_read_once(scenario):
+    path = scenario("fabric file /dev/stdin\n")
+    for _ in range(2):
+        assert sim("run", "--trace", path.with_name("out"), path, input=TOPOLOGY).returncode == 0
+
+
 def test_two_outputs_cannot_be_one_file(scenario):
     path = scenario(HEADER)
-    result = sim("run", "--trace", path.with_name("out"), "--pcap", f"{path.parent}/./out", path)
+    path.with_name("link").symlink_to(".")
+    result = sim("run", "--trace", path.with_name("out"), "--pcap", f"{path.parent}/link/out", path)
     assert (result.returncode, path.with_name("out").exists()) == (2, False)
     assert "two outputs" in result.stderr
     assert sim("run", "--trace", "/dev/null", "--pcap", "/dev/null", path).returncode == 0
