@@ -176,8 +176,7 @@ void fabric_free(struct fabric *fabric)
         event_free(link->data);
     sa_clear(fabric);
     routes_clear(fabric);
-    for (int i = 0; i < HORIZON_COUNT; i++)
-        ibway_timers_clear(&fabric->timers[i]);
+    ibway_timers_clear(&fabric->timers);
     g_ptr_array_unref(fabric->by_lid);
     g_hash_table_unref(fabric->by_guid);
     g_hash_table_unref(fabric->by_cable);
@@ -211,8 +210,7 @@ void fabric_set_time(struct fabric *fabric, uint64_t now_ns)
 
 uint64_t fabric_deadline(const struct fabric *fabric)
 {
-    return MIN(ibway_timers_next(&fabric->timers[HORIZON_NEAR]),
-               ibway_timers_next(&fabric->timers[HORIZON_FAR]));
+    return ibway_timers_next(&fabric->timers);
 }
 
 bool fabric_run_one(struct fabric *fabric, uint64_t until_ns)
@@ -222,13 +220,8 @@ bool fabric_run_one(struct fabric *fabric, uint64_t until_ns)
     if (at_ns == IBWAY_NEVER || at_ns > until_ns)
         return false;
 
-    /* Of two that are due together, the far one was set first. */
-    struct ibway_timer *due = ibway_timers_take(&fabric->timers[HORIZON_FAR], at_ns);
-
-    if (!due)
-        due = ibway_timers_take(&fabric->timers[HORIZON_NEAR], at_ns);
-
-    struct fabric_timer *timer = IBWAY_OWNER(due, struct fabric_timer, timer);
+    struct fabric_timer *timer =
+        IBWAY_OWNER(ibway_timers_take(&fabric->timers, at_ns), struct fabric_timer, timer);
 
     fabric_set_time(fabric, at_ns);
     timer->fire(timer);
@@ -237,12 +230,7 @@ bool fabric_run_one(struct fabric *fabric, uint64_t until_ns)
 
 void fabric_timer_set(struct fabric *fabric, struct fabric_timer *timer, uint64_t at_ns)
 {
-    enum horizon horizon = at_ns < fabric->now_ns + IBWAY_MS ? HORIZON_NEAR : HORIZON_FAR;
-
-    if (timer->timer.kind != horizon)
-        ibway_timers_stop(&fabric->timers[timer->timer.kind], &timer->timer);
-    timer->timer.kind = horizon;
-    ibway_timers_set(&fabric->timers[horizon], &timer->timer, at_ns);
+    ibway_timers_set(&fabric->timers, &timer->timer, at_ns);
 }
 
 static void event_fire(struct fabric_timer *timer)

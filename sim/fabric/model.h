@@ -94,17 +94,11 @@ struct routes {
     size_t cached_size;  /* in bytes */
 };
 
-/*
- * Most timers are packets, due in microseconds. In a queue of their own, they need not climb past
- * every idle host's timer. A fabric_timer's `kind` says which queue it is in.
- */
-enum horizon { HORIZON_NEAR, HORIZON_FAR, HORIZON_COUNT };
-
 struct fabric {
     const struct topology *topology;
     uint64_t seed;
     uint64_t now_ns;
-    struct ibway_timers timers[HORIZON_COUNT];
+    struct ibway_timers timers;
     GQueue events;
 
     struct fabric_host *hosts;
