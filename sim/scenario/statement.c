@@ -81,18 +81,16 @@ static bool complain_of_verb(struct parser *parser, bool in_header)
     g_autofree char *what = *seconds ? g_strdup_printf("a word that follows '%s'", first) : NULL;
     unsigned unused;
 
-    if (!in_header && word_is(words[0], "set"))
-        return parse_fail(parser, "once the daemons run, 'set' needs hosts before it, such as all");
-    if (find_form(others, words, false) || find_form(others, words, true))
-        return parse_fail(parser, in_header ? "this statement needs a time before it, such as 0s"
-                                            : "this is a header line: it takes no time, and goes "
-                                              "before the timed lines");
     if (!with_subject && !in_header && !*seconds) {
         char *shifted[] = {words[0], words[0], words[1], NULL};
 
         if (find_form(tables, shifted, true))
             return parse_fail(parser, "'%s' needs hosts before it", words[0]);
     }
+    if (find_form(others, words, false) || find_form(others, words, true))
+        return parse_fail(parser, in_header ? "this statement needs a time before it, such as 0s"
+                                            : "this is a header line: it takes no time, and goes "
+                                              "before the timed lines");
     parser->words += with_subject + (*seconds != NULL);
     if (!*parser->words) {
         g_autofree char *all = g_strjoinv(", ", *seconds ? seconds : firsts);
