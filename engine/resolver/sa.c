@@ -246,19 +246,19 @@ void sa_on_overdue(struct attempt *attempt)
 {
     struct port *port = attempt->port;
     struct sa_link *sa = &port->sa;
-    uint64_t grace = attempt->overtaken ? 0 : grace_ns(attempt);
+    bool silent = !attempt->overtaken; /* once its grace, which any answer renews, is over */
+    uint64_t grace = silent ? grace_ns(attempt) : 0;
 
     if (grace) {
         resolver_start_timer(port->resolver, &attempt->timer, TIMER_CREDIT, grace);
         return;
     }
 
-    bool silent = !attempt->overtaken;
     bool repeated = attempt->parked || (attempt->query && attempt->query->tries > 1);
 
     if (attempt->query && !attempt->parked)
         tally(attempt->query->ep, IBWAY_COUNTER_SA_TIMEOUTS);
-    if (silent && can_park(attempt) && !begin_round(attempt)) {
+    if (can_park(attempt) && !begin_round(attempt)) {
         park(attempt);
         return;
     }

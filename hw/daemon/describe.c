@@ -82,7 +82,11 @@ static const struct ibway_port_info *port_with_gid(const struct daemon *daemon,
 json_t *describe_answer(const struct daemon *daemon, const struct ibway_answer *answer,
                         uint64_t took_ns)
 {
-    const struct ibway_cause_info *cause = ibway_cause_info(answer->cause);
+    static const struct ibway_cause_info stopped = {"daemon-stopped", "request",
+                                                    "the daemon stopped before the lookup ended",
+                                                    "ask again once it is back"};
+    bool cut_short = answer->cause == IBWAY_CAUSE_PORT_DOWN && daemon->giving_up;
+    const struct ibway_cause_info *cause = cut_short ? &stopped : ibway_cause_info(answer->cause);
     json_t *object = json_pack("{ss}", "status", ibway_status_name(answer->status));
 
     put_number(object, "ns", took_ns);
@@ -90,12 +94,6 @@ json_t *describe_answer(const struct daemon *daemon, const struct ibway_answer *
         json_object_update_new(object,
                                json_pack("{ssssssss}", "stage", cause->stage, "cause", cause->name,
                                          "reason", cause->reason, "advice", cause->advice));
-        if (answer->cause == IBWAY_CAUSE_PORT_DOWN && daemon->giving_up) {
-            put(object, "stage", json_string("request"));
-            put(object, "cause", json_string("daemon-stopped"));
-            put(object, "reason", json_string("the daemon stopped before the lookup ended"));
-            put(object, "advice", json_string("ask again once it is back"));
-        }
         return object;
     }
     put_port_name(object, port_with_gid(daemon, &answer->path.sgid));
