@@ -97,7 +97,8 @@ def test_lookup_cut_short_by_a_stop_does_not_blame_the_cable(fabric):
     wait_until(lambda: "ghost" in ctl(fabric.run_dir("node1"), "cache").stdout)
     daemon.terminate()
     complaint = asker.communicate(timeout=60)[1]
-    assert "at the request stage" in complaint and "the daemon stopped before" in complaint
+    assert "the daemon stopped before the lookup ended" in complaint
+    assert "at the request stage" in complaint
     assert asker.returncode == 1
 
 

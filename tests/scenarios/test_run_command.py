@@ -124,23 +124,18 @@ def test_output_never_overwrites_a_scenario(scenario, flag):
     assert sim("run", flag, path.parent / "absent" / "out", path).returncode == 2
 
 
-@pytest.mark.parametrize("line", ["set addr_data_file names", "1s node1 set ADDR_DATA_FILE names"])
-def test_output_never_overwrites_a_preload_file(scenario, line):
-    path = scenario(f"{HEADER}set addr_preload acm_hosts\n{line}\n")
+@pytest.mark.parametrize("lines, complaint", [
+    ("set addr_preload acm_hosts\nset addr_data_file names", "is an input"),
+    ("set addr_preload acm_hosts\n1s node1 set ADDR_DATA_FILE names", "is an input"),
+    ("set addr_data_file names\n0s node1 reslove node2 as r", "reslove")],
+    ids=["header line", "timed line", "bad scenario"])
+def test_output_never_overwrites_a_preload_file(scenario, lines, complaint):
+    path = scenario(f"{HEADER}{lines}\n")
     names = path.with_name("names")
     names.write_text("store fe80::1\n")
     result = sim("run", "--trace", names, ROOT / "scenarios" / "first.scn", path)
     assert (result.returncode, names.read_text()) == (2, "store fe80::1\n")
-    assert "is an input" in result.stderr
-
-
-def test_bad_scenario_leaves_every_output_as_it_was(scenario):
-    path = scenario(f"{HEADER}set addr_data_file names\n0s node1 reslove node2 as r\n")
-    names = path.with_name("names")
-    names.write_text("store fe80::1\n")
-    result = sim("run", "--trace", names, ROOT / "scenarios" / "first.scn", path)
-    assert (result.returncode, names.read_text()) == (2, "store fe80::1\n")
-    assert "reslove" in result.stderr
+    assert complaint in result.stderr
 
 
 def test_piped_topology_is_read_once(scenario):
