@@ -1,7 +1,6 @@
 /* A connection's life: its states, its timer, the ways it ends, and how long it is remembered. */
+#include "engine/base/bytes.h"
 #include "engine/cm/internal.h"
-
-#include <ibway/bytes.h>
 
 /* Peers choose these times, so each has a ceiling. */
 #define LONGEST_EXPONENT 22

@@ -2,10 +2,9 @@
 #ifndef IBWAY_CM_INTERNAL_H
 #define IBWAY_CM_INTERNAL_H
 
+#include "engine/base/random.h"
+#include "engine/base/timers.h"
 #include "engine/cm/containers.h"
-
-#include <ibway/random.h>
-#include <ibway/timers.h>
 
 #define STATE(name) (1U << IBWAY_CM_##name)
 #define CONNECTED (STATE(ESTABLISHED) | STATE(LAP_SENT) | STATE(LAP_RECEIVED))

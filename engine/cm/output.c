@@ -1,7 +1,7 @@
 /* What leaves the connection manager: messages for peers, and records for the consumer. */
+#include "engine/base/bytes.h"
 #include "engine/cm/internal.h"
 
-#include <ibway/bytes.h>
 #include <string.h>
 
 struct record_with_paths {

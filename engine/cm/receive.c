@@ -1,7 +1,6 @@
 /* Matches a message to its connection, and holds the table of what each does in each state. */
+#include "engine/base/bytes.h"
 #include "engine/cm/internal.h"
-
-#include <ibway/bytes.h>
 
 #define ROUTED_HOP_LIMIT 64
 

@@ -1,5 +1,5 @@
 /* Reads the files that list addresses: this host's own, and other hosts' with their GIDs. */
-#include <ibway/files.h>
+#include "engine/config/files.h"
 
 #include <glib.h>
 #include <string.h>

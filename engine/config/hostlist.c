@@ -1,5 +1,5 @@
 /* Expands host lists as Slurm writes them. */
-#include <ibway/hostlist.h>
+#include "engine/config/hostlist.h"
 
 #include <glib.h>
 #include <string.h>

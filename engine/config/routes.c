@@ -1,5 +1,5 @@
 /* Reads OpenSM's dump of all path records, piece by piece, keeping only some ports' sections. */
-#include <ibway/files.h>
+#include "engine/config/files.h"
 
 #include <glib.h>
 #include <string.h>

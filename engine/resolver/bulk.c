@@ -2,9 +2,8 @@
  * Fetching an endpoint's whole path table, once its recent misses would have paid for one. Whatever
  * the job does next, that costs the SA at most twice what the better choice would have.
  */
+#include "engine/base/bytes.h"
 #include "engine/resolver/state.h"
-
-#include <ibway/bytes.h>
 
 /* OpenSM's costs. */
 #define QUERY_COST_NS (20 * IBWAY_US)

@@ -88,6 +88,31 @@ bool ibway_resolver_endpoint(const struct ibway_resolver *resolver, size_t index
     return true;
 }
 
+static bool has_address(const struct ibway_endpoint_status *endpoint, const struct ibway_addr *addr)
+{
+    for (size_t i = 0; i < endpoint->address_count; i++)
+        if (ibway_addr_equal(&endpoint->addresses[i], addr))
+            return true;
+    return false;
+}
+
+bool ibway_client_find_endpoint(const struct ibway_resolver *resolver,
+                                const struct ibway_client_request *request,
+                                struct ibway_endpoint_status *endpoint)
+{
+    unsigned number = 0;
+
+    for (size_t i = 0; ibway_resolver_endpoint(resolver, i, endpoint); i++) {
+        if (!endpoint->info->active ||
+            (request->port_number && request->port_number != endpoint->info->number))
+            continue;
+        if (request->endpoint ? ++number == request->endpoint
+                              : has_address(endpoint, &request->lookup.source))
+            return true;
+    }
+    return false;
+}
+
 static enum ibway_state state_of(const struct endpoint *ep, const struct ibway_addr *target,
                                  const struct survey *survey)
 {

@@ -2,14 +2,14 @@
 #ifndef IBWAY_RESOLVER_STATE_H
 #define IBWAY_RESOLVER_STATE_H
 
+#include "engine/base/random.h"
+#include "engine/base/timers.h"
 #include "engine/resolver/cache.h"
+#include "engine/resolver/inspect.h"
 #include "engine/resolver/probes.h"
+#include "engine/wire/acm.h"
+#include "engine/wire/sa.h"
 
-#include <ibway/acm.h>
-#include <ibway/inspect.h>
-#include <ibway/random.h>
-#include <ibway/sa.h>
-#include <ibway/timers.h>
 #include <string.h>
 
 enum { ROCE_HOP_LIMIT = 64 };

@@ -1,7 +1,9 @@
 /* The codec for ibacm's address resolution datagram. */
+#include "engine/wire/acm.h"
+
+#include "engine/base/bytes.h"
+
 #include <glib.h>
-#include <ibway/acm.h>
-#include <ibway/bytes.h>
 #include <string.h>
 
 enum {

@@ -1,7 +1,8 @@
 /* The codec of ibacm's client protocol. */
-#include <ibway/bytes.h>
-#include <ibway/client.h>
-#include <ibway/sa.h>
+#include "engine/wire/client.h"
+
+#include "engine/base/bytes.h"
+#include "engine/wire/sa.h"
 
 #include <string.h>
 
@@ -258,55 +259,31 @@ size_t ibway_client_encode_counters(const struct ibway_client_echo *echo,
 }
 
 size_t ibway_client_encode_endpoint(const struct ibway_client_echo *echo,
-                                    const struct ibway_endpoint_status *endpoint,
+                                    const struct ibway_port_info *port, uint16_t pkey,
+                                    const struct ibway_addr *addresses, size_t address_count,
                                     uint8_t reply[IBWAY_CLIENT_MAX_REPLY])
 {
     const size_t room = (IBWAY_CLIENT_MAX_REPLY - HEADER - ENDPOINT_ADDRESSES) / IBWAY_ADDR_SIZE;
-    size_t count = endpoint->address_count < room ? endpoint->address_count : room;
+    size_t count = address_count < room ? address_count : room;
     size_t size = ENDPOINT_ADDRESSES + count * IBWAY_ADDR_SIZE;
     uint8_t *body = reply + HEADER;
 
     memset(body, 0, size);
-    ibway_put64(body, endpoint->info->device_guid);
-    body[ENDPOINT_PORT] = endpoint->info->number;
-    body[ENDPOINT_PORT_COUNT] = endpoint->info->device_port_count;
-    ibway_put16(body + ENDPOINT_PKEY, endpoint->pkey);
+    ibway_put64(body, port->device_guid);
+    body[ENDPOINT_PORT] = port->number;
+    body[ENDPOINT_PORT_COUNT] = port->device_port_count;
+    ibway_put16(body + ENDPOINT_PKEY, pkey);
     ibway_put16(body + ENDPOINT_ADDRESS_COUNT, (uint16_t)count);
     memcpy(body + ENDPOINT_PROVIDER, provider, sizeof provider);
     for (size_t i = 0; i < count; i++) {
         char text[IBWAY_ADDR_TEXT_SIZE];
 
         /* ib_acme prints these as strings, so each keeps a NUL. */
-        ibway_addr_format(&endpoint->addresses[i], text);
+        ibway_addr_format(&addresses[i], text);
         text[IBWAY_ADDR_SIZE - 1] = '\0';
         memcpy(body + ENDPOINT_ADDRESSES + i * IBWAY_ADDR_SIZE, text, strlen(text) + 1);
     }
     return put_header(reply, echo, IBWAY_OK, HEADER + size);
-}
-
-static bool has_address(const struct ibway_endpoint_status *endpoint, const struct ibway_addr *addr)
-{
-    for (size_t i = 0; i < endpoint->address_count; i++)
-        if (ibway_addr_equal(&endpoint->addresses[i], addr))
-            return true;
-    return false;
-}
-
-bool ibway_client_find_endpoint(const struct ibway_resolver *resolver,
-                                const struct ibway_client_request *request,
-                                struct ibway_endpoint_status *endpoint)
-{
-    unsigned number = 0;
-
-    for (size_t i = 0; ibway_resolver_endpoint(resolver, i, endpoint); i++) {
-        if (!endpoint->info->active ||
-            (request->port_number && request->port_number != endpoint->info->number))
-            continue;
-        if (request->endpoint ? ++number == request->endpoint
-                              : has_address(endpoint, &request->lookup.source))
-            return true;
-    }
-    return false;
 }
 
 size_t ibway_client_encode_lookup(const struct ibway_lookup *lookup, uint64_t transaction,

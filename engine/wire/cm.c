@@ -1,7 +1,8 @@
 /* The codec for the connection manager's datagrams: one table of fields, read in both directions.
  */
+#include "engine/base/bytes.h"
+
 #include <glib.h>
-#include <ibway/bytes.h>
 #include <ibway/cm_wire.h>
 #include <string.h>
 

@@ -1,6 +1,7 @@
 /* The codec for the kernel's path queries. */
-#include <ibway/kernel.h>
-#include <ibway/sa.h>
+#include "engine/wire/kernel.h"
+
+#include "engine/wire/sa.h"
 
 #include <linux/netlink.h>
 #include <rdma/ib_user_sa.h>

@@ -1,6 +1,8 @@
 /* The codecs for the SA's header, PathRecord and MCMemberRecord. */
-#include <ibway/bytes.h>
-#include <ibway/sa.h>
+#include "engine/wire/sa.h"
+
+#include "engine/base/bytes.h"
+
 #include <string.h>
 
 enum { SA_CLASS_VERSION = 2, FLOW_LABEL_MASK = 0xfffff };

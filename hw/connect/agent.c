@@ -1,9 +1,9 @@
 /* The library's calls, and the driver that performs the connector's actions. */
+#include "engine/wire/client.h"
 #include "hw/connect/internal.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ibway/client.h>
 #include <stdio.h>
 #include <sys/random.h>
 

@@ -1,8 +1,8 @@
 /* Peers' addresses, and the paths to them: built from the port on Ethernet, or else from ibwayd. */
+#include "engine/wire/client.h"
 #include "hw/connect/internal.h"
 
 #include <errno.h>
-#include <ibway/client.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>

@@ -14,7 +14,7 @@ import('pkgconfig').generate(
   requires: 'libibverbs')
 
 hw_connect = declare_dependency(link_with: connect_library,
-  include_directories: public_headers,
+  include_directories: [public_headers, private_headers],
   dependencies: ibverbs)
 
 executable('ibway-ping', 'ping.c',

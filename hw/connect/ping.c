@@ -4,11 +4,12 @@
  * The server sends its messages, the client sends each back, and the server disconnects. That is
  * also what rdma-core's ucmatose does, so either end can be ucmatose; its data is only counted.
  */
+#include "engine/base/bytes.h"
+#include "engine/base/random.h"
+
 #include <errno.h>
 #include <glib.h>
 #include <ibway/agent.h>
-#include <ibway/bytes.h>
-#include <ibway/random.h>
 #include <infiniband/verbs.h>
 #include <inttypes.h>
 #include <poll.h>

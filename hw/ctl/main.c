@@ -1,6 +1,5 @@
 /* ibwayctl's command line. */
 #include "hw/ctl/commands.h"
-
 #include "hw/ctl/targets.h"
 #include "hw/daemon/failure.h"
 #include "hw/daemon/sockets.h"

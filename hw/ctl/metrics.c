@@ -1,8 +1,7 @@
 /* The metrics command: the daemon's status, rearranged into Prometheus families. */
+#include "engine/resolver/inspect.h"
 #include "hw/ctl/commands.h"
 #include "hw/ctl/table.h"
-
-#include <ibway/inspect.h>
 
 /* Where the values of a family are: at `path` in the status, or in each element of `rows`. */
 struct scope {

@@ -1,10 +1,9 @@
 /* Parses targets and host lists. */
 #include "hw/ctl/targets.h"
 
+#include "engine/config/hostlist.h"
 #include "hw/daemon/failure.h"
 #include "hw/loop/log.h"
-
-#include <ibway/hostlist.h>
 
 #define LINK_LOCAL_PREFIX UINT64_C(0xfe80000000000000)
 

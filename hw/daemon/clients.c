@@ -1,6 +1,5 @@
 /* Takes on clients, from the listeners and from the daemon before, and lets them go. */
 #include "hw/daemon/client.h"
-
 #include "hw/loop/log.h"
 
 #include <sys/resource.h>

@@ -2,11 +2,10 @@
 #ifndef IBWAY_DAEMON_DAEMON_H
 #define IBWAY_DAEMON_DAEMON_H
 
+#include "engine/resolver/inspect.h"
 #include "hw/daemon/settings.h"
 #include "hw/daemon/systemd.h"
 #include "hw/loop/loop.h"
-
-#include <ibway/inspect.h>
 
 /* Set in the cookies of ibwayctl's lookups. A client's cookie is the index of its ticket. */
 #define CONTROL_COOKIE (UINT64_C(1) << 62)

@@ -8,8 +8,9 @@
 #ifndef IBWAY_DAEMON_LEDGER_H
 #define IBWAY_DAEMON_LEDGER_H
 
+#include "engine/wire/client.h"
+
 #include <glib.h>
-#include <ibway/client.h>
 #include <sys/types.h>
 
 #define LEDGER_STREAMS 65536U

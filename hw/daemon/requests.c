@@ -1,6 +1,5 @@
 /* Answers the three requests of ibacm's client protocol. */
 #include "hw/daemon/client.h"
-
 #include "hw/host/host.h"
 #include "hw/loop/log.h"
 
@@ -184,7 +183,8 @@ static void serve_endpoint(struct client *client, struct ledger_ticket *ticket,
     }
 
     g_autofree uint8_t *reply = g_malloc(IBWAY_CLIENT_MAX_REPLY);
-    size_t size = ibway_client_encode_endpoint(&ticket->echo, &endpoint, reply);
+    size_t size = ibway_client_encode_endpoint(&ticket->echo, endpoint.info, endpoint.pkey,
+                                               endpoint.addresses, endpoint.address_count, reply);
 
     if (size > sizeof ticket->reply)
         ticket->long_reply = g_memdup2(reply, size);

@@ -4,7 +4,6 @@
  * kernel can batch them, and runs our own code without a visit to the kernel to cool the caches.
  */
 #include "hw/daemon/client.h"
-
 #include "hw/loop/log.h"
 
 #include <errno.h>

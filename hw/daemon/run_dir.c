@@ -1,13 +1,13 @@
 /* Takes ibacm's lock, and lays out its sockets and links. */
 #include "hw/daemon/run_dir.h"
 
+#include "engine/wire/client.h"
 #include "hw/daemon/failure.h"
 #include "hw/daemon/sockets.h"
 #include "hw/loop/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ibway/client.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>

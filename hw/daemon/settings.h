@@ -2,8 +2,9 @@
 #ifndef IBWAY_DAEMON_SETTINGS_H
 #define IBWAY_DAEMON_SETTINGS_H
 
+#include "engine/config/files.h"
+
 #include <glib.h>
-#include <ibway/files.h>
 
 #define DEFAULT_OPTIONS_FILE "/etc/rdma/ibacm_opts.cfg"
 #define DEFAULT_ADDRESS_FILE "/etc/rdma/ibacm_addr.cfg"

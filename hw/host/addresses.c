@@ -3,9 +3,9 @@
  * resolver is told the difference that this makes, so the order in which things change does not
  * matter.
  */
+#include "engine/base/bytes.h"
 #include "hw/host/internal.h"
 
-#include <ibway/bytes.h>
 #include <linux/if_arp.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>

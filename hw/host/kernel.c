@@ -1,8 +1,9 @@
 /* The kernel as a client, over RDMA netlink. */
+#include "engine/wire/kernel.h"
+
 #include "hw/host/internal.h"
 
 #include <errno.h>
-#include <ibway/kernel.h>
 #include <linux/capability.h>
 #include <rdma/rdma_netlink.h>
 #include <sys/syscall.h>

@@ -1,8 +1,8 @@
 /* Questions to the routing table, and a cache of the source address for each target. */
+#include "engine/base/bytes.h"
+#include "engine/base/random.h"
 #include "hw/host/internal.h"
 
-#include <ibway/bytes.h>
-#include <ibway/random.h>
 #include <netlink/attr.h>
 #include <netlink/msg.h>
 #include <string.h>

@@ -8,7 +8,8 @@
 #ifndef IBWAY_HW_LOOP_H
 #define IBWAY_HW_LOOP_H
 
-#include <ibway/timers.h>
+#include "engine/base/timers.h"
+
 #include <sys/epoll.h>
 
 IBWAY_BEGIN_DECLS

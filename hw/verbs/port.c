@@ -1,9 +1,9 @@
 /* Reading a port: its state, its GID table and its partition table. */
+#include "engine/base/bytes.h"
 #include "hw/verbs/internal.h"
 
 #include <endian.h>
 #include <errno.h>
-#include <ibway/bytes.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -1,8 +1,9 @@
 /* A port's channel to the SA, through libibumad. */
+#include "engine/wire/sa.h"
+
 #include "hw/verbs/internal.h"
 
 #include <errno.h>
-#include <ibway/sa.h>
 #include <infiniband/umad.h>
 #include <infiniband/umad_sa.h>
 #include <infiniband/umad_types.h>

@@ -1,7 +1,8 @@
 /* The checkers' view of a run: what has disturbed the fabric, and what each daemon holds. */
 #include "sim/check/checker.h"
 
-#include <ibway/acm.h>
+#include "engine/wire/acm.h"
+
 #include <inttypes.h>
 
 /* Who has met whom is kept only where that table stays small. */

@@ -1,7 +1,6 @@
 /* What a resolver may send: never past its credits or its budget, nor on a port that is down. */
+#include "engine/wire/acm.h"
 #include "sim/check/checker.h"
-
-#include <ibway/acm.h>
 
 /* An unanswered request holds its credit for at least this long. */
 #define CREDIT_NS (20 * IBWAY_MS)

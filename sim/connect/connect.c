@@ -1,6 +1,5 @@
 /* The connections of a run, and the statements that act on them. */
 #include "sim/connect/internal.h"
-
 #include "sim/input.h"
 
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 /* The program that uses a station's endpoints: it connects, decides on requests, and reads events.
  */
+#include "engine/base/bytes.h"
+#include "engine/base/random.h"
 #include "sim/connect/internal.h"
 
-#include <ibway/bytes.h>
-#include <ibway/random.h>
 #include <inttypes.h>
 
 #define DATA_SIZE 4

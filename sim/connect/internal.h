@@ -2,10 +2,9 @@
 #ifndef IBWAY_SIM_CONNECT_INTERNAL_H
 #define IBWAY_SIM_CONNECT_INTERNAL_H
 
+#include "engine/base/random.h"
 #include "sim/connect/connect.h"
 #include "sim/scenario/connection_statements.h"
-
-#include <ibway/random.h>
 
 #define FIRST_QPN 0x10000
 

@@ -1,7 +1,7 @@
 /* Drives one host's connector on the fabric model, and stands in for its adapter. */
+#include "engine/base/random.h"
 #include "sim/connect/internal.h"
 
-#include <ibway/random.h>
 #include <string.h>
 
 /* A lookup that the host's daemon has yet to answer. */

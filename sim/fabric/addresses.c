@@ -1,9 +1,8 @@
 /* The names and IP addresses of hosts, and who owns each. */
+#include "engine/base/bytes.h"
 #include "sim/fabric/model.h"
-
 #include "sim/input.h"
 
-#include <ibway/bytes.h>
 #include <string.h>
 
 #define FIRST_IPV4 0xc6120000U /* 198.18.0.0 */

@@ -1,7 +1,7 @@
 /* Builds the fabric from a topology, runs its clock, and tells watches and observers of changes. */
+#include "engine/base/random.h"
 #include "sim/fabric/model.h"
 
-#include <ibway/random.h>
 #include <string.h>
 
 struct fabric_watch {

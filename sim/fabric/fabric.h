@@ -14,10 +14,10 @@
 #ifndef IBWAY_SIM_FABRIC_H
 #define IBWAY_SIM_FABRIC_H
 
+#include "engine/base/timers.h"
 #include "sim/fabric/host_set.h"
 
 #include <ibway/resolver.h>
-#include <ibway/timers.h>
 
 IBWAY_BEGIN_DECLS
 

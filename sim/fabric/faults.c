@@ -1,6 +1,5 @@
 /* Changes to ports and to the SM, each told to the observers and raised as a port event. */
 #include "sim/fabric/model.h"
-
 #include "sim/input.h"
 
 #include <string.h>

@@ -1,7 +1,8 @@
 /* An ordered set of hosts, kept as runs of consecutive indexes. */
 #include "sim/fabric/host_set.h"
 
-#include <ibway/hostlist.h>
+#include "engine/config/hostlist.h"
+
 #include <stdlib.h>
 #include <string.h>
 

@@ -2,9 +2,8 @@
 #ifndef IBWAY_SIM_SA_H
 #define IBWAY_SIM_SA_H
 
+#include "engine/wire/sa.h"
 #include "sim/fabric/datagram.h"
-
-#include <ibway/sa.h>
 
 IBWAY_BEGIN_DECLS
 

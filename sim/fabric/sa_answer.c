@@ -1,7 +1,7 @@
 /* Turns an SA request into its response, and answers for links and switches. */
+#include "engine/base/bytes.h"
 #include "sim/fabric/model.h"
 
-#include <ibway/bytes.h>
 #include <string.h>
 
 #define LINK_COMPONENT_FROM_PORT 2

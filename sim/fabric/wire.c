@@ -1,9 +1,9 @@
 /* Packets between two ports: what kind each is, and whether and when it arrives. */
+#include "engine/base/bytes.h"
+#include "engine/base/random.h"
+#include "engine/wire/acm.h"
 #include "sim/fabric/model.h"
 
-#include <ibway/acm.h>
-#include <ibway/bytes.h>
-#include <ibway/random.h>
 #include <string.h>
 
 #define MAD_HEADER_SIZE 24

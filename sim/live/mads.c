@@ -1,7 +1,7 @@
 /* The kernel's part of libibumad: agents, transaction ids, retries, timeouts and whole tables. */
+#include "engine/base/bytes.h"
 #include "sim/live/live.h"
 
-#include <ibway/bytes.h>
 #include <infiniband/umad.h>
 
 #define COMMON_HEADER_SIZE 24

@@ -1,7 +1,7 @@
 /* `live --sa SOCKET`: hands the SA's requests to another program, such as a relay to OpenSM. */
+#include "engine/base/bytes.h"
 #include "sim/live/live.h"
 
-#include <ibway/bytes.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>

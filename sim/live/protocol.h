@@ -2,9 +2,8 @@
 #ifndef SIM_LIVE_PROTOCOL_H
 #define SIM_LIVE_PROTOCOL_H
 
-#include <ibway/types.h>
-
 #include <errno.h>
+#include <ibway/types.h>
 #include <sys/socket.h>
 
 /* Both ends are on one machine, so everything is in host order. The version guards the layout. */

@@ -1,11 +1,11 @@
 /* Writes packets as whole InfiniBand frames in ERF records, the only form that tshark 4.0 reads. */
 #include "sim/report/pcap.h"
 
+#include "engine/base/bytes.h"
+#include "engine/wire/sa.h"
 #include "sim/input.h"
 
 #include <errno.h>
-#include <ibway/bytes.h>
-#include <ibway/sa.h>
 #include <stdio.h>
 #include <string.h>
 

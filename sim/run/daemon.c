@@ -1,10 +1,10 @@
 /* A simulated daemon's life, its ports and its clock. */
 #include "sim/run/daemon.h"
 
+#include "engine/base/random.h"
 #include "sim/check/check.h"
 #include "sim/run/workload.h"
 
-#include <ibway/random.h>
 #include <string.h>
 
 /* An event that waits for a paused daemon, with a copy of what it points to. */

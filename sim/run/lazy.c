@@ -1,7 +1,8 @@
 /* The log of multicasts, and their delivery on demand. */
 #include "sim/run/lazy.h"
 
-#include <ibway/acm.h>
+#include "engine/wire/acm.h"
+
 #include <string.h>
 
 /* Under loss, the newest may not have reached a host while an earlier one did. */

@@ -1,7 +1,6 @@
 /* The kernel's IPoIB neighbour table, through which an IP address resolves with no daemon. */
+#include "engine/base/random.h"
 #include "sim/run/daemon.h"
-
-#include <ibway/random.h>
 
 #define ROUND_TRIP_NS (100 * IBWAY_US)
 

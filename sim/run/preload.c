@@ -1,8 +1,8 @@
 /* Preloading a simulated daemon's cache from the files that its options name. */
+#include "engine/config/files.h"
 #include "sim/input.h"
 #include "sim/run/daemon.h"
 
-#include <ibway/files.h>
 #include <stdlib.h>
 
 #define MAX_FILE_SIZE ((size_t)1024 * 1024 * 1024)

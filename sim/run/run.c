@@ -1,6 +1,8 @@
 /* The main loop of a run: statements in order, with the fabric's events between them. */
 #include "sim/run/run.h"
 
+#include "engine/base/bytes.h"
+#include "engine/base/random.h"
 #include "sim/check/check.h"
 #include "sim/connect/connect.h"
 #include "sim/input.h"
@@ -8,8 +10,6 @@
 #include "sim/run/lazy.h"
 #include "sim/run/workload.h"
 
-#include <ibway/bytes.h>
-#include <ibway/random.h>
 #include <inttypes.h>
 
 /* One event can be a multicast to every host, so the wall clock is looked at often. */

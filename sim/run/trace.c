@@ -1,8 +1,8 @@
 /* The trace: a line for each statement, packet and answer, for a person to read. */
+#include "engine/wire/acm.h"
 #include "sim/connect/connect.h"
 #include "sim/run/run.h"
 
-#include <ibway/acm.h>
 #include <inttypes.h>
 
 const char *duration_text(uint64_t ns, char text[DURATION_TEXT_SIZE])

@@ -1,11 +1,11 @@
 /* Issuing a `resolve` line's requests, and keeping their results. */
 #include "sim/run/workload.h"
 
+#include "engine/base/random.h"
 #include "sim/check/check.h"
 #include "sim/report/report.h"
 #include "sim/run/lazy.h"
 
-#include <ibway/random.h>
 #include <stdlib.h>
 
 const struct statement *request_statement(const struct run *run, const struct request *request)

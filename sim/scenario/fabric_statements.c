@@ -1,7 +1,6 @@
 /* The timed statements that change the fabric: how each is read, and what it does. */
-#include "sim/scenario/grammar.h"
-
 #include "sim/input.h"
+#include "sim/scenario/grammar.h"
 
 #include <string.h>
 

@@ -1,7 +1,6 @@
 /* Reads a whole scenario: its fabric first, then its header and its timed lines in order. */
-#include "sim/scenario/grammar.h"
-
 #include "sim/input.h"
+#include "sim/scenario/grammar.h"
 
 #include <string.h>
 

@@ -2,10 +2,9 @@
 #ifndef IBWAY_SIM_SCENARIO_H
 #define IBWAY_SIM_SCENARIO_H
 
+#include "engine/resolver/inspect.h"
 #include "sim/fabric/faults.h"
 #include "sim/fabric/sa.h"
-
-#include <ibway/inspect.h>
 
 IBWAY_BEGIN_DECLS
 

@@ -1,7 +1,6 @@
 /* Finds the form that a line's words have, reads one statement, and applies it to a fabric. */
-#include "sim/scenario/grammar.h"
-
 #include "sim/input.h"
+#include "sim/scenario/grammar.h"
 
 #include <string.h>
 

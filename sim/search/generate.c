@@ -3,9 +3,9 @@
  * calm in which the checkers expect everything to work. Each seed leaves out some kinds of fault,
  * so that the rest come often enough to meet one another.
  */
+#include "engine/base/random.h"
 #include "sim/search/search.h"
 
-#include <ibway/random.h>
 #include <inttypes.h>
 #include <string.h>
 

@@ -1,6 +1,7 @@
 /* Fuzzes the client protocol: every request in a stream must get a reply that frames. */
+#include "engine/wire/client.h"
+
 #include <glib.h>
-#include <ibway/client.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

@@ -1,7 +1,8 @@
 /* The address and SA decoders: whatever they accept encodes to bytes that decode the same. */
+#include "engine/wire/acm.h"
+#include "engine/wire/sa.h"
+
 #include <glib.h>
-#include <ibway/acm.h>
-#include <ibway/sa.h>
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

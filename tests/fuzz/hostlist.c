@@ -1,6 +1,7 @@
 /* Fuzzes the expansion of host lists. */
+#include "engine/config/hostlist.h"
+
 #include <glib.h>
-#include <ibway/hostlist.h>
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);

@@ -1,6 +1,7 @@
 /* Fuzzes the reader of the hosts file. */
+#include "engine/config/files.h"
+
 #include <glib.h>
-#include <ibway/files.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

@@ -1,7 +1,9 @@
 /* Any datagram from the kernel decodes to the end, and each reply repeats what was asked. */
+#include "engine/wire/kernel.h"
+
+#include "engine/wire/sa.h"
+
 #include <glib.h>
-#include <ibway/kernel.h>
-#include <ibway/sa.h>
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);

@@ -1,7 +1,8 @@
 /* Fuzzes the reader of the route file: its paths must not depend on how the file is cut up. */
+#include "engine/base/random.h"
+#include "engine/config/files.h"
+
 #include <glib.h>
-#include <ibway/files.h>
-#include <ibway/random.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

@@ -60,8 +60,8 @@ def test_mypy():
 
 
 @pytest.mark.parametrize("folder, forbidden", [
-    ("include", "engine|sim|hw|glib"), ("engine", "sim|hw"), ("hw", "engine|sim"),
-    ("sim", "engine|hw")])
+    ("include", "engine|sim|hw|glib"), ("engine", "sim|hw"), ("hw", "sim"),
+    ("sim", "hw")])
 def test_layers_keep_apart(folder, forbidden):
     pattern = re.compile(rf'#include [<"](\.\./)*({forbidden})[/.]')
     assert [name for name in ending(".c", ".h")

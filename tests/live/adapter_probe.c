@@ -1,6 +1,7 @@
 /* Uses, and misuses, an adapter in the way that its argument names. It exits 0 if all was right. */
-#include <ibway/bytes.h>
-#include <ibway/sa.h>
+#include "engine/base/bytes.h"
+#include "engine/wire/sa.h"
+
 #include <infiniband/umad.h>
 #include <infiniband/verbs.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 /* Answers as ask-opensm does, but from the model. Each MAD comes after its sender's port GUID. */
+#include "engine/base/bytes.h"
 #include "sim/scenario/scenario.h"
 
-#include <ibway/bytes.h>
 #include <stdio.h>
 
 int main(int argc, char **argv)

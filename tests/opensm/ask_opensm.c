@@ -3,9 +3,10 @@
  * is 0 if none came. It is a process of its own since ibsim's descriptor cannot be polled with
  * others, and since ibsim attaches a process to one port.
  */
+#include "engine/base/bytes.h"
+#include "engine/wire/sa.h"
+
 #include <glib.h>
-#include <ibway/bytes.h>
-#include <ibway/sa.h>
 #include <infiniband/umad.h>
 #include <stdio.h>
 #include <string.h>

@@ -85,7 +85,7 @@ BUGS = [
     Bug("destroy-sends-no-dreq", "cm/connection.c",
         "        cm_send_dreq(connection, NO_DATA);", "        cm_end(connection, true);",
         "cm-agree"),
-    Bug("crossed-dreq-stops-the-timer", "endpoint/endpoint.c",
+    Bug("crossed-dreq-stops-the-timer", "connect/endpoint.c",
         "{LIVE | IN(DISCONNECTED), on_dreq}", "{OPENING | IN(CONNECTED), on_dreq}", "cm-stuck"),
     Bug("duplicate-lap-delivered", "cm/receive.c",
         "!newer && hash == connection->lap_hash;", "newer < 0 && hash == connection->lap_hash;",
@@ -95,7 +95,7 @@ BUGS = [
         "cm-agree"),
     Bug("passive-side-never-resends", "cm/requests.c",
         "req->max_retries);", "req->max_retries >> 4);", "cm-retry"),
-    Bug("withdrawn-request-leaked", "endpoint/service.c",
+    Bug("withdrawn-request-leaked", "connect/service.c",
         "    if (error == IBWAY_CM_WITHDRAWN)\n", "    if (error == IBWAY_CM_WRONG_STATE)\n",
         "cm-leak"),
 ]

@@ -1,11 +1,11 @@
 // The client protocol's codec: bytes captured from ibacm 44, bad requests, and round trips.
+#include "engine/base/random.h"
+#include "engine/wire/client.h"
+#include "engine/wire/sa.h"
 #include "support.h"
 
 #include <cstring>
 #include <gtest/gtest.h>
-#include <ibway/client.h>
-#include <ibway/random.h>
-#include <ibway/sa.h>
 #include <sstream>
 
 namespace
@@ -89,10 +89,10 @@ struct Decoded {
     Bytes endpoint(const std::vector<ibway_addr> &addresses) const
     {
         ibway_port_info port = {"mlx5_0", 0x100003, 1, 1};
-        ibway_endpoint_status endpoint = {1, &port, 0xffff, 7, addresses.data(), addresses.size()};
         Bytes reply(IBWAY_CLIENT_MAX_REPLY, 0xee);
 
-        reply.resize(ibway_client_encode_endpoint(&request.echo, &endpoint, reply.data()));
+        reply.resize(ibway_client_encode_endpoint(&request.echo, &port, 0xffff, addresses.data(),
+                                                  addresses.size(), reply.data()));
         return reply;
     }
 };

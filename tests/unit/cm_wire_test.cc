@@ -1,10 +1,10 @@
 // The CM codec against Linux's own bytes, the specification's offsets, and seeded noise.
+#include "engine/base/random.h"
 #include "support.h"
 
 #include <cstring>
 #include <gtest/gtest.h>
 #include <ibway/cm_wire.h>
-#include <ibway/random.h>
 #include <map>
 
 namespace

@@ -1,8 +1,8 @@
 // The readers of the daemon's files: options, addresses, hosts and routes.
+#include "engine/config/files.h"
 #include "support.h"
 
 #include <gtest/gtest.h>
-#include <ibway/files.h>
 
 namespace
 {

@@ -1,8 +1,8 @@
 // The fabric model: addresses, events, delivery, and the SA.
+#include "engine/base/bytes.h"
+#include "engine/wire/acm.h"
 #include "fabric_support.h"
 
-#include <ibway/acm.h>
-#include <ibway/bytes.h>
 #include <sstream>
 
 namespace

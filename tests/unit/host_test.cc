@@ -1,4 +1,7 @@
 // The loop, the log, and the codec for the kernel's queries.
+#include "engine/base/random.h"
+#include "engine/wire/kernel.h"
+#include "engine/wire/sa.h"
 #include "hw/loop/log.h"
 #include "hw/loop/loop.h"
 #include "support.h"
@@ -8,9 +11,6 @@
 #include <functional>
 #include <glib/gstdio.h>
 #include <gtest/gtest.h>
-#include <ibway/kernel.h>
-#include <ibway/random.h>
-#include <ibway/sa.h>
 #include <linux/netlink.h>
 #include <poll.h>
 #include <rdma/ib_user_sa.h>

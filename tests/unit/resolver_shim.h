@@ -2,9 +2,9 @@
 #ifndef IBWAY_TESTS_RESOLVER_SHIM_H
 #define IBWAY_TESTS_RESOLVER_SHIM_H
 
-#include <ibway/acm.h>
-#include <ibway/inspect.h>
-#include <ibway/sa.h>
+#include "engine/resolver/inspect.h"
+#include "engine/wire/acm.h"
+#include "engine/wire/sa.h"
 
 IBWAY_BEGIN_DECLS
 

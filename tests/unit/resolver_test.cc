@@ -1,10 +1,10 @@
 // The resolver's bytes and its contract, where a scenario cannot reach: see scenarios/ for the
 // rest.
+#include "engine/base/bytes.h"
 #include "resolver_shim.h"
 #include "support.h"
 
 #include <gtest/gtest.h>
-#include <ibway/bytes.h>
 #include <memory>
 #include <set>
 

@@ -1,7 +1,7 @@
 // Host lists, topology files and fat trees.
+#include "engine/config/hostlist.h"
 #include "fabric_support.h"
 
-#include <ibway/hostlist.h>
 #include <memory>
 
 namespace

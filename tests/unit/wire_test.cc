@@ -1,13 +1,13 @@
 // The resolver's codecs against recorded traffic and themselves, and the values that they carry.
+#include "engine/base/random.h"
+#include "engine/base/timers.h"
+#include "engine/wire/acm.h"
+#include "engine/wire/sa.h"
 #include "support.h"
 
 #include <algorithm>
 #include <gtest/gtest.h>
-#include <ibway/acm.h>
-#include <ibway/random.h>
-#include <ibway/sa.h>
 #include <ibway/text.h>
-#include <ibway/timers.h>
 #include <sstream>
 
 namespace

@@ -2,9 +2,8 @@
 #ifndef SIM_LIVE_PRELOAD_H
 #define SIM_LIVE_PRELOAD_H
 
+#include "engine/base/timers.h"
 #include "sim/live/protocol.h"
-
-#include <ibway/timers.h>
 
 #include <pthread.h>
 #include <stdlib.h>

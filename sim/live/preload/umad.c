@@ -1,7 +1,6 @@
 /* libibumad, for clients of the SA. The fabric does the kernel's part: ids, retries and RMPP. */
+#include "engine/wire/sa.h"
 #include "sim/live/preload/preload.h"
-
-#include <ibway/sa.h>
 
 #include <poll.h>
 

@@ -1,7 +1,6 @@
 /* Verbs: sends and receives, from their posting until their completion is polled. */
+#include "engine/base/random.h"
 #include "sim/live/preload/preload.h"
-
-#include <ibway/random.h>
 
 #define GRH_VERSION 6
 #define GRH_NEXT_IS_TRANSPORT 0x1b

@@ -1,6 +1,7 @@
 /* A binary heap of timers. Slots count from 1, so that 0 can mean stopped. */
+#include "engine/base/timers.h"
+
 #include <glib.h>
-#include <ibway/timers.h>
 
 struct ibway_timer_slot {
     uint64_t at_ns;

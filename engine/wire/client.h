@@ -5,9 +5,12 @@
 #ifndef IBWAY_CLIENT_H
 #define IBWAY_CLIENT_H
 
-#include <ibway/inspect.h>
+#include <ibway/resolver.h>
 
 IBWAY_BEGIN_DECLS
+
+/* How many counters ibacm has. */
+#define IBWAY_ACM_COUNTERS 7
 
 #define IBWAY_CLIENT_HEADER_SIZE 16
 #define IBWAY_CLIENT_ENTRY_SIZE 72
@@ -70,13 +73,9 @@ size_t ibway_client_encode_counters(const struct ibway_client_echo *echo,
                                     uint8_t reply[IBWAY_CLIENT_SHORT_REPLY]);
 /* Addresses past the 1,022 that the protocol has room for are left out. */
 size_t ibway_client_encode_endpoint(const struct ibway_client_echo *echo,
-                                    const struct ibway_endpoint_status *endpoint,
+                                    const struct ibway_port_info *port, uint16_t pkey,
+                                    const struct ibway_addr *addresses, size_t address_count,
                                     uint8_t reply[IBWAY_CLIENT_MAX_REPLY]);
-
-/* The endpoint, on an active port, that a COUNTERS or ENDPOINT request names. */
-bool ibway_client_find_endpoint(const struct ibway_resolver *resolver,
-                                const struct ibway_client_request *request,
-                                struct ibway_endpoint_status *endpoint);
 
 /*
  * Asks for a lookup's source, target, hint and flags, and returns the request's length. A target

@@ -1,5 +1,5 @@
 /* The connection object, who holds it, and the events that keep it alive until they are read. */
-#include "engine/endpoint/internal.h"
+#include "engine/connect/internal.h"
 
 #include <string.h>
 

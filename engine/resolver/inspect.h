@@ -2,6 +2,8 @@
 #ifndef IBWAY_INSPECT_H
 #define IBWAY_INSPECT_H
 
+#include "engine/wire/client.h"
+
 #include <ibway/resolver.h>
 
 IBWAY_BEGIN_DECLS
@@ -29,8 +31,6 @@ enum ibway_counter {
     IBWAY_COUNTER_EVICTIONS,
     IBWAY_COUNTER_COUNT,
 };
-
-#define IBWAY_ACM_COUNTERS 7
 
 struct ibway_counter_info {
     const char *name; /* such as "route_hits" */
@@ -92,6 +92,11 @@ struct ibway_endpoint_status {
 /* Endpoints are in order of port, then pkey index, ports that are down included. */
 bool ibway_resolver_endpoint(const struct ibway_resolver *resolver, size_t index,
                              struct ibway_endpoint_status *status);
+
+/* The endpoint, on an active port, that a COUNTERS or ENDPOINT request names. */
+bool ibway_client_find_endpoint(const struct ibway_resolver *resolver,
+                                const struct ibway_client_request *request,
+                                struct ibway_endpoint_status *endpoint);
 
 enum ibway_state {
     IBWAY_STATE_INIT,

@@ -1,5 +1,5 @@
 /* An endpoint's states: what the consumer's calls, the driver's answers and the CM's events do. */
-#include "engine/endpoint/internal.h"
+#include "engine/connect/internal.h"
 
 static const struct ibway_data no_data;
 

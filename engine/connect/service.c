@@ -1,5 +1,5 @@
 /* The passive side: service points, and the requests that wait for a decision. */
-#include "engine/endpoint/internal.h"
+#include "engine/connect/internal.h"
 
 enum ibway_cm_error ibway_service_point_new(struct ibway_connector *connector,
                                             const struct ibway_service *service,

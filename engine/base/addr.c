@@ -1,7 +1,8 @@
 /* GIDs, and the addresses that name a destination. */
+#include "engine/base/bytes.h"
+
 #include <arpa/inet.h>
 #include <glib.h>
-#include <ibway/bytes.h>
 #include <ibway/types.h>
 #include <string.h>
 

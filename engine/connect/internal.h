@@ -2,10 +2,10 @@
 #ifndef IBWAY_ENDPOINT_INTERNAL_H
 #define IBWAY_ENDPOINT_INTERNAL_H
 
+#include "engine/base/timers.h"
 #include "engine/cm/containers.h"
 
 #include <ibway/endpoint.h>
-#include <ibway/timers.h>
 
 enum { EP_SERVICE_POINT, EP_REQUEST, EP_ENDPOINT, EP_CONNECTION };
 

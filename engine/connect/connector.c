@@ -1,5 +1,5 @@
 /* The endpoint layer as its driver sees it, and the hand-over of the CM's actions. */
-#include "engine/endpoint/internal.h"
+#include "engine/connect/internal.h"
 
 struct ibway_connector *ibway_connector_new(const struct ibway_cm_options *options,
                                             uint64_t ca_guid, uint64_t seed)
