@@ -69,7 +69,8 @@ void announce_cancel(struct endpoint *ep)
 int announce_due(const struct endpoint *ep)
 {
     for (unsigned i = 0; i < ep->announcements->len; i++)
-        if (announcement_at(ep, i)->due_ns <= time_now(ep) && !is_visitor(address_at(ep, i)))
+        if (announcement_at(ep, i)->due_ns <= time_now(ep) &&
+            address_at(ep, i)->type != IBWAY_ADDR_GID)
             return (int)i;
     return -1;
 }

@@ -62,7 +62,8 @@ bool endpoint_owns(const struct endpoint *ep, const struct ibway_addr *addr)
     if (addr->type == IBWAY_ADDR_GID) {
         struct ibway_gid gid = ibway_addr_gid(addr);
 
-        return port_has_gid(ep->port, &gid);
+        if (port_has_gid(ep->port, &gid))
+            return true;
     }
     return endpoint_address_index(ep, addr) >= 0;
 }

@@ -10,6 +10,7 @@ struct candidate {
     void *entry;
     uint64_t confirmed_ns;
     bool used;
+    struct ibway_addr addr; /* settles ties */
 };
 
 static int compare_worth(gconstpointer first, gconstpointer second)
@@ -18,7 +19,9 @@ static int compare_worth(gconstpointer first, gconstpointer second)
 
     if (a->used != b->used)
         return a->used - b->used;
-    return (a->confirmed_ns > b->confirmed_ns) - (a->confirmed_ns < b->confirmed_ns);
+    if (a->confirmed_ns != b->confirmed_ns)
+        return a->confirmed_ns > b->confirmed_ns ? 1 : -1;
+    return memcmp(&a->addr, &b->addr, sizeof(a->addr));
 }
 
 /*
@@ -54,11 +57,13 @@ static GArray *list_candidates(struct endpoint *ep, GHashTable *table, bool want
         struct candidate candidate;
 
         if (table == ep->cache.peers) {
-            candidate = (struct candidate){peer, peer_confirmed_ns(peer), peer->used};
+            candidate = (struct candidate){peer, peer_confirmed_ns(peer), peer->used,
+                                           ibway_addr_of_gid(&peer->gid)};
         } else {
             struct binding *binding = binding_of_key(key);
 
-            candidate = (struct candidate){binding, binding->heard_ns, binding->used};
+            candidate = (struct candidate){binding, binding->heard_ns, binding->used,
+                                           binding_addr(binding)};
             peer = binding->peer;
         }
         if (!candidate.used || (wanted && !peer->pinned))

@@ -106,7 +106,7 @@ void port_on_address(struct port *port, const struct ibway_addr *addr, uint16_t 
             !ibway_addr_equal(&port_address_at(port, index)->addr, addr)))
         index++;
     if (added == (index < port->addresses->len) || index >= MAX_ADDRESSES ||
-        (addr->type != IBWAY_ADDR_NAME && !ibway_addr_is_ip(addr)))
+        addr->type == IBWAY_ADDR_NONE || addr->type == IBWAY_ADDR_LID)
         return;
 
     purge_binding(port->resolver, addr);

@@ -55,11 +55,24 @@ struct query *query_new(struct endpoint *ep, enum query_kind kind, const struct 
 
     query->key = query_key_of(kind, addr, path);
     query->ep = ep;
+    query->serial = ++ep->resolver->last_query;
     query->link.data = query;
     query->started_ns = time_now(ep);
     ep->port->sa.queries += kind != QUERY_ADDRESS;
     g_hash_table_add(ep->queries, query);
     return query;
+}
+
+static int compare_age(gconstpointer first, gconstpointer second)
+{
+    const struct query *a = first, *b = second;
+
+    return (a->serial > b->serial) - (a->serial < b->serial);
+}
+
+GList *query_sort(GList *queries)
+{
+    return g_list_sort(queries, compare_age);
 }
 
 GList *query_list(const struct endpoint *ep, enum query_kind kind)
@@ -71,7 +84,7 @@ GList *query_list(const struct endpoint *ep, enum query_kind kind)
     for (g_hash_table_iter_init(&iter, ep->queries); g_hash_table_iter_next(&iter, &query, NULL);)
         if (((struct query *)query)->key.kind == kind)
             list = g_list_prepend(list, query);
-    return list;
+    return query_sort(list);
 }
 
 void query_dequeue(struct query *query)
@@ -140,7 +153,7 @@ GQueue query_end(struct query *query)
 
 void query_fail_all(struct endpoint *ep, enum ibway_cause cause)
 {
-    GList *queries = g_hash_table_get_keys(ep->queries);
+    GList *queries = query_sort(g_hash_table_get_keys(ep->queries));
 
     for (GList *link = queries; link; link = link->next)
         lookup_fail_all(link->data, cause, ibway_cause_info(cause)->status);

@@ -63,6 +63,14 @@ static void answer(struct endpoint *ep, const struct ibway_acm_message *request,
     respond_queue(ep, request->tid, group, &to);
 }
 
+/* A sender that goes by a GID other than its port's is not that port's daemon. */
+static bool is_visitor(const struct ibway_acm_message *request, const struct origin *from)
+{
+    struct ibway_addr sender = ibway_addr_of_gid(&from->gid);
+
+    return request->source.type == IBWAY_ADDR_GID && !ibway_addr_equal(&request->source, &sender);
+}
+
 static void on_request(struct endpoint *ep, const struct ibway_acm_message *request,
                        const struct origin *from, const struct ibway_packet *packet)
 {
@@ -72,7 +80,7 @@ static void on_request(struct endpoint *ep, const struct ibway_acm_message *requ
     /* A sender hears its own multicasts. Another program on our port is answered, not cached. */
     if (own_port && from->qpn == ep->qpn)
         return;
-    if (!own_port && from->group && !is_visitor(&request->source)) {
+    if (!own_port && from->group && !is_visitor(request, from)) {
         if (query_find(ep, QUERY_ADDRESS, &request->source, NULL))
             probe(ep->resolver, PROBE_OVERHEARD_ENDS_QUERY);
         learn_from_packet(ep, from, &request->source, announced);

@@ -42,6 +42,7 @@ void route_on_peer_changed(struct endpoint *ep, const struct peer *peer)
             query->key.kind == QUERY_PATH && ibway_addr_equal(&query->key.addr, &gid))
             affected = g_list_prepend(affected, query);
     }
+    affected = g_list_reverse(query_sort(affected));
     for (GList *link = affected; link; link = link->next) {
         probe(ep->resolver, PROBE_PEER_CHANGED_IN_FLIGHT);
         query_disown_attempts(link->data);

@@ -45,7 +45,8 @@ void sa_restart(struct port *port)
 
     for (unsigned i = 0; i < port->endpoints->len; i++) {
         struct endpoint *ep = endpoint_at(port, i);
-        GList *queries = g_hash_table_get_keys(ep->queries);
+        /* Newest first, since each resend goes to the head of the queue. */
+        GList *queries = g_list_reverse(query_sort(g_hash_table_get_keys(ep->queries)));
 
         for (GList *link = queries; link; link = link->next) {
             struct query *query = link->data;

@@ -32,6 +32,7 @@ struct ibway_resolver {
     GPtrArray *ports;
     GHashTable *attempts; /* by the low half of their transaction ids */
     uint64_t last_tid;
+    uint64_t last_query;
     uint32_t last_qp;
     bool may_send; /* something was queued or a credit came back, during this step */
 
@@ -174,6 +175,7 @@ struct query {
     GList link;
     struct attempt *attempts; /* newest first */
     struct ibway_timer timer;
+    uint64_t serial; /* its place in the order in which queries began */
     uint64_t started_ns;
     uint32_t tries;
     union {
@@ -267,12 +269,6 @@ static inline uint16_t lmc_mask(const struct port *port)
     return (uint16_t)((1U << port->info.lmc) - 1);
 }
 
-static inline bool is_visitor(const struct ibway_addr *addr)
-{
-    return addr->type == IBWAY_ADDR_NAME &&
-           memcmp(addr->bytes, IBWAY_VISITOR_PREFIX, sizeof(IBWAY_VISITOR_PREFIX) - 1) == 0;
-}
-
 /* resolver.c. An emitted action is valid until the next is. */
 struct ibway_action *resolver_emit(struct ibway_resolver *resolver, enum ibway_action_type type,
                                    uint32_t port, uint32_t qp);
@@ -341,6 +337,7 @@ struct query *query_new(struct endpoint *ep, enum query_kind kind, const struct 
                         const struct path_key *path);
 /* A copy of the endpoint's queries of one kind; free it with g_list_free. */
 GList *query_list(const struct endpoint *ep, enum query_kind kind);
+GList *query_sort(GList *queries);
 void query_enqueue(struct query *query, GQueue *queue, bool at_head);
 void query_dequeue(struct query *query);
 /* Answers to what it has sent so far will be ignored. */

@@ -112,11 +112,10 @@ static uint64_t random_64(void)
 static void check_peers(struct run *run)
 {
     struct ibway_event named = {.type = IBWAY_EVENT_ADDRESS_ADDED, .port = run->port};
-    char name[IBWAY_ADDR_TEXT_SIZE];
+    struct ibway_gid made_up = ibway_gid_make(0, random_64());
 
-    /* A new name each time, or ibacm would answer to the queue pair of the last run. */
-    snprintf(name, sizeof(name), IBWAY_VISITOR_PREFIX "%016" PRIx64, random_64());
-    ibway_addr_parse(&named.address.addr, name);
+    /* A new address each time, or ibacm would answer to the queue pair of the last run. */
+    named.address.addr = ibway_addr_of_gid(&made_up);
     named.address.pkey = run->check->pkey;
     step(run, &named);
     for (size_t i = 0; i < run->check->peer_count; i++)

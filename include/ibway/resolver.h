@@ -23,12 +23,6 @@ IBWAY_BEGIN_DECLS
 #define IBWAY_DEVICE_NAME_SIZE 64
 #define IBWAY_MULTICAST_BURST 256
 
-/*
- * A resolver that runs beside a port's daemon takes a name that starts with this. It does not
- * announce it, and hosts answer it without mistaking its QPN for a restart of that daemon.
- */
-#define IBWAY_VISITOR_PREFIX "ibway-check-"
-
 /* A port as it was just read. While it is not active, only its identity is looked at. */
 struct ibway_port_info {
     char device[IBWAY_DEVICE_NAME_SIZE];
@@ -149,7 +143,11 @@ enum ibway_event_type {
     IBWAY_EVENT_PORT,
     /* port. Its addresses and caches go with it. */
     IBWAY_EVENT_PORT_REMOVED,
-    /* port, address: a name or an IP. It is kept while the port is down or lacks the partition. */
+    /*
+     * port, address: a name or an IP. It is kept while the port is down or lacks the partition.
+     * A resolver that runs beside the port's daemon adds a made-up GID instead. That is never
+     * announced, and hosts answer it without taking its QPN for a restart of the daemon.
+     */
     IBWAY_EVENT_ADDRESS_ADDED,
     IBWAY_EVENT_ADDRESS_REMOVED,
     /* qp, qpn: IBWAY_ACTION_OPEN_QP succeeded. */

@@ -340,7 +340,10 @@ TEST_F(Resolver, GidIsCheckedByAnAddressThatIbacmAnswers)
 TEST_F(Resolver, VisitorIsAnsweredButNotCached)
 {
     start();
-    hear(request("nodeA", IBWAY_VISITOR_PREFIX "1f"), GUID_B, 8);
+    ibway_gid made_up = ibway_gid_make(0, 0x1f);
+    ibway_acm_message visit = request("nodeA", "nodeB");
+    visit.source = ibway_addr_of_gid(&made_up);
+    hear(visit, GUID_B, 8);
     ibway_endpoint_status endpoint;
     ASSERT_TRUE(ibway_resolver_endpoint(host->resolver, 0, &endpoint));
     EXPECT_EQ(endpoint.peers, 0U);
