@@ -1,6 +1,9 @@
 /* What a consumer does with a connection. Each call checks everything before it changes anything.
  */
-#include "engine/cm/internal.h"
+#include "engine/cm/output.h"
+#include "engine/cm/paths.h"
+#include "engine/cm/teardown.h"
+#include "engine/cm/timeouts.h"
 
 #define MAX_QPN 0xffffff
 #define MAX_RETRY_COUNT 7
@@ -51,13 +54,6 @@ enum ibway_cm_error ibway_cm_check_qp(const struct ibway_cm *cm, const struct ib
         return IBWAY_CM_INVALID;
     return g_hash_table_lookup(cm->local_qps, GUINT_TO_POINTER(qp->qpn)) ? IBWAY_CM_QP_BUSY
                                                                          : IBWAY_CM_OK;
-}
-
-static void attach_qp(struct cm_connection *connection, const struct ibway_cm_qp *qp)
-{
-    connection->qp = *qp;
-    connection->attached = true;
-    g_hash_table_insert(connection->cm->local_qps, GUINT_TO_POINTER(qp->qpn), connection);
 }
 
 /* The path as an alternate, which shares the connection's partition and MTU. */
@@ -145,7 +141,7 @@ enum ibway_cm_error ibway_cm_connect(struct ibway_cm *cm, uint64_t now_ns,
         error = open_active(cm, now_ns, connect, IBWAY_CM_REQ, &connection);
     if (error)
         return error;
-    attach_qp(connection, &connect->qp);
+    cm_attach_qp(connection, &connect->qp);
     connection->peer_to_peer = connect->peer_to_peer;
     connection->attributes.retry_count = connect->qp.retry_count;
 
@@ -208,8 +204,7 @@ enum ibway_cm_error ibway_cm_hand_off(struct ibway_cm *cm, ibway_handle handle, 
         listener->undecided >= listener->listen.backlog)
         return IBWAY_CM_FULL;
     cm_leave_backlog(connection);
-    connection->listener = listener->object.handle;
-    listener->undecided++;
+    cm_join_backlog(connection, listener);
     *context = listener->listen.context;
     return IBWAY_CM_OK;
 }
@@ -224,7 +219,7 @@ enum ibway_cm_error ibway_cm_attach(struct ibway_cm *cm, ibway_handle handle,
         error = connection->attached ? IBWAY_CM_WRONG_STATE : ibway_cm_check_qp(cm, qp);
     if (error)
         return error;
-    attach_qp(connection, qp);
+    cm_attach_qp(connection, qp);
     cm_leave_backlog(connection);
     return IBWAY_CM_OK;
 }

@@ -1,5 +1,9 @@
 /* The connection manager as its driver sees it: inputs, actions, the deadline and the counters. */
-#include "engine/cm/internal.h"
+#include "engine/cm/output.h"
+#include "engine/cm/paths.h"
+#include "engine/cm/receive.h"
+#include "engine/cm/teardown.h"
+#include "engine/cm/timeouts.h"
 
 #define AS_NAME(name, text) text,
 static const char *const probe_names[] = {CM_PROBES(AS_NAME)};
@@ -103,7 +107,7 @@ void ibway_cm_free(struct ibway_cm *cm)
     g_free(cm);
 }
 
-/* Once the peer has answered, a connection sits an outage out, as its queue pair may. */
+/* Only unanswered connects fail. Any other connection may outlast the outage. */
 static void fail_connects(GQueue *connects, uint8_t port)
 {
     for (GList *link = connects->head, *next; link; link = next) {

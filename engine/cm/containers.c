@@ -30,7 +30,9 @@ void ibway_handles_add(struct handles *handles, struct object *object, int type)
 
 void ibway_handles_remove(struct handles *handles, const struct object *object)
 {
-    g_hash_table_remove(handles->objects, key_of(object->handle));
+    bool was_there = g_hash_table_remove(handles->objects, key_of(object->handle));
+
+    g_assert(was_there);
 }
 
 void *ibway_handles_find_id(const struct handles *handles, uint32_t id, int type)

@@ -1,4 +1,4 @@
-/* What the CM and the endpoints keep things in: a table of handles, and a queue of values. */
+/* What the CM and the connector keep things in: a table of handles, and a queue of values. */
 #ifndef IBWAY_CM_CONTAINERS_H
 #define IBWAY_CM_CONTAINERS_H
 

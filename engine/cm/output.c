@@ -1,6 +1,7 @@
-/* What leaves the connection manager: messages for peers, and records for the consumer. */
+/* Encodes messages for peers, and makes records for the consumer. */
+#include "engine/cm/output.h"
+
 #include "engine/base/bytes.h"
-#include "engine/cm/internal.h"
 
 #include <string.h>
 
@@ -21,7 +22,6 @@ void cm_transmit(struct ibway_cm *cm, const struct ibway_cm_route *route, const 
     cm->status.sent[ibway_cm_kind_of(bytes, IBWAY_MAD_SIZE) - IBWAY_CM_REQ]++;
 }
 
-/* The caller has checked that the data fits. */
 struct ibway_cm_message cm_compose(const struct cm_connection *connection, enum ibway_cm_kind kind,
                                    struct ibway_data data)
 {
@@ -34,21 +34,29 @@ struct ibway_cm_message cm_compose(const struct cm_connection *connection, enum 
         .service_id = connection->service_id,
     };
 
+    g_assert(data.size <= ibway_cm_data_size(kind));
     if (data.size)
         memcpy(message.data, data.bytes, data.size);
     return message;
 }
 
-/* Sends a message that needs an answer, and enters the state that resends it. */
+enum ibway_cm_subject cm_subject_of(const struct cm_connection *connection)
+{
+    if (connection->state == IBWAY_CM_REQ_RECEIVED)
+        return IBWAY_CM_ABOUT_REQ;
+    return connection->state == IBWAY_CM_REP_RECEIVED ? IBWAY_CM_ABOUT_REP : IBWAY_CM_ABOUT_OTHER;
+}
+
 void cm_ask(struct cm_connection *connection, enum ibway_cm_state state,
             const struct ibway_cm_message *message)
 {
     struct ibway_cm *cm = connection->cm;
 
     cm_set_state(connection, state);
+    g_assert(cm_in(connection, ASKING));
     connection->retries_left = connection->retries;
     connection->interval_ns = connection->response_ns;
-    connection->patience_ns = 0;
+    connection->mra_until_ns = 0;
     ibway_timers_set(&cm->timers, &connection->timer, cm->now_ns + connection->interval_ns);
     ibway_cm_encode(message, connection->question);
     cm_transmit(cm, &connection->attributes.primary, connection->question);
@@ -60,7 +68,6 @@ void cm_answer(struct cm_connection *connection, const struct ibway_cm_message *
     cm_transmit(connection->cm, &connection->attributes.primary, connection->answer);
 }
 
-/* Repeats our last answer if it is of this kind. It goes to where the duplicate came from. */
 bool cm_answer_again(const struct cm_connection *connection, const struct cm_arrival *arrival,
                      enum ibway_cm_kind kind)
 {
@@ -71,7 +78,6 @@ bool cm_answer_again(const struct cm_connection *connection, const struct cm_arr
     return true;
 }
 
-/* Answers a message without a connection, so that refusing costs no memory. */
 void cm_reply(const struct cm_arrival *arrival, enum ibway_cm_kind kind, unsigned reason)
 {
     const struct ibway_cm_message *asked = &arrival->message;
@@ -130,7 +136,6 @@ void ibway_cm_record_free(struct ibway_cm_record *record)
     g_free(record);
 }
 
-/* `arrival` is NULL for an event without a message. */
 void cm_report(const struct cm_connection *connection, enum ibway_cm_event event,
                const struct cm_arrival *arrival)
 {

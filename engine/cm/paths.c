@@ -1,5 +1,5 @@
 /* Between path records, the paths in messages, and the routes out of this adapter's ports. */
-#include "engine/cm/internal.h"
+#include "engine/cm/paths.h"
 
 struct ibway_port_info *cm_port(const struct ibway_cm *cm, uint8_t number)
 {
@@ -49,7 +49,6 @@ static bool find_pkey(const struct ibway_port_info *port, uint16_t pkey,
     return route->pkey != 0;
 }
 
-/* The exponent for two packet lifetimes and the adapter's delay, rounded as Linux does. */
 uint8_t cm_ack_timeout(uint8_t ack_delay, uint8_t packet_life)
 {
     int larger = MAX(packet_life + 1, ack_delay), smaller = MIN(packet_life + 1, ack_delay);

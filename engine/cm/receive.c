@@ -1,6 +1,12 @@
 /* Matches a message to its connection, and holds the table of what each does in each state. */
+#include "engine/cm/receive.h"
+
 #include "engine/base/bytes.h"
-#include "engine/cm/internal.h"
+#include "engine/cm/output.h"
+#include "engine/cm/paths.h"
+#include "engine/cm/requests.h"
+#include "engine/cm/teardown.h"
+#include "engine/cm/timeouts.h"
 
 #define ROUTED_HOP_LIMIT 64
 
@@ -47,7 +53,8 @@ static void on_rep(struct cm_connection *connection, struct cm_arrival *arrival)
 }
 
 /* The peer asks again while the consumer is still deciding. */
-static void on_reminder(struct cm_connection *connection, struct cm_arrival *arrival)
+static void on_duplicate_while_deciding(struct cm_connection *connection,
+                                        struct cm_arrival *arrival)
 {
     arrival->cm->status.duplicates++;
     if (ibway_timer_running(&connection->timer))
@@ -103,15 +110,15 @@ static void on_mra(struct cm_connection *connection, struct cm_arrival *arrival)
         cm->status.wrong_state++;
         return;
     }
-    if (connection->patience_ns)
+    if (connection->mra_until_ns)
         cm->status.duplicates++;
     else
         cm_report(connection, IBWAY_CM_EVENT_MRA, arrival);
-    if (connection->patience_ns && connection->retries_left == connection->retries_at_mra)
+    if (connection->mra_until_ns && connection->retries_left == connection->retries_at_mra)
         return;
     cm->probes[CM_PROBE_MRA_WAIT]++;
     connection->retries_at_mra = connection->retries_left;
-    connection->patience_ns =
+    connection->mra_until_ns =
         cm->now_ns + connection->round_trip_ns + ibway_timeout_ns(arrival->message.service_timeout);
     connection->interval_ns = MAX(connection->interval_ns, connection->round_trip_ns);
     cm_back_off(connection);
@@ -211,7 +218,7 @@ static void on_lap(struct cm_connection *connection, struct cm_arrival *arrival)
 
     cm->probes[CM_PROBE_LAP_AGAIN] += again;
     if (again && connection->state == IBWAY_CM_LAP_RECEIVED) {
-        on_reminder(connection, arrival);
+        on_duplicate_while_deciding(connection, arrival);
     } else if (again || (connection->lap_hash && newer < 0)) {
         cm->status.duplicates++;
         if (again)
@@ -261,7 +268,7 @@ static const struct transition {
     void (*handle)(struct cm_connection *connection, struct cm_arrival *arrival);
 } transitions[] = {
     {IBWAY_CM_REP, STATE(REQ_SENT), on_rep},
-    {IBWAY_CM_REP, STATE(REP_RECEIVED), on_reminder},
+    {IBWAY_CM_REP, STATE(REP_RECEIVED), on_duplicate_while_deciding},
     {IBWAY_CM_REP, CONNECTED | STATE(DREQ_SENT), on_rep_again},
     {IBWAY_CM_REP, ENDED, on_rep_after_end},
     {IBWAY_CM_RTU, STATE(REP_SENT), on_rtu},

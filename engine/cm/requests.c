@@ -1,56 +1,10 @@
-/* Listeners, and the two messages that reach them: REQ and SIDR_REQ. */
-#include "engine/cm/internal.h"
+/* Checks a REQ or a SIDR_REQ, and opens a connection for it. */
+#include "engine/cm/requests.h"
 
-#define DEFAULT_BACKLOG 1024
-
-struct cm_listener *cm_find_listener(const struct ibway_cm *cm, uint64_t service_id)
-{
-    for (guint i = 0; i < cm->listeners->len; i++) {
-        struct cm_listener *listener = cm->listeners->pdata[i];
-
-        if (!((listener->listen.service_id ^ service_id) & listener->listen.mask))
-            return listener;
-    }
-    return NULL;
-}
-
-enum ibway_cm_error ibway_cm_listen(struct ibway_cm *cm,
-                                    const struct ibway_cm_listen_params *listen,
-                                    ibway_handle *handle)
-{
-    uint64_t mask = listen->mask ? listen->mask : UINT64_MAX;
-
-    for (guint i = 0; i < cm->listeners->len; i++) {
-        const struct cm_listener *other = cm->listeners->pdata[i];
-
-        if (!((other->listen.service_id ^ listen->service_id) & other->listen.mask & mask))
-            return IBWAY_CM_SERVICE_IN_USE;
-    }
-
-    struct cm_listener *listener = g_new0(struct cm_listener, 1);
-
-    listener->listen = *listen;
-    listener->listen.mask = mask;
-    listener->listen.backlog = listen->backlog ? listen->backlog : DEFAULT_BACKLOG;
-    ibway_handles_add(&cm->handles, &listener->object, CM_LISTENER);
-    g_ptr_array_add(cm->listeners, listener);
-    cm->status.listeners++;
-    *handle = listener->object.handle;
-    return IBWAY_CM_OK;
-}
-
-enum ibway_cm_error ibway_cm_unlisten(struct ibway_cm *cm, ibway_handle handle)
-{
-    struct cm_listener *listener = ibway_handles_find(&cm->handles, handle, CM_LISTENER);
-
-    if (!listener)
-        return IBWAY_CM_STALE_HANDLE;
-    g_ptr_array_remove(cm->listeners, listener);
-    ibway_handles_remove(&cm->handles, &listener->object);
-    cm->status.listeners--;
-    g_free(listener);
-    return IBWAY_CM_OK;
-}
+#include "engine/cm/output.h"
+#include "engine/cm/paths.h"
+#include "engine/cm/teardown.h"
+#include "engine/cm/timeouts.h"
 
 /* NULL if there is no room. A withdrawn request keeps its place until the consumer lets it go. */
 static struct cm_connection *admit(struct ibway_cm *cm, struct cm_listener *listener)
@@ -62,10 +16,8 @@ static struct cm_connection *admit(struct ibway_cm *cm, struct cm_listener *list
 
     struct cm_connection *connection = cm_connection_new(cm);
 
-    if (connection) {
-        connection->listener = listener->object.handle;
-        listener->undecided++;
-    }
+    if (connection)
+        cm_join_backlog(connection, listener);
     return connection;
 }
 
@@ -76,15 +28,6 @@ static void refuse(const struct cm_arrival *arrival, unsigned reason)
              reason);
 }
 
-struct cm_key cm_sender_key(const struct cm_arrival *arrival, uint64_t guid)
-{
-    return (struct cm_key){guid, arrival->message.local_id, arrival->packet->qpn};
-}
-
-/*
- * A queue pair that is offered to us while we hold a connection to it shows that one side has
- * missed the end of the other. Nobody can tell which is current, so both go.
- */
 bool cm_detect_stale(const struct cm_arrival *arrival)
 {
     struct cm_key key = {arrival->message.ca_guid, arrival->message.qpn};
@@ -98,7 +41,6 @@ bool cm_detect_stale(const struct cm_arrival *arrival)
     return true;
 }
 
-/* Takes in what both a REQ and a REP say of their sender. */
 void cm_learn_peer(struct cm_connection *connection, const struct cm_arrival *arrival)
 {
     const struct ibway_cm_message *message = &arrival->message;

@@ -1,5 +1,6 @@
-/* The endpoint layer as its driver sees it, and the hand-over of the CM's actions. */
-#include "engine/connect/internal.h"
+/* The connector as its driver sees it: inputs, actions, the deadline and the counters. */
+#include "engine/connect/dispatch.h"
+#include "engine/connect/transitions.h"
 
 struct ibway_connector *ibway_connector_new(const struct ibway_cm_options *options,
                                             uint64_t ca_guid, uint64_t seed)
@@ -9,7 +10,7 @@ struct ibway_connector *ibway_connector_new(const struct ibway_cm_options *optio
     connector->cm = ibway_cm_new(options, ca_guid, seed);
     ibway_handles_init(&connector->handles, (uint32_t)seed);
     connector->actions.item_size = sizeof(struct ibway_connector_action);
-    connector->events.item_size = sizeof(struct ep_event);
+    connector->events.item_size = sizeof(struct queued_event);
     return connector;
 }
 
@@ -17,18 +18,18 @@ static void free_object(gpointer pointer)
 {
     const struct object *object = pointer;
 
-    if (object->type == EP_CONNECTION) {
-        struct ep_connection *connection = pointer;
+    if (object->type == OBJECT_CONNECTION) {
+        struct connection *connection = pointer;
 
-        g_free(connection->plan);
-        ibway_cm_record_free(connection->greeting);
+        g_free(connection->saved);
+        ibway_cm_record_free(connection->peer_message);
     }
     g_free(pointer);
 }
 
 void ibway_connector_free(struct ibway_connector *connector)
 {
-    struct ep_event event;
+    struct queued_event event;
 
     if (!connector)
         return;
@@ -42,69 +43,38 @@ void ibway_connector_free(struct ibway_connector *connector)
     g_free(connector);
 }
 
-static void route_record(struct ibway_connector *connector, struct ibway_cm_record *record)
-{
-    struct ep_connection *connection =
-        ibway_handles_find(&connector->handles, record->context, EP_CONNECTION);
-
-    if (record->listener)
-        ep_on_request(connector, record);
-    else if (connection && connection->endpoint)
-        ep_on_record(connection, record);
-    else
-        ibway_cm_record_free(record); /* a withdrawn request shows when it is decided on */
-}
-
-/* Every call ends here, so the CM's queue is always empty when the next begins. */
-enum ibway_cm_error ep_finish_call(struct ibway_connector *connector, enum ibway_cm_error error)
-{
-    struct ibway_cm_action action;
-
-    while (ibway_cm_take(connector->cm, &action)) {
-        if (action.record) {
-            route_record(connector, action.record);
-        } else {
-            struct ibway_connector_action *send = ibway_fifo_push(&connector->actions);
-
-            send->type = IBWAY_CONNECTOR_SEND;
-            send->send = action.send;
-        }
-    }
-    return error;
-}
-
 /* The resolver may be another process, so a port going down does not wait for its verdict. */
 static void fail_resolving(struct ibway_connector *connector)
 {
     for (GList *link = connector->resolving.head, *next; link; link = next) {
-        struct ep_connection *connection = link->data;
+        struct connection *connection = link->data;
 
         next = link->next;
-        if (!ibway_cm_port_active(connector->cm, connection->plan->connect.port))
-            ep_abort(connection, IBWAY_END_PORT_DOWN, 0);
+        if (!ibway_cm_port_active(connector->cm, connection->saved->connect.port))
+            connection_abort(connection, IBWAY_END_PORT_DOWN, 0);
     }
 }
 
 static void on_qp_event(struct ibway_connector *connector,
                         const struct ibway_connector_input *input)
 {
-    const struct ep_endpoint *endpoint =
-        ibway_handles_find(&connector->handles, input->endpoint, EP_ENDPOINT);
+    const struct local_qp *local =
+        ibway_handles_find(&connector->handles, input->endpoint, OBJECT_LOCAL_QP);
 
-    if (!endpoint || !endpoint->connection)
+    if (!local || !local->connection)
         return;
     if (input->type == IBWAY_CONNECTOR_QP_DATA)
-        ibway_cm_first_data(connector->cm, connector->now_ns, endpoint->connection->cm_connection);
+        ibway_cm_first_data(connector->cm, connector->now_ns, local->connection->cm_connection);
     else if (input->type == IBWAY_CONNECTOR_QP_MIGRATED)
-        ibway_cm_migrated(connector->cm, endpoint->connection->cm_connection);
+        ibway_cm_migrated(connector->cm, local->connection->cm_connection);
     else
-        ep_abort(endpoint->connection, IBWAY_END_QP_FAILED, 0);
+        connection_abort(local->connection, IBWAY_END_QP_FAILED, 0);
 }
 
 static void on_input(struct ibway_connector *connector, const struct ibway_connector_input *input)
 {
-    struct ep_connection *asker =
-        ibway_handles_find(&connector->handles, input->token, EP_CONNECTION);
+    struct connection *asker =
+        ibway_handles_find(&connector->handles, input->token, OBJECT_CONNECTION);
 
     switch (input->type) {
     case IBWAY_CONNECTOR_CM:
@@ -112,12 +82,12 @@ static void on_input(struct ibway_connector *connector, const struct ibway_conne
             fail_resolving(connector);
         break;
     case IBWAY_CONNECTOR_RESOLVED:
-        if (asker && asker->wait == EP_WAIT_PATH)
-            ep_on_resolved(asker, input);
+        if (asker && asker->wait == WAIT_PATH)
+            connection_on_resolved(asker, input);
         break;
     case IBWAY_CONNECTOR_QP_MODIFIED:
-        if (asker && (asker->wait == EP_WAIT_START || asker->wait == EP_WAIT_LOAD))
-            ep_on_qp_modified(asker, input->ok);
+        if (asker && (asker->wait == WAIT_START || asker->wait == WAIT_LOAD))
+            connection_on_qp_modified(asker, input->ok);
         break;
     default:
         on_qp_event(connector, input);
@@ -132,22 +102,22 @@ void ibway_connector_step(struct ibway_connector *connector, uint64_t now_ns,
 
     connector->now_ns = now_ns;
     ibway_cm_step(connector->cm, now_ns, input->type == IBWAY_CONNECTOR_CM ? &input->cm : &tick);
-    ep_finish_call(connector, IBWAY_CM_OK);
+    connector_finish_call(connector, IBWAY_CM_OK);
     on_input(connector, input);
-    ep_finish_call(connector, IBWAY_CM_OK);
+    connector_finish_call(connector, IBWAY_CM_OK);
     while ((timer = ibway_timers_take(&connector->timers, now_ns)))
-        ep_abort(IBWAY_OWNER(timer, struct ep_connection, timeout), IBWAY_END_TIMEOUT, 0);
-    ep_finish_call(connector, IBWAY_CM_OK);
+        connection_abort(IBWAY_OWNER(timer, struct connection, timeout), IBWAY_END_TIMEOUT, 0);
+    connector_finish_call(connector, IBWAY_CM_OK);
 }
 
 bool ibway_connector_take(struct ibway_connector *connector, struct ibway_connector_action *action)
 {
     /* The context of a freed endpoint may point at freed memory, so its actions go with it. */
     while (ibway_fifo_pop(&connector->actions, action)) {
-        const struct ep_connection *connection =
-            ibway_handles_find(&connector->handles, action->token, EP_CONNECTION);
+        const struct connection *connection =
+            ibway_handles_find(&connector->handles, action->token, OBJECT_CONNECTION);
 
-        if (action->type == IBWAY_CONNECTOR_SEND || (connection && connection->endpoint))
+        if (action->type == IBWAY_CONNECTOR_SEND || (connection && connection->local))
             return true;
     }
     return false;

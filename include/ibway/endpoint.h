@@ -1,6 +1,6 @@
 /*
  * Endpoints, service points and connection requests, in the manner of DAPL, over one adapter's
- * connection manager. A connector holds them all. <ibway/connect.h> runs one on real verbs.
+ * connection manager. A connector holds them all. <ibway/agent.h> runs one on real verbs.
  *
  * It touches nothing outside, and has two sides. The driver passes inputs, and after each of those
  * and each of the consumer's calls it performs the actions that result:
