@@ -25,13 +25,14 @@ static bool complain(struct expansion *expansion, const char *complaint)
     return false;
 }
 
+/* Returns how many digits it has passed, which is 0 if there are none or too many. */
 static int scan_number(const char **at, uint64_t *value)
 {
-    int digits = 0;
+    size_t digits = strspn(*at, "0123456789");
 
-    for (*value = 0; g_ascii_isdigit(**at) && digits < MAX_DIGITS; ++*at, digits++)
-        *value = *value * 10 + (uint64_t)(**at - '0');
-    return digits;
+    *value = g_ascii_strtoull(*at, NULL, 10);
+    *at += digits;
+    return digits <= MAX_DIGITS ? (int)digits : 0;
 }
 
 /* Starts at the '[' or ',' before a range, and stops at the ',' or ']' after it. */

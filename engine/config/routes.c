@@ -7,9 +7,6 @@
 #define LID_COUNT (IBWAY_MAX_UNICAST_LID + 1)
 #define MAX_SL 15
 #define MAX_CODE 0x3f
-/* UTF-16 cannot be cut at a newline byte, so such a file is held whole. */
-#define MAX_UTF16_SIZE ((size_t)64 * 1024 * 1024)
-#define UTF8_MARK "\xef\xbb\xbf"
 
 struct row {
     unsigned line;
@@ -32,14 +29,13 @@ struct ibway_routes {
     struct section *current; /* NULL in a section that is not kept */
     bool check_all;
     bool seen_heading;
-    bool broken;
-    unsigned line;
-    GString *unread;
+    struct ibway_lines lines;
     uint64_t guid_of_lid[LID_COUNT];
 };
 
 #define SKIP(routes, ...) \
-    ibway_problems_add((routes)->problems, (routes)->line, IBWAY_PROBLEM_WARNING, __VA_ARGS__)
+    ibway_problems_add((routes)->problems, (routes)->lines.number, IBWAY_PROBLEM_WARNING, \
+                       __VA_ARGS__)
 
 struct ibway_routes *ibway_routes_new(const uint64_t *port_guids, size_t count, bool check_all,
                                       struct ibway_problems *problems)
@@ -48,7 +44,6 @@ struct ibway_routes *ibway_routes_new(const uint64_t *port_guids, size_t count, 
 
     routes->problems = problems;
     routes->check_all = check_all;
-    routes->unread = g_string_new(NULL);
     routes->sections = g_new0(struct section, count);
     routes->section_count = count;
     for (size_t i = 0; i < count; i++) {
@@ -64,7 +59,7 @@ void ibway_routes_free(struct ibway_routes *routes)
         return;
     for (size_t i = 0; i < routes->section_count; i++)
         g_array_free(routes->sections[i].rows, TRUE);
-    g_string_free(routes->unread, TRUE);
+    ibway_lines_close(&routes->lines);
     g_free(routes->sections);
     g_free(routes);
 }
@@ -142,7 +137,8 @@ static void read_row(struct ibway_routes *routes, char *line)
     } else if (!ibway_parse_number(words[3], MAX_CODE, &rate) || !ibway_rate_mbps((uint8_t)rate)) {
         SKIP(routes, "'%.80s' is not a rate code, such as 3 (10 Gb/s) or 16 (100)", words[3]);
     } else if (routes->current && routes->current->rows->len < LID_COUNT) {
-        struct row row = {routes->line, (uint16_t)lid, (uint8_t)sl, (uint8_t)mtu, (uint8_t)rate};
+        struct row row = {routes->lines.number, (uint16_t)lid, (uint8_t)sl, (uint8_t)mtu,
+                          (uint8_t)rate};
 
         g_array_append_val(routes->current->rows, row);
     }
@@ -169,75 +165,22 @@ static void read_line(struct ibway_routes *routes, char *line)
     }
 }
 
-static bool starts_as_utf16(const GString *text)
+static bool read_piece(struct ibway_routes *routes, const char *bytes, size_t size, bool last)
 {
-    return g_str_has_prefix(text->str, "\xff\xfe") || g_str_has_prefix(text->str, "\xfe\xff");
-}
-
-static void read_whole_lines(struct ibway_routes *routes, size_t size)
-{
-    struct ibway_problems fatal = {0};
-    struct ibway_lines lines;
-
-    /* Only the file's first bytes can mark it as UTF-16, and not those of a later piece. */
-    if (size > 0 && routes->line > 0 && starts_as_utf16(routes->unread)) {
-        g_string_prepend(routes->unread, UTF8_MARK);
-        size += strlen(UTF8_MARK);
-    }
-    ibway_lines_open(&lines, routes->unread->str, size);
-    for (char *line; (line = ibway_lines_next(&lines, &fatal));) {
-        routes->line++;
+    ibway_lines_feed(&routes->lines, bytes, size, last);
+    for (char *line; (line = ibway_lines_next(&routes->lines, routes->problems));)
         read_line(routes, line);
-    }
-    ibway_lines_close(&lines);
-    g_string_erase(routes->unread, 0, (gssize)size);
-
-    /* Its line number counts from the start of this piece, so it is given afresh. */
-    if (fatal.count > 0) {
-        ibway_problems_add(routes->problems, routes->line + 1, IBWAY_PROBLEM_ERROR, "%s",
-                           fatal.items[0].message);
-        routes->broken = true;
-    }
-    ibway_problems_clear(&fatal);
-}
-
-/* Up to the last line end. A CR is one only once we know that no LF belongs to it. */
-static size_t whole_lines_size(const GString *text, size_t fresh)
-{
-    size_t oldest = text->len - fresh;
-
-    for (size_t size = text->len; size > 0 && size >= oldest; size--)
-        if (text->str[size - 1] == '\n' ||
-            (text->str[size - 1] == '\r' && !strchr("\r\n", text->str[size])))
-            return size;
-    return 0;
+    return !routes->lines.failed;
 }
 
 bool ibway_routes_feed(struct ibway_routes *routes, const char *bytes, size_t size)
 {
-    GString *unread = routes->unread;
-
-    if (routes->broken)
-        return false;
-    g_string_append_len(unread, bytes, (gssize)size);
-
-    if (routes->line == 0 && starts_as_utf16(unread)) {
-        routes->broken = unread->len > MAX_UTF16_SIZE;
-        if (routes->broken)
-            ibway_problems_add(routes->problems, 1, IBWAY_PROBLEM_ERROR,
-                               "a UTF-16 file is read only up to 64 MiB; save it as UTF-8");
-        return !routes->broken;
-    }
-    read_whole_lines(routes, whole_lines_size(unread, size));
-    if (!routes->broken && unread->len > 2 * IBWAY_MAX_LINE)
-        read_whole_lines(routes, unread->len);
-    return !routes->broken;
+    return read_piece(routes, bytes, size, false);
 }
 
 void ibway_routes_finish(struct ibway_routes *routes)
 {
-    if (!routes->broken)
-        read_whole_lines(routes, routes->unread->len);
+    read_piece(routes, "", 0, true);
 
     for (size_t i = 0; i < routes->section_count; i++) {
         const GArray *rows = routes->sections[i].rows;

@@ -3,7 +3,7 @@
 #include <ibway/text.h>
 #include <string.h>
 
-enum { KEPT_AT_EACH_END = 200, MAX_COMPARED = 64 };
+enum { KEPT_AT_EACH_END = 200, MAX_COMPARED = 64, LONGEST_UTF16_CHARACTER = 4 };
 
 /* A message quotes the user's file, which may hold anything, and goes to a terminal or a log. */
 static char *printable(const char *text)
@@ -56,36 +56,53 @@ void ibway_problems_clear(struct ibway_problems *problems)
     *problems = (struct ibway_problems){0};
 }
 
-/* NULL if it is not UTF-16 after all, which leaves its NUL bytes to be reported. */
-static char *from_utf16(const uint8_t *bytes, size_t size, size_t *converted_size)
+/* Converts the bytes past `decoded`, but for a character that the piece cuts in two. */
+static void convert_utf16(struct ibway_lines *lines)
 {
-    size_t low = bytes[0] == 0xff ? 0 : 1, count = size / 2;
-    gunichar2 *units = g_new(gunichar2, count);
-    glong read = 0, written = 0;
+    GString *text = lines->text;
+    char *from = text->str + lines->decoded;
+    gsize left = text->len - lines->decoded, room = 2 * left;
+    g_autofree char *converted = g_malloc(room + 1);
+    char *to = converted;
+    GIConv converter = g_iconv_open("UTF-8", lines->charset);
 
-    for (size_t i = 0; i < count; i++)
-        units[i] = (gunichar2)(bytes[2 * i + low] | bytes[2 * i + 1 - low] << 8);
-
-    char *text = g_utf16_to_utf8(units, (glong)count, &read, &written, NULL);
-
-    g_free(units);
-    if (!text || (size_t)read != count) {
-        g_free(text);
-        return NULL;
+    if (converter != (GIConv)-1) {
+        g_iconv(converter, &from, &left, &to, &room);
+        g_iconv_close(converter);
     }
-    *converted_size = (size_t)written;
-    return text;
+    g_string_erase(text, (gssize)lines->decoded, from - (text->str + lines->decoded));
+    g_string_insert_len(text, (gssize)lines->decoded, converted, to - converted);
+    lines->decoded += (size_t)(to - converted);
+    lines->malformed = left >= LONGEST_UTF16_CHARACTER;
+}
+
+void ibway_lines_feed(struct ibway_lines *lines, const char *bytes, size_t size, bool last)
+{
+    GString *text = lines->text ? lines->text : g_string_new(NULL);
+
+    lines->text = text;
+    if (lines->failed)
+        return;
+    g_string_erase(text, 0, (gssize)lines->at);
+    g_string_append_len(text, bytes, (gssize)size);
+    lines->decoded -= lines->at;
+    lines->at = 0;
+    lines->complete = last;
+
+    if (!lines->charset && (text->len >= 2 || last))
+        lines->charset = g_str_has_prefix(text->str, "\xff\xfe")   ? "UTF-16LE"
+                         : g_str_has_prefix(text->str, "\xfe\xff") ? "UTF-16BE"
+                                                                   : "";
+    if (lines->charset && *lines->charset)
+        convert_utf16(lines);
+    else if (lines->charset)
+        lines->decoded = text->len;
 }
 
 void ibway_lines_open(struct ibway_lines *lines, const char *text, size_t size)
 {
     *lines = (struct ibway_lines){0};
-    if (!size)
-        return;
-    if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0))
-        lines->converted = from_utf16((const uint8_t *)text, size, &size);
-    lines->at = lines->converted ? lines->converted : text;
-    lines->end = lines->at + size;
+    ibway_lines_feed(lines, text, size, true);
 }
 
 static void copy_line(struct ibway_lines *lines, const char *from, const char *to)
@@ -111,44 +128,45 @@ static void copy_line(struct ibway_lines *lines, const char *from, const char *t
 
 char *ibway_lines_next(struct ibway_lines *lines, struct ibway_problems *problems)
 {
-    if (lines->at == lines->end)
+    const GString *text = lines->text;
+
+    if (!text || lines->failed)
         return NULL;
 
-    const char *start = lines->at, *stop = start;
-    const char *limit = start + MIN((size_t)(lines->end - start), IBWAY_MAX_LINE + 1);
+    const char *start = text->str + lines->at, *end = text->str + lines->decoded;
+    const char *stop = start + MIN(strcspn(start, "\r\n"), (size_t)(end - start));
+    const char *fault = NULL;
 
-    lines->number++;
-    while (stop < limit && *stop != '\n' && *stop != '\r' && *stop != '\0')
-        stop++;
-
-    lines->at = lines->end;
-    if ((size_t)(stop - start) > IBWAY_MAX_LINE) {
-        ibway_problems_add(problems, lines->number, IBWAY_PROBLEM_ERROR,
-                           "the line is longer than the limit of %zu bytes", IBWAY_MAX_LINE);
+    if ((size_t)(stop - start) > IBWAY_MAX_LINE)
+        fault = "the line is longer than the limit of 1048576 bytes";
+    else if (stop < end && *stop == '\0')
+        fault = "a NUL byte: this is not a text file";
+    else if (stop == end && lines->malformed)
+        fault = "the file is marked as UTF-16, but this line is not valid UTF-16";
+    if (fault) {
+        ibway_problems_add(problems, ++lines->number, IBWAY_PROBLEM_ERROR, "%s", fault);
+        lines->failed = true;
         return NULL;
     }
-    if (stop < lines->end && *stop == '\0') {
-        ibway_problems_add(problems, lines->number, IBWAY_PROBLEM_ERROR,
-                           "a NUL byte: this is not a text file");
-        return NULL;
-    }
-    copy_line(lines, start, stop);
 
     /* Terminal logs end lines with CR CR LF. */
     const char *next = stop;
 
-    while (next < lines->end && next - stop < 2 && *next == '\r')
+    while (next < end && next - stop < 2 && *next == '\r')
         next++;
-    if (next < lines->end && *next == '\n')
-        lines->at = next + 1;
-    else if (stop < lines->end)
-        lines->at = stop + 1;
+    if (start == end || (next == end && !lines->complete && !lines->malformed))
+        return NULL;
+    next = next < end && *next == '\n' ? next + 1 : stop + (stop < end);
+    lines->at = (size_t)(next - text->str);
+    lines->number++;
+    copy_line(lines, start, stop);
     return lines->line;
 }
 
 void ibway_lines_close(struct ibway_lines *lines)
 {
-    g_free(lines->converted);
+    if (lines->text)
+        g_string_free(lines->text, TRUE);
     g_free(lines->line);
     *lines = (struct ibway_lines){0};
 }
@@ -176,23 +194,10 @@ size_t ibway_split_words(char *line, char **words, size_t capacity)
 
 static bool parse_digits(const char *word, unsigned base, uint64_t max, uint64_t *value)
 {
-    uint64_t sum = 0;
+    bool prefixed = g_ascii_strncasecmp(word, "0x", 2) == 0;
 
-    if (word[0] == '0' && (word[1] == 'x' || word[1] == 'X')) {
-        word += 2;
-        base = 16;
-    }
-    if (!*word)
-        return false;
-    for (; *word; word++) {
-        unsigned digit = (unsigned)g_ascii_xdigit_value(*word);
-
-        if (digit >= base || digit > max || sum > (max - digit) / base)
-            return false;
-        sum = sum * base + digit;
-    }
-    *value = sum;
-    return true;
+    return g_ascii_string_to_unsigned(prefixed ? word + 2 : word, prefixed ? 16 : base, 0, max,
+                                      value, NULL);
 }
 
 bool ibway_parse_number(const char *word, uint64_t max, uint64_t *value)

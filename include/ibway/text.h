@@ -35,21 +35,28 @@ void ibway_problems_clear(struct ibway_problems *problems);
 
 /*
  * Reads text as people save it: LF, CRLF or CR line ends, with or without the last; UTF-8 with or
- * without a byte-order mark, or UTF-16 with one; no-break spaces as spaces. The text is borrowed.
+ * without a byte-order mark, or UTF-16 with one; no-break spaces as spaces.
  */
 struct ibway_lines {
-    unsigned number; /* of the line last returned; the rest is private */
-    const char *at;
-    const char *end;
-    char *converted;
+    unsigned number; /* of the line last returned */
+    bool failed;     /* an error has ended the reading; the rest is private */
+    void *text;      /* a GString: UTF-8 up to `decoded`, and then bytes yet to be converted */
+    size_t at;
+    size_t decoded;
+    const char *charset; /* NULL until the first two bytes are known, and "" without a mark */
+    bool complete;
+    bool malformed;
     char *line;
     size_t capacity;
 };
 
+/* Starts on a whole file. */
 void ibway_lines_open(struct ibway_lines *lines, const char *text, size_t size);
+/* Or start from all zero, and give the file in pieces of any size. */
+void ibway_lines_feed(struct ibway_lines *lines, const char *bytes, size_t size, bool last);
 /*
- * The next line without its ending, which the caller may change, until the next call. NULL at the
- * end, or after adding an error for a NUL byte or a line longer than IBWAY_MAX_LINE.
+ * The next line without its ending, which the caller may change, until the next call. NULL when no
+ * whole line is left, or after an error: a NUL byte, bad UTF-16 or a line past IBWAY_MAX_LINE.
  */
 char *ibway_lines_next(struct ibway_lines *lines, struct ibway_problems *problems);
 void ibway_lines_close(struct ibway_lines *lines);

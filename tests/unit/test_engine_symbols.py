@@ -9,7 +9,7 @@ LIBRARY = BUILD / "engine" / "libibway.a"
 ALLOWED = re.compile("|".join([
     r"g_(hash_table|array|ptr_array|byte_array|queue|list|slist|string|tree)_\w+",
     r"g_(malloc0?(_n)?|realloc(_n)?|free|memdup2)",
-    r"g_(ascii|utf8|unichar)_\w+", r"g_utf16_to_utf8", r"g_(direct|int64|str)_(hash|equal)",
+    r"g_(ascii|utf8|unichar)_\w+", r"g_iconv(_open|_close)?", r"g_(direct|int64|str)_(hash|equal)",
     r"g_(snprintf|strdup(_v?printf)?|strndup|strlcpy|strsplit|strfreev|strchomp|strchug)",
     r"g_str_has_(prefix|suffix)", r"g_assertion_message_expr",
     r"mem(chr|cmp|cpy|move|rchr|set)", r"str(chr|cmp|cspn|len|ncmp|nlen|rchr|spn|str)",
