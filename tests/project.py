@@ -7,6 +7,7 @@ import pytest
 ROOT = pathlib.Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build" / "gcc"
 SANITIZED = ROOT / "build" / "sanitized"
+CAPTURES = ROOT / "tests" / "captures"
 PEERS = ROOT / "build" / "peers"
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import acm_client
 from harness import ipv4, ipv6, wait_until
-from project import reference
+from project import CAPTURES
 
 QUICK = "set timeout 1000\nset retries 0"
 
@@ -152,7 +152,7 @@ def replay(live, topology, daemon, requests):
 
 
 def test_captured_requests_get_the_same_answers_from_both(live, tmp_path):
-    capture = reference("captures/ibacm-44.txt").read_text()
+    capture = (CAPTURES / "ibacm-44.txt").read_text()
     requests = [(title, bytes.fromhex(request))
                 for title, request in re.findall(r"^# (.*) -> .*\nREQ (\w+)", capture, re.M)]
     assert len(requests) == capture.count("\nREQ ") == len(dict(requests))

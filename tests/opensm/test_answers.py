@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from project import reference
+from project import CAPTURES
 from records import (DELETE, GET, GET_TABLE, GID_PREFIX, LINK, MEMBER, PATH, SET, SWITCH_INFO,
                      parse, request)
 from subnet import Host, Model, OpenSM, Subnet
@@ -61,7 +61,7 @@ def captured_subnet(lmc):
 
 @pytest.mark.parametrize("lmc", [0, 2])
 def test_every_captured_request_gets_the_same_answer_from_both(both, lmc):
-    text = reference("captures/opensm-3.3.23.txt").read_text()
+    text = (CAPTURES / "opensm-3.3.23.txt").read_text()
     cases = re.findall(r"# (.*) -> .* umad_status=(\d+) .*\nREQ (\w+)\nRSP (\w+)", text)
     assert len(cases) == text.count("\nREQ ")
     compare = both(captured_subnet(lmc))

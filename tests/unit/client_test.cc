@@ -131,11 +131,9 @@ Bytes reply_like(const Bytes &request, const Bytes &captured)
 
 TEST(ClientCodec, EveryCapturedReplyIsReproduced)
 {
-    auto capture = reference_file("captures/ibacm-44.txt");
-    if (!capture)
-        GTEST_SKIP() << "the reference data is absent";
+    std::string capture = capture_file("ibacm-44.txt");
 
-    std::istringstream lines(capture.value_or(""));
+    std::istringstream lines(capture);
     Bytes request;
     int exchanges = 0;
 

@@ -40,11 +40,9 @@ std::vector<Bytes> cm_messages_in(const std::string &pcap)
 
 TEST(CmWire, EveryMessageOfTheKernelEncodesBackToItsBytes)
 {
-    auto pcap = reference_file("captures/kernel-cm.pcap");
-    if (!pcap)
-        GTEST_SKIP() << "no reference data";
+    std::string pcap = capture_file("kernel-cm.pcap");
     std::map<std::string, int> seen;
-    for (const Bytes &bytes : cm_messages_in(*pcap)) {
+    for (const Bytes &bytes : cm_messages_in(pcap)) {
         ibway_cm_message message = decode(bytes);
         seen[ibway_cm_kind_name(ibway_cm_kind(message.kind))]++;
         EXPECT_EQ(encode(message), bytes);

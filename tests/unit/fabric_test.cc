@@ -557,14 +557,11 @@ std::string captured_topology(int lmc)
 
 TEST(SaModel, GivesOpenSmsBytesForEveryCapturedRequest)
 {
-    auto capture = reference_file("captures/opensm-3.3.23.txt");
-
-    if (!capture)
-        GTEST_SKIP() << "the captures are not beside the checkout";
+    std::string capture = capture_file("opensm-3.3.23.txt");
 
     const char partitions[] = "partition 1 full=H1,H2\npartition 2 limited=H1,H3";
     Subnet plain(partitions, captured_topology(0)), ranged("", captured_topology(2));
-    std::istringstream lines(*capture);
+    std::istringstream lines(capture);
     std::string title, request;
     int cases = 0;
 

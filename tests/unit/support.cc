@@ -3,6 +3,7 @@
 
 #include <fstream>
 #include <sstream>
+#include <stdexcept>
 
 Bytes from_hex(const std::string &hex, size_t size)
 {
@@ -14,12 +15,25 @@ Bytes from_hex(const std::string &hex, size_t size)
     return bytes;
 }
 
-std::optional<std::string> reference_file(const std::string &name)
+static std::optional<std::string> read_file(const std::string &path)
 {
-    std::ifstream file(SOURCE_DIR "/../shared/data/" + name, std::ios::binary);
+    std::ifstream file(path, std::ios::binary);
     if (!file)
         return std::nullopt;
     std::ostringstream text;
     text << file.rdbuf();
     return text.str();
+}
+
+std::string capture_file(const std::string &name)
+{
+    auto text = read_file(SOURCE_DIR "/tests/captures/" + name);
+    if (!text)
+        throw std::runtime_error("cannot read the capture " + name);
+    return *text;
+}
+
+std::optional<std::string> reference_file(const std::string &name)
+{
+    return read_file(SOURCE_DIR "/../shared/data/" + name);
 }

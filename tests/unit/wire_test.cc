@@ -64,10 +64,8 @@ Bytes sa_again(const Bytes &bytes)
 
 TEST(AcmCodec, EveryRecordedDatagramEncodesBackToItsBytes)
 {
-    auto capture = reference_file("captures/ibacm-44.txt");
-    if (!capture)
-        GTEST_SKIP() << "no reference data";
-    auto packets = recorded(*capture, "MAD ");
+    std::string capture = capture_file("ibacm-44.txt");
+    auto packets = recorded(capture, "MAD ");
     EXPECT_EQ(packets.size(), 15U);
     for (const Bytes &packet : packets)
         EXPECT_EQ(acm_again(packet), packet);
@@ -75,11 +73,9 @@ TEST(AcmCodec, EveryRecordedDatagramEncodesBackToItsBytes)
 
 TEST(SaCodec, EveryRecordedMadEncodesBackToItsBytes)
 {
-    auto capture = reference_file("captures/opensm-3.3.23.txt");
-    if (!capture)
-        GTEST_SKIP() << "no reference data";
+    std::string capture = capture_file("opensm-3.3.23.txt");
     for (const char *tag : {"REQ ", "RSP "}) {
-        auto packets = recorded(*capture, tag);
+        auto packets = recorded(capture, tag);
         EXPECT_EQ(packets.size(), 39U);
         for (const Bytes &packet : packets) {
             Bytes again = sa_again(packet);
@@ -240,6 +236,39 @@ TEST(Text, ReadsTheSameHoweverItWasSaved)
         EXPECT_EQ(words_of(bad, &errors), "<a>;");
         EXPECT_EQ(errors, 1U);
     }
+}
+
+// The lines of a file that comes in pieces, and after them the line of its error, if it has one.
+std::string lines_in_pieces(const std::string &text, size_t piece)
+{
+    ibway_problems problems = {};
+    ibway_lines lines = {};
+    std::string out;
+    for (size_t at = 0; at < text.size(); at += piece) {
+        size_t size = std::min(piece, text.size() - at);
+        ibway_lines_feed(&lines, text.data() + at, size, at + size == text.size());
+        for (char *line; (line = ibway_lines_next(&lines, &problems));)
+            out += line + std::string(";");
+    }
+    for (size_t i = 0; i < problems.count; i++)
+        out += std::to_string(problems.items[i].line);
+    ibway_lines_close(&lines);
+    ibway_problems_clear(&problems);
+    return out;
+}
+
+TEST(Text, ReadsTheSameHoweverItIsCutUp)
+{
+    using namespace std::string_literals;
+    const std::pair<std::string, std::string> cases[] = {
+        {"a\r\r\nb\rc\r\n\xff\xfe\n", "a;b;c;\xff\xfe;"},
+        {"\xff\xfe\x61\0\r\0\n\0\x3d\xd8\x00\xde"s, "a;\xf0\x9f\x98\x80;"},
+        {"\xfe\xff\0\x61\0\n\0\x62\n"s, "a;b;"},
+        {"\xff\xfe\x61\0\n\0\x3d\xd8\x62\0\n\0"s, "a;2"},
+    };
+    for (const auto &[text, lines] : cases)
+        for (size_t piece = 1; piece <= text.size(); piece++)
+            EXPECT_EQ(lines_in_pieces(text, piece), lines) << piece;
 }
 
 TEST(Text, NumbersAreWholeAndInRange)
