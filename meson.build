@@ -1,7 +1,7 @@
 project('ibway', 'c',
   version: '0.1.0',
   license: 'BSD-2-Clause',
-  meson_version: '>= 1.0',
+  meson_version: '>= 0.61',
   default_options: ['c_std=gnu11', 'cpp_std=c++17', 'warning_level=2',
                     'buildtype=debugoptimized', 'b_lundef=false'])
 
@@ -13,6 +13,9 @@ add_project_arguments(
                              '-Wimplicit-fallthrough', '-Wno-missing-field-initializers'),
   language: 'c')
 
+# The oldest versions are Rocky 9's or Ubuntu 22.04's. A call that a later GLib added is a warning.
+add_project_arguments('-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68',
+  '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_68', language: ['c', 'cpp'])
 glib = dependency('glib-2.0', version: '>= 2.68', include_type: 'system')
 jansson = dependency('jansson', include_type: 'system')
 ibverbs = dependency('libibverbs', include_type: 'system')
