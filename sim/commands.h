@@ -7,6 +7,16 @@
 
 enum exit_status { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_BAD_INPUT = 2 };
 
+struct command {
+    const char *name;
+    const char *operands;
+    const char *summary;
+    int (*run)(int argc, char **argv);
+};
+
+/* Runs a command, and makes sure that its output was written. */
+int command_run(const struct command *command, int argc, char **argv);
+
 /*
  * Takes a command's flags out of its arguments, leaving its name and its operands, and a `--`
  * if what follows looks like a flag. Exits on --help. Prints why and returns false on bad usage.

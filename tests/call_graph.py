@@ -19,6 +19,8 @@ LONGEST_CYCLE = {"engine": 2, "hw": 4, "sim": 4}
 # it, but no other folder of its layer. A folder that is not named belongs with its parent.
 LAYERS = {
     "engine": ["base", "wire config", "cache", "query", "resolver", "cm", "connect"],
+    "sim": [".", "topology", "fabric", "scenario", "report", "record", "check connect", "run",
+            "search live", "cli"],
 }
 
 

@@ -1,98 +1,20 @@
-/* The checkers' view of a run: what has disturbed the fabric, and what each daemon holds. */
+/* What the checkers have seen: disturbances, and which peers each host has heard. */
 #include "sim/check/checker.h"
-
-#include "engine/wire/acm.h"
-
-#include <inttypes.h>
 
 /* Who has met whom is kept only where that table stays small. */
 enum { MOST_HOSTS_TO_TRACK = 256 };
 
-static void on_packet(void *data, const struct fabric_packet *packet G_GNUC_UNUSED,
-                      enum fabric_fate fate, const struct fabric_port *at G_GNUC_UNUSED)
+/* Called before each statement, so it notes the impairments that have held until now. */
+void checker_note_impairments(struct checker *checker)
 {
-    struct checker *checker = data;
+    const struct fabric_impairments *impairments = fabric_impairments(checker->fabric);
 
-    if (fate == FABRIC_LOST || fate == FABRIC_DROP_NEXT || fate == FABRIC_OVERFLOW ||
-        fate == FABRIC_SA_DOWN || fate == FABRIC_SA_OVERLOADED)
+    checker->packet_delay_ns = MAX(checker->packet_delay_ns, impairments->delay.max_ns);
+    checker->event_delay_ns = MAX(checker->event_delay_ns, impairments->event_delay.max_ns);
+    if (impairments->delay.max_ns || impairments->loss_ppm ||
+        fabric_sa_stats(checker->fabric)->down ||
+        fabric_sa_costs(checker->fabric)->query_ns > SLOW_SA_NS)
         mark_now(checker, &checker->loss);
-}
-
-static void on_change(void *data, const struct fabric_change *change)
-{
-    struct checker *checker = data;
-
-    mark_now(checker, change->type == FABRIC_CHANGE_SA_UP ? &checker->loss : &checker->change);
-}
-
-struct checker *checker_new(struct run *run)
-{
-    struct checker *checker = g_new0(struct checker, 1);
-
-    checker->run = run;
-    checker->history = history_new(run->fabric);
-    checker->hosts = g_new0(struct watched_host, fabric_host_count(run->fabric));
-    for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
-        checker->hosts[i].ports = g_new0(struct watched_port, run->daemons[i].host->port_count);
-    fabric_add_tap(run->fabric, on_packet, checker);
-    fabric_observe(run->fabric, on_change, checker);
-    return checker;
-}
-
-static void forget_daemon(struct watched_host *host, const struct daemon *daemon)
-{
-    for (uint32_t i = 0; i < daemon->host->port_count; i++)
-        traffic_reset(&host->ports[i]);
-    g_clear_pointer(&host->met, g_hash_table_destroy);
-    *host = (struct watched_host){.ports = host->ports};
-}
-
-void checker_free(struct checker *checker)
-{
-    for (uint32_t i = 0; i < fabric_host_count(checker->run->fabric); i++)
-        g_free(checker->hosts[i].ports);
-    history_free(checker->history);
-    g_free(checker->hosts);
-    g_free(checker);
-}
-
-/* The weather is read after the fact: it holds until the statement that is about to be applied. */
-void checker_note_weather(struct checker *checker)
-{
-    const struct fabric_weather *weather = fabric_weather(checker->run->fabric);
-
-    checker->packet_delay_ns = MAX(checker->packet_delay_ns, weather->delay.max_ns);
-    checker->event_delay_ns = MAX(checker->event_delay_ns, weather->event_delay.max_ns);
-    if (weather->delay.max_ns || weather->loss_ppm || fabric_sa_stats(checker->run->fabric)->down ||
-        fabric_sa_costs(checker->run->fabric)->query_ns > SLOW_SA_NS)
-        mark_now(checker, &checker->loss);
-}
-
-void check_statement(struct checker *checker, const struct statement *statement)
-{
-    struct ibway_acm_message message;
-
-    checker_note_weather(checker);
-    switch (statement->type) {
-    case STATEMENT_DAEMON_PAUSE:
-        checker->paused_ns += statement->duration_ns;
-        checker->loss.after_ns =
-            MAX(checker->loss.after_ns, checker_now(checker) + statement->duration_ns + 1);
-        break;
-    case STATEMENT_INJECT:
-        checker->forged |=
-            ibway_acm_decode(&message, statement->inject.bytes, statement->inject.size);
-        break;
-    case STATEMENT_FABRIC:
-    case STATEMENT_SET:
-    case STATEMENT_DAEMON_STOP:
-    case STATEMENT_DAEMON_START:
-    case STATEMENT_DAEMON_RESTART:
-        mark_now(checker, &checker->change);
-        break;
-    default:
-        break;
-    }
 }
 
 static void *meeting(const struct fabric_port *from, const struct fabric_port *peer, uint16_t pkey)
@@ -106,7 +28,7 @@ void checker_meet(struct checker *checker, const struct fabric_port *from,
 {
     struct watched_host *host = &checker->hosts[from->host->index];
 
-    if (!peer || fabric_host_count(checker->run->fabric) > MOST_HOSTS_TO_TRACK)
+    if (!peer || fabric_host_count(checker->fabric) > MOST_HOSTS_TO_TRACK)
         return;
     if (!host->met)
         host->met = g_hash_table_new(NULL, NULL);
@@ -123,113 +45,20 @@ bool checker_has_met(const struct checker *checker, const struct fabric_port *fr
                             GSIZE_TO_POINTER(ibway_gid_guid(&peer->gid));
 }
 
-static uint64_t deadline_of(const struct ibway_resolver_options *options)
+void fail_answer(struct checker *checker, const struct request *request, const char *rule,
+                 const char *format, ...)
 {
-    return ((uint64_t)options->retries + 1) *
-           ((uint64_t)options->timeout_ms * IBWAY_MS + ibway_timeout_ns(FABRIC_SUBNET_TIMEOUT));
-}
+    struct journal *journal = checker->journal;
+    char target[IBWAY_ADDR_TEXT_SIZE], time[DURATION_TEXT_SIZE];
+    va_list arguments;
 
-static void take_options(struct watched_host *host, const struct ibway_resolver_options *options)
-{
-    uint64_t interval_ns = (uint64_t)options->verify_interval_s * IBWAY_SECOND;
+    va_start(arguments, format);
+    g_autofree char *what = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
 
-    host->reconfigured = host->configured;
-    host->configured = true;
-    host->options = *options;
-    host->longest_deadline_ns = MAX(host->longest_deadline_ns, deadline_of(options));
-    host->longest_interval_ns =
-        MAX(host->longest_interval_ns, interval_ns ? interval_ns : IBWAY_NEVER);
-}
-
-void check_step(struct checker *checker, const struct daemon *daemon,
-                const struct ibway_event *event)
-{
-    struct watched_host *host = watched(checker, daemon);
-
-    if (!host->configured || event->type == IBWAY_EVENT_OPTIONS)
-        take_options(host, &daemon->options->resolver);
-    /* A port's event may mean that it has left a partition, and with it a cache. */
-    if (event->type == IBWAY_EVENT_FLUSH || event->type == IBWAY_EVENT_PORT)
-        g_clear_pointer(&host->met, g_hash_table_destroy);
-    traffic_on_event(checker, daemon, event);
-}
-
-void check_lookup(struct checker *checker, const struct daemon *daemon)
-{
-    struct watched_host *host = watched(checker, daemon);
-
-    /* A paused daemon has yet to read new options. */
-    host->longest_deadline_ns =
-        MAX(host->longest_deadline_ns, deadline_of(&daemon->options->resolver));
-    if (++host->pending >= (uint64_t)host->options.request_limit)
-        mark_now(checker, &host->crowded);
-    checker->last_deadline_ns =
-        MAX(checker->last_deadline_ns, checker_now(checker) + host->longest_deadline_ns);
-}
-
-uint64_t check_last_deadline(const struct checker *checker)
-{
-    return checker->last_deadline_ns + checker->paused_ns;
-}
-
-static void check_nothing_held(struct checker *checker, const struct daemon *daemon)
-{
-    struct ibway_resolver_status status;
-    const char *name = daemon->host->name;
-
-    ibway_resolver_status(daemon->resolver, &status);
-    if (watched(checker, daemon)->pending || status.waiting)
-        run_fail(checker->run, 0, "leak", "%s keeps lookups waiting with all its ports down", name);
-    if (ibway_resolver_deadline(daemon->resolver) != IBWAY_NEVER)
-        run_fail(checker->run, 0, "leak", "%s keeps a timer with all its ports down", name);
-    for (uint32_t i = 0; i < daemon->host->port_count; i++) {
-        const GArray *qps = watched(checker, daemon)->ports[i].qps;
-
-        if (qps && qps->len)
-            run_fail(checker->run, 0, "leak", "%s keeps a queue pair on a port that is down", name);
-    }
-}
-
-/* With nothing in flight, a credit that the resolver still counts as taken is lost. */
-static void check_credits_are_back(struct checker *checker, const struct daemon *daemon)
-{
-    struct ibway_endpoint_status endpoint;
-    struct ibway_port_status port;
-    uint64_t taken = 0;
-
-    for (size_t i = 0; ibway_resolver_port(daemon->resolver, i, &port); i++)
-        taken += (uint64_t)port.sa_in_flight + port.sa_queued;
-    for (size_t i = 0; ibway_resolver_endpoint(daemon->resolver, i, &endpoint); i++)
-        taken += (uint64_t)endpoint.requests_in_flight + endpoint.requests_queued +
-                 endpoint.responses_in_flight + endpoint.responses_queued;
-    if (taken)
-        run_fail(checker->run, 0, "credit", "%s has lost %" PRIu64 " credits", daemon->host->name,
-                 taken);
-}
-
-void check_stopped(struct checker *checker, const struct daemon *daemon)
-{
-    check_nothing_held(checker, daemon);
-    check_credits_are_back(checker, daemon);
-    forget_daemon(watched(checker, daemon), daemon);
-}
-
-void check_end(struct checker *checker)
-{
-    struct run *run = checker->run;
-    char target[IBWAY_ADDR_TEXT_SIZE];
-
-    for (uint32_t label = 0; run->pending && label < run->scenario->label_count; label++) {
-        const struct workload *workload = &run->labels[label];
-
-        for (uint64_t i = 0; i < workload->count; i++) {
-            const struct request *request = &workload->requests[i];
-
-            if (request->outcome == OUTCOME_PENDING && request->issued)
-                run_fail(run, workload->statement->line, "deadline",
-                         "%s never answered the request for %s",
-                         fabric_host(run->fabric, request->source)->name,
-                         request_target_text(run, request, target));
-        }
-    }
+    journal_fail(journal, request_statement(journal, request)->line, rule,
+                 "%s's answer for %s, at %s, %s",
+                 fabric_host(journal->fabric, request->source)->name,
+                 request_target_text(journal, request, target),
+                 duration_text(checker_now(checker), time), what);
 }

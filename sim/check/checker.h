@@ -30,6 +30,10 @@ struct watched_port {
 };
 
 struct watched_host {
+    const struct fabric_host *host;
+    struct ibway_resolver *resolver;   /* NULL while its daemon is stopped */
+    const struct ibway_options *given; /* a paused daemon has yet to read them */
+    bool stopping;
     struct watched_port *ports;
     struct ibway_resolver_options options; /* as its resolver has them */
     bool configured, reconfigured;
@@ -42,7 +46,8 @@ struct watched_host {
 };
 
 struct checker {
-    struct run *run;
+    struct journal *journal;
+    struct fabric *fabric;
     struct history *history;
     struct watched_host *hosts;
     struct mark loss;   /* a packet was lost or late, or the SA was away or slow */
@@ -54,7 +59,7 @@ struct checker {
 
 static inline uint64_t checker_now(const struct checker *checker)
 {
-    return fabric_now(checker->run->fabric);
+    return fabric_now(checker->fabric);
 }
 
 static inline void mark_now(const struct checker *checker, struct mark *mark)
@@ -69,28 +74,18 @@ static inline bool marked_since(const struct mark *mark, uint64_t at_ns, uint64_
 }
 
 static inline struct watched_host *watched(const struct checker *checker,
-                                           const struct daemon *daemon)
+                                           const struct fabric_host *host)
 {
-    return &checker->hosts[daemon->host->index];
+    return &checker->hosts[host->index];
 }
 
-/* checker.c */
-void checker_note_weather(struct checker *checker);
+void checker_note_impairments(struct checker *checker);
 void checker_meet(struct checker *checker, const struct fabric_port *from,
                   const struct fabric_port *peer, uint16_t pkey);
 bool checker_has_met(const struct checker *checker, const struct fabric_port *from,
                      const struct fabric_port *peer, uint16_t pkey);
 
-/* traffic.c */
-void traffic_on_event(struct checker *checker, const struct daemon *daemon,
-                      const struct ibway_event *event);
-void traffic_reset(struct watched_port *port);
-
-/* service.c */
-void check_service(struct checker *checker, const struct daemon *daemon,
-                   const struct request *request, const struct ibway_answer *answer);
-
-/* answers.c. The message follows "node1's answer for node2, at 1s, ". */
+/* The message follows "node1's answer for node2, at 1s, ". */
 void fail_answer(struct checker *checker, const struct request *request, const char *rule,
                  const char *format, ...) IBWAY_PRINTF(4, 5);
 

@@ -1,4 +1,6 @@
 /* Once faults stop, every lookup between live hosts succeeds, and none is unverified. */
+#include "sim/check/service.h"
+
 #include "sim/check/checker.h"
 
 /* Backoffs and remembered failures last 5 s and 3 s at most, and one can follow the other. */
@@ -12,19 +14,19 @@ static bool is_calm(const struct checker *checker, const struct request *request
 
     return !marked_since(&checker->loss, request->issued_ns, AFTER_LOSS_NS + 2 * in_flight_ns) &&
            !marked_since(&checker->change, request->issued_ns, AFTER_CHANGE_NS + in_flight_ns) &&
-           fabric_sa_backlog_ns(checker->run->fabric) < CHECK_NS;
+           fabric_sa_backlog_ns(checker->fabric) < CHECK_NS;
 }
 
 static const struct ibway_resolver_options *options_on(const struct checker *checker,
                                                        const struct fabric_port *port)
 {
-    return &checker->run->daemons[port->host->index].options->resolver;
+    return &watched(checker, port->host)->given->resolver;
 }
 
 static bool is_live(const struct checker *checker, const struct fabric_port *port)
 {
     if (!port || !port->host || !port->active || port->ethernet ||
-        !checker->run->daemons[port->host->index].resolver)
+        !watched(checker, port->host)->resolver)
         return false;
 
     const struct ibway_resolver_options *options = options_on(checker, port);
@@ -42,7 +44,7 @@ static bool can_talk(const struct checker *checker, const struct fabric_port *fr
            options_on(checker, from)->min_rate_code == options_on(checker, to)->min_rate_code &&
            options_on(checker, from)->min_mtu_code == options_on(checker, to)->min_mtu_code &&
            (fabric_port_pkey(from, pkey) | fabric_port_pkey(to, pkey)) & IBWAY_PKEY_FULL &&
-           fabric_true_path(checker->run->fabric, from, to, &(struct path_question){pkey}, &path);
+           fabric_true_path(checker->fabric, from, to, &(struct path_question){pkey}, &path);
 }
 
 /* A host that has more to do than its limits allow is not at fault for being late. */
@@ -57,7 +59,7 @@ static bool is_crowded(const struct checker *checker, const struct request *requ
 
     if (theirs->options.reply_route == IBWAY_REPLY_SA &&
         (marked_since(&theirs->sa_crowded, since_ns, CHECK_NS) ||
-         theirs->options.request_limit < (int32_t)fabric_port_count(checker->run->fabric)))
+         theirs->options.request_limit < (int32_t)fabric_port_count(checker->fabric)))
         return true;
     if (answer->status == IBWAY_TIMED_OUT &&
         marked_since(&ours->sa_crowded, checker_now(checker), CHECK_NS))
@@ -81,7 +83,7 @@ static bool answers_in(const struct fabric_port *to, const struct ibway_addr *ta
 static void check_unverified(struct checker *checker, const struct request *request,
                              const struct ibway_addr *target, const struct ibway_answer *answer)
 {
-    struct fabric *fabric = checker->run->fabric;
+    struct fabric *fabric = checker->fabric;
     const struct fabric_port *from = fabric_port_by_gid(fabric, &answer->path.sgid);
     const struct fabric_port *to = fabric_port_by_gid(fabric, &answer->path.dgid);
     const struct watched_host *host = &checker->hosts[request->source];
@@ -107,7 +109,7 @@ static void check_unverified(struct checker *checker, const struct request *requ
 }
 
 /* The port and partition that the request leaves by, as the simulated client chooses them. */
-static const struct fabric_port *way_out(const struct daemon *daemon,
+static const struct fabric_port *way_out(struct watched_host *daemon,
                                          const struct statement *statement,
                                          const struct ibway_addr *target, uint16_t *pkey)
 {
@@ -121,12 +123,12 @@ static const struct fabric_port *way_out(const struct daemon *daemon,
     return source ? source->port : port;
 }
 
-static void check_failure(struct checker *checker, const struct daemon *daemon,
+static void check_failure(struct checker *checker, struct watched_host *daemon,
                           const struct request *request, const struct ibway_addr *target,
                           const struct ibway_answer *answer)
 {
-    const struct statement *statement = request_statement(checker->run, request);
-    const struct fabric_port *to = fabric_owner(checker->run->fabric, target);
+    const struct statement *statement = request_statement(checker->journal, request);
+    const struct fabric_port *to = fabric_owner(checker->fabric, target);
     uint16_t pkey;
     const struct fabric_port *from = way_out(daemon, statement, target, &pkey);
 
@@ -138,19 +140,19 @@ static void check_failure(struct checker *checker, const struct daemon *daemon,
     uint64_t rebound_ns = history_last_rebound(checker->history, target);
 
     if (answer->status == IBWAY_NO_DATA &&
-        (daemon->options->addr_preload ||
+        (daemon->given->addr_preload ||
          (rebound_ns &&
           request->issued_ns - MIN(rebound_ns + checker->paused_ns, request->issued_ns) <=
-              watched(checker, daemon)->longest_interval_ns)))
+              daemon->longest_interval_ns)))
         return;
     fail_answer(checker, request, "recovery", "is '%s' on a healthy fabric: %s",
                 ibway_status_name(answer->status), ibway_cause_info(answer->cause)->reason);
 }
 
-void check_service(struct checker *checker, const struct daemon *daemon,
+void check_service(struct checker *checker, struct watched_host *daemon,
                    const struct request *request, const struct ibway_answer *answer)
 {
-    struct ibway_addr target = request_target(checker->run, request);
+    struct ibway_addr target = request_target(checker->journal, request);
 
     if (!is_calm(checker, request))
         return;

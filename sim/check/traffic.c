@@ -1,4 +1,6 @@
 /* What a resolver may send: never past its credits or its budget, nor on a port that is down. */
+#include "sim/check/traffic.h"
+
 #include "engine/wire/acm.h"
 #include "sim/check/checker.h"
 
@@ -14,7 +16,7 @@ struct flight {
 };
 
 /* Returns how many are in flight with this one. */
-static unsigned take_off(GArray **flights, uint64_t tid, uint64_t now_ns, uint64_t credit_ns)
+static unsigned flight_begin(GArray **flights, uint64_t tid, uint64_t now_ns, uint64_t credit_ns)
 {
     struct flight flight = {tid, now_ns, credit_ns};
     unsigned old = 0;
@@ -29,7 +31,7 @@ static unsigned take_off(GArray **flights, uint64_t tid, uint64_t now_ns, uint64
 }
 
 /* Returns when it was sent, or IBWAY_NEVER if it is no longer in flight. */
-static uint64_t land(GArray *flights, uint64_t tid)
+static uint64_t flight_end(GArray *flights, uint64_t tid)
 {
     for (unsigned i = 0; flights && i < flights->len; i++) {
         struct flight flight = g_array_index(flights, struct flight, i);
@@ -64,20 +66,19 @@ static struct watched_qp *find_qp(const struct watched_port *port, uint32_t hand
     return NULL;
 }
 
-static void fail(struct checker *checker, const struct daemon_port *port, const char *rule,
+static void fail(struct checker *checker, const struct fabric_port *port, const char *rule,
                  const char *what)
 {
     char time[DURATION_TEXT_SIZE];
 
-    run_fail(checker->run, 0, rule, "at %s, port %u of %s %s",
-             duration_text(checker_now(checker), time), port->port->ordinal,
-             port->daemon->host->name, what);
+    journal_fail(checker->journal, 0, rule, "at %s, port %u of %s %s",
+                 duration_text(checker_now(checker), time), port->ordinal, port->host->name, what);
 }
 
-static void spend_budget(struct checker *checker, const struct daemon_port *port,
+static void spend_budget(struct checker *checker, const struct fabric_port *port,
                          struct watched_port *watch)
 {
-    struct watched_host *host = watched(checker, port->daemon);
+    struct watched_host *host = watched(checker, port->host);
     uint64_t elapsed_ns = MIN(checker_now(checker) - watch->spent_ns, 1000 * IBWAY_SECOND);
     uint64_t earned = elapsed_ns * (uint64_t)host->options.multicast_rate;
 
@@ -95,10 +96,10 @@ static bool is_own(const struct fabric_port *port, const struct ibway_addr *addr
     return addr->type == IBWAY_ADDR_GID || fabric_owner(fabric, addr) == port;
 }
 
-static void check_send(struct checker *checker, const struct daemon_port *port,
+static void check_send(struct checker *checker, const struct fabric_port *port,
                        struct watched_port *watch, const struct ibway_action *action)
 {
-    struct watched_host *host = watched(checker, port->daemon);
+    struct watched_host *host = watched(checker, port->host);
     struct watched_qp *qp = find_qp(watch, action->qp);
     unsigned depth = (unsigned)host->options.resolve_depth;
     struct ibway_acm_message message;
@@ -114,7 +115,7 @@ static void check_send(struct checker *checker, const struct daemon_port *port,
         return;
     }
 
-    if (!checker->paused_ns && !is_own(port->port, &message.source, checker->run->fabric))
+    if (!checker->paused_ns && !is_own(port, &message.source, checker->fabric))
         fail(checker, port, "send", "gives a source address that it no longer has");
     if (action->send.to.qpn == IBWAY_MULTICAST_QPN)
         spend_budget(checker, port, watch);
@@ -123,7 +124,7 @@ static void check_send(struct checker *checker, const struct daemon_port *port,
 
     if (!ibway_addr_equal(&message.source, &message.target)) {
         unsigned unanswered =
-            take_off(&qp->unanswered, message.tid, checker_now(checker), CREDIT_NS);
+            flight_begin(&qp->unanswered, message.tid, checker_now(checker), CREDIT_NS);
 
         in_flight = MAX(in_flight, unanswered);
     }
@@ -133,10 +134,10 @@ static void check_send(struct checker *checker, const struct daemon_port *port,
         mark_now(checker, &host->crowded);
 }
 
-static void check_send_to_sa(struct checker *checker, const struct daemon_port *port,
+static void check_send_to_sa(struct checker *checker, const struct fabric_port *port,
                              struct watched_port *watch, const struct ibway_action *action)
 {
-    struct watched_host *host = watched(checker, port->daemon);
+    struct watched_host *host = watched(checker, port->host);
     struct ibway_sa_header header;
 
     if (!ibway_sa_header_decode(&header, action->sa.bytes, IBWAY_MAD_SIZE)) {
@@ -145,7 +146,7 @@ static void check_send_to_sa(struct checker *checker, const struct daemon_port *
     }
 
     unsigned in_flight =
-        take_off(&watch->unanswered, (uint32_t)header.tid, checker_now(checker), SA_CREDIT_NS);
+        flight_begin(&watch->unanswered, (uint32_t)header.tid, checker_now(checker), SA_CREDIT_NS);
 
     if (in_flight > (unsigned)host->options.sa_depth)
         fail(checker, port, "credit", "exceeds sa_depth");
@@ -153,10 +154,11 @@ static void check_send_to_sa(struct checker *checker, const struct daemon_port *
         mark_now(checker, &host->sa_crowded);
 }
 
-void check_action(struct checker *checker, const struct daemon_port *port,
+void check_action(struct checker *checker, const struct fabric_host *host,
                   const struct ibway_action *action)
 {
-    struct watched_port *watch = &watched(checker, port->daemon)->ports[action->port - 1];
+    const struct fabric_port *port = &host->ports[action->port - 1];
+    struct watched_port *watch = &watched(checker, host)->ports[action->port - 1];
     struct watched_qp *qp;
 
     if (watch->known_down && action->type != IBWAY_ACTION_CLOSE_QP &&
@@ -187,7 +189,7 @@ static void on_sent(struct checker *checker, struct watched_qp *qp, const struct
     else
         qp->requests_posted--;
     if (!event->sent.ok) {
-        land(qp->unanswered, event->sent.token);
+        flight_end(qp->unanswered, event->sent.token);
         mark_now(checker, &checker->loss);
     }
 }
@@ -200,10 +202,9 @@ static void on_packet(struct checker *checker, const struct fabric_port *port,
     if (!ibway_acm_decode(&message, packet->bytes, packet->size))
         return;
     if (message.response)
-        land(qp->unanswered, message.tid);
+        flight_end(qp->unanswered, message.tid);
     else
-        checker_meet(checker, port, fabric_port_by_gid(checker->run->fabric, &packet->sgid),
-                     qp->pkey);
+        checker_meet(checker, port, fabric_port_by_gid(checker->fabric, &packet->sgid), qp->pkey);
 }
 
 static void on_sa_response(struct checker *checker, struct watched_port *watch,
@@ -213,17 +214,17 @@ static void on_sa_response(struct checker *checker, struct watched_port *watch,
     uint64_t sent_ns = IBWAY_NEVER;
 
     if (ibway_sa_header_decode(&header, event->mad.bytes, event->mad.size))
-        sent_ns = land(watch->unanswered, (uint32_t)header.tid);
-    if (sent_ns == IBWAY_NEVER ? fabric_sa_backlog_ns(checker->run->fabric) > SLOW_SA_NS
+        sent_ns = flight_end(watch->unanswered, (uint32_t)header.tid);
+    if (sent_ns == IBWAY_NEVER ? fabric_sa_backlog_ns(checker->fabric) > SLOW_SA_NS
                                : checker_now(checker) - sent_ns > SLOW_SA_NS)
         mark_now(checker, &checker->loss);
 }
 
 /* Before a port goes down, which gives every response credit back whether it was lost or not. */
-static void check_response_credits(struct checker *checker, const struct daemon *daemon,
+static void check_response_credits(struct checker *checker, struct watched_host *daemon,
                                    uint32_t port)
 {
-    const struct watched_port *watch = &watched(checker, daemon)->ports[port - 1];
+    const struct watched_port *watch = &daemon->ports[port - 1];
     struct ibway_endpoint_status endpoint;
     int64_t unaccounted = 0;
 
@@ -232,23 +233,21 @@ static void check_response_credits(struct checker *checker, const struct daemon 
     for (unsigned i = 0; watch->qps && i < watch->qps->len; i++)
         unaccounted -= g_array_index(watch->qps, struct watched_qp, i).responses_posted;
     if (unaccounted > 0)
-        fail(checker, &daemon->ports[port - 1], "credit", "has lost a credit of send_depth");
+        fail(checker, &daemon->host->ports[port - 1], "credit", "has lost a credit of send_depth");
 }
 
-void traffic_on_event(struct checker *checker, const struct daemon *daemon,
+void traffic_on_event(struct checker *checker, struct watched_host *daemon,
                       const struct ibway_event *event)
 {
-    struct watched_host *host = watched(checker, daemon);
-
     /* New options start the budget, and what is in flight to the SA, afresh. */
     for (uint32_t i = 0; event->type == IBWAY_EVENT_OPTIONS && i < daemon->host->port_count; i++) {
-        host->ports[i].spent = 0;
-        g_clear_pointer(&host->ports[i].unanswered, g_array_unref);
+        daemon->ports[i].spent = 0;
+        g_clear_pointer(&daemon->ports[i].unanswered, g_array_unref);
     }
     if (!event->port)
         return;
 
-    struct watched_port *watch = &host->ports[event->port - 1];
+    struct watched_port *watch = &daemon->ports[event->port - 1];
     struct watched_qp *qp = find_qp(watch, event->qp);
 
     if (event->type == IBWAY_EVENT_PORT) {

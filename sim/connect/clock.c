@@ -1,6 +1,6 @@
 /*
- * The driver's time and its errands. During the run they are the fabric's. The calm that follows
- * has a clock of its own, so that it shows in none of the run's results.
+ * The driver's time and its delayed calls. During the run they are the fabric's. The calm that
+ * follows has a clock of its own, so that it shows in none of the run's results.
  */
 #include "sim/connect/internal.h"
 
@@ -18,31 +18,31 @@ void clock_set(struct connections *all, struct alarm *alarm, uint64_t at_ns)
         fabric_timer_set(all->fabric, &alarm->timer, at_ns);
 }
 
-static void on_errand(struct fabric_timer *timer)
+static void on_call_due(struct fabric_timer *timer)
 {
-    struct errand *errand = IBWAY_OWNER(timer, struct errand, alarm.timer);
+    struct delayed_call *call = IBWAY_OWNER(timer, struct delayed_call, alarm.timer);
 
-    g_queue_unlink(&errand->station->all->errands, &errand->link);
-    if (errand->life == errand->station->life)
-        errand->run(errand);
-    g_free(errand);
+    g_queue_unlink(&call->station->all->delayed_calls, &call->link);
+    if (call->life == call->station->life)
+        call->run(call);
+    g_free(call);
 }
 
 /* A restart of the station cancels it. */
-struct errand *clock_errand(struct station *station, uint64_t delay_ns,
-                            void (*run)(struct errand *errand))
+struct delayed_call *clock_call_later(struct station *station, uint64_t delay_ns,
+                                      void (*run)(struct delayed_call *call))
 {
-    struct errand *errand = g_new0(struct errand, 1);
+    struct delayed_call *call = g_new0(struct delayed_call, 1);
 
-    errand->alarm.timer.fire = on_errand;
-    errand->link.data = errand;
-    errand->station = station;
-    errand->life = station->life;
-    errand->run = run;
-    station->all->longest_errand_ns = MAX(station->all->longest_errand_ns, delay_ns);
-    g_queue_push_tail_link(&station->all->errands, &errand->link);
-    clock_set(station->all, &errand->alarm, clock_now(station->all) + delay_ns);
-    return errand;
+    call->alarm.timer.fire = on_call_due;
+    call->link.data = call;
+    call->station = station;
+    call->life = station->life;
+    call->run = run;
+    station->all->longest_delay_ns = MAX(station->all->longest_delay_ns, delay_ns);
+    g_queue_push_tail_link(&station->all->delayed_calls, &call->link);
+    clock_set(station->all, &call->alarm, clock_now(station->all) + delay_ns);
+    return call;
 }
 
 static void take_over(struct connections *all, struct alarm *alarm)
@@ -57,14 +57,14 @@ void clock_begin_calm(struct connections *all)
     all->calm = true;
     for (uint32_t i = 0; i < fabric_host_count(all->fabric); i++)
         take_over(all, &all->stations[i].wake);
-    for (GList *link = all->errands.head; link; link = link->next)
-        take_over(all, &((struct errand *)link->data)->alarm);
+    for (GList *link = all->delayed_calls.head; link; link = link->next)
+        take_over(all, &((struct delayed_call *)link->data)->alarm);
 }
 
-/* False if timers are still running this long after any chain of errands must have ended. */
+/* False if timers are still running this long after any chain of delayed calls must have ended. */
 bool clock_run_out(struct connections *all, uint64_t patience_ns)
 {
-    uint64_t limit_ns = all->calm_now_ns + 16 * all->longest_errand_ns + patience_ns, next_ns;
+    uint64_t limit_ns = all->calm_now_ns + 16 * all->longest_delay_ns + patience_ns, next_ns;
 
     while ((next_ns = ibway_timers_next(&all->calm_timers)) != IBWAY_NEVER) {
         struct fabric_timer *timer =

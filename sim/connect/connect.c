@@ -48,11 +48,11 @@ void connections_free(struct connections *all)
 {
     if (!all)
         return;
-    while (all->errands.head) {
-        struct errand *errand = g_queue_pop_head_link(&all->errands)->data;
+    while (all->delayed_calls.head) {
+        struct delayed_call *call = g_queue_pop_head_link(&all->delayed_calls)->data;
 
-        clock_set(all, &errand->alarm, IBWAY_NEVER);
-        g_free(errand);
+        clock_set(all, &call->alarm, IBWAY_NEVER);
+        g_free(call);
     }
     for (uint32_t i = 0; i < fabric_host_count(all->fabric); i++)
         station_close(&all->stations[i]);

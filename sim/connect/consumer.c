@@ -195,11 +195,10 @@ static void decide(struct station *station, const struct statement *statement, i
     }
 }
 
-static void decide_late(struct errand *errand)
+static void decide_late(struct delayed_call *call)
 {
-    decide(errand->station, errand->decision.statement, errand->decision.request,
-           errand->decision.asker);
-    station_run(errand->station);
+    decide(call->station, call->decision.statement, call->decision.request, call->decision.asker);
+    station_run(call->station);
 }
 
 static void on_request(struct station *station, const struct ibway_connection_event *event)
@@ -211,11 +210,11 @@ static void on_request(struct station *station, const struct ibway_connection_ev
     if (asker)
         audit_request(station, asker);
     if (own->listen.after_ns) {
-        struct errand *errand = clock_errand(station, own->listen.after_ns, decide_late);
+        struct delayed_call *call = clock_call_later(station, own->listen.after_ns, decide_late);
 
-        errand->decision.statement = statement;
-        errand->decision.request = event->handle;
-        errand->decision.asker = asker;
+        call->decision.statement = statement;
+        call->decision.request = event->handle;
+        call->decision.asker = asker;
     } else {
         decide(station, statement, event->handle, asker);
     }

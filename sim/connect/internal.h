@@ -90,13 +90,13 @@ struct end {
     uint32_t hand_offs;
 };
 
-/* Something that the driver does later. */
-struct errand {
+/* A function that the driver calls after a delay, with its arguments. */
+struct delayed_call {
     struct alarm alarm;
     GList link;
     struct station *station;
     uint32_t life;
-    void (*run)(struct errand *errand);
+    void (*run)(struct delayed_call *call);
     union {
         struct ibway_connector_input input;
         struct ibway_cm_send send;
@@ -128,7 +128,7 @@ struct connections {
     GPtrArray **labels;   /* the ends of each */
     GHashTable *comm_ids; /* to ends, by host and communication ID */
     GHashTable *lookups;  /* struct asked, by request */
-    GQueue errands;
+    GQueue delayed_calls;
     struct detour detours[IBWAY_CM_KIND_COUNT];
     uint64_t counters[CONNECTION_COUNTER_COUNT];
     uint64_t *past_probes;  /* of connectors that are gone */
@@ -138,7 +138,7 @@ struct connections {
 
     bool calm;
     uint64_t calm_now_ns;
-    uint64_t longest_errand_ns;
+    uint64_t longest_delay_ns;
     struct ibway_timers calm_timers;
 };
 
@@ -151,8 +151,8 @@ static inline guint key_hash(gconstpointer key)
 /* clock.c */
 uint64_t clock_now(const struct connections *all);
 void clock_set(struct connections *all, struct alarm *alarm, uint64_t at_ns);
-struct errand *clock_errand(struct station *station, uint64_t delay_ns,
-                            void (*run)(struct errand *errand));
+struct delayed_call *clock_call_later(struct station *station, uint64_t delay_ns,
+                                      void (*run)(struct delayed_call *call));
 void clock_begin_calm(struct connections *all);
 bool clock_run_out(struct connections *all, uint64_t patience_ns);
 

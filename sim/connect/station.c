@@ -65,15 +65,15 @@ static bool on_packet(void *data, const struct fabric_packet *packet)
     return true;
 }
 
-static void deliver_in_calm(struct errand *errand)
+static void deliver_in_calm(struct delayed_call *call)
 {
-    const struct ibway_cm_send *send = &errand->delivery.send;
+    const struct ibway_cm_send *send = &call->delivery.send;
 
-    receive(errand->station, errand->delivery.to, send->route.pkey,
+    receive(call->station, call->delivery.to, send->route.pkey,
             (struct ibway_packet){.bytes = send->bytes,
                                   .size = IBWAY_MAD_SIZE,
                                   .qpn = IBWAY_GSI_QPN,
-                                  .slid = errand->delivery.from->lid,
+                                  .slid = call->delivery.from->lid,
                                   .sl = send->route.to.sl});
 }
 
@@ -87,11 +87,11 @@ static void transmit_in_calm(struct connections *all, const struct fabric_port *
     if (!station || !to->active || to->ordinal > station->mailbox_count)
         return;
 
-    struct errand *errand = clock_errand(station, FABRIC_LATENCY_NS, deliver_in_calm);
+    struct delayed_call *call = clock_call_later(station, FABRIC_LATENCY_NS, deliver_in_calm);
 
-    errand->delivery.send = *send;
-    errand->delivery.from = from;
-    errand->delivery.to = to;
+    call->delivery.send = *send;
+    call->delivery.from = from;
+    call->delivery.to = to;
 }
 
 static void transmit(const struct station *station, const struct ibway_cm_send *send)
@@ -110,9 +110,9 @@ static void transmit(const struct station *station, const struct ibway_cm_send *
                                              .size = IBWAY_MAD_SIZE});
 }
 
-static void transmit_late(struct errand *errand)
+static void transmit_late(struct delayed_call *call)
 {
-    transmit(errand->station, &errand->send);
+    transmit(call->station, &call->send);
 }
 
 static void send_message(struct station *station, const struct ibway_cm_send *send)
@@ -125,7 +125,7 @@ static void send_message(struct station *station, const struct ibway_cm_send *se
     if (!detour->armed || detour->keeps_original)
         transmit(station, send);
     if (detour->armed)
-        clock_errand(station, detour->ns, transmit_late)->send = *send;
+        clock_call_later(station, detour->ns, transmit_late)->send = *send;
     detour->armed = false;
 }
 
@@ -152,9 +152,9 @@ void connections_resolved(struct connections *all, uint64_t request, enum ibway_
                                                                    .path = path});
 }
 
-static void answer_late(struct errand *errand)
+static void answer_late(struct delayed_call *call)
 {
-    station_step(errand->station, errand->input);
+    station_step(call->station, call->input);
 }
 
 static void modify_qp(struct station *station, const struct ibway_connector_action *action)
@@ -175,7 +175,7 @@ static void modify_qp(struct station *station, const struct ibway_connector_acti
     if (answer.ok)
         pair->end->has_alternate = action->attributes.alternate.port != 0;
     if (station->adapter_delay_ns)
-        clock_errand(station, station->adapter_delay_ns, answer_late)->input = answer;
+        clock_call_later(station, station->adapter_delay_ns, answer_late)->input = answer;
     else
         station_step(station, answer);
 }

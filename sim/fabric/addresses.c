@@ -1,6 +1,8 @@
 /* The names and IP addresses of hosts, and who owns each. */
+#include "sim/fabric/addresses.h"
+
 #include "engine/base/bytes.h"
-#include "sim/fabric/model.h"
+#include "sim/fabric/watch.h"
 #include "sim/input.h"
 
 #include <string.h>

@@ -1,5 +1,7 @@
 /* Queue pairs: sending, and the checks that a packet must pass to be received. */
-#include "sim/fabric/model.h"
+#include "sim/fabric/groups.h"
+#include "sim/fabric/queue_pairs.h"
+#include "sim/fabric/wire.h"
 
 #define FIRST_QPN 0x100U
 

@@ -147,7 +147,7 @@ uint64_t fabric_arrival_at(const struct fabric_packet *packet, const struct fabr
 /* Treats one queue pair as the fan-out would have. An arrival that is past happens next. */
 void fabric_forward(const struct fabric_packet *packet, struct fabric_qp *qp);
 
-/* The tap. */
+/* Taps, which see every packet. */
 
 enum fabric_fate {
     FABRIC_SENT,

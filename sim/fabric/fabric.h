@@ -15,7 +15,7 @@
 #define IBWAY_SIM_FABRIC_H
 
 #include "engine/base/timers.h"
-#include "sim/fabric/host_set.h"
+#include "sim/topology/host_set.h"
 
 #include <ibway/resolver.h>
 

@@ -1,14 +1,18 @@
 /* Changes to ports and to the SM, each told to the observers and raised as a port event. */
-#include "sim/fabric/model.h"
+#include "sim/fabric/addresses.h"
+#include "sim/fabric/groups.h"
+#include "sim/fabric/ports.h"
+#include "sim/fabric/sa_service.h"
+#include "sim/fabric/watch.h"
 #include "sim/input.h"
 
 #include <string.h>
 
 #define DEVICE_NAME_SIZE 16
 
-struct fabric_weather *fabric_weather(struct fabric *fabric)
+struct fabric_impairments *fabric_impairments(struct fabric *fabric)
 {
-    return &fabric->weather;
+    return &fabric->impairments;
 }
 
 void fabric_fail_sends(struct fabric_host *host, uint64_t count)

@@ -18,7 +18,7 @@ struct delay_range {
 };
 
 /* For whatever is sent, or raised, from now on. Delays add to the usual latency. */
-struct fabric_weather {
+struct fabric_impairments {
     uint32_t loss_ppm;
     uint32_t duplicate_ppm;
     struct delay_range delay;
@@ -26,7 +26,7 @@ struct fabric_weather {
     struct delay_range event_delay;
 };
 
-struct fabric_weather *fabric_weather(struct fabric *fabric);
+struct fabric_impairments *fabric_impairments(struct fabric *fabric);
 
 /*
  * Drops the next `count` packets whose kind is a bit of `kinds`: all of them for FABRIC_ALWAYS.

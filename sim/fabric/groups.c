@@ -1,5 +1,5 @@
 /* Multicast groups, and which ports are in them, or were. */
-#include "sim/fabric/model.h"
+#include "sim/fabric/groups.h"
 
 struct span *span_begin(GArray **spans, const struct ibway_gid *mgid, uint16_t mlid,
                         uint64_t now_ns)

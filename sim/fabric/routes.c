@@ -1,5 +1,7 @@
 /* The rate between two ports, found on demand from the shortest routes between their switches. */
-#include "sim/fabric/model.h"
+#include "sim/fabric/routes.h"
+
+#include "sim/fabric/scales.h"
 
 #define MAX_CACHED_SIZE ((size_t)64 * 1024 * 1024)
 

@@ -1,5 +1,8 @@
 /* Answers MCMemberRecord requests as OpenSM does: joins, leaves and queries. */
-#include "sim/fabric/model.h"
+#include "sim/fabric/groups.h"
+#include "sim/fabric/ports.h"
+#include "sim/fabric/sa_records.h"
+#include "sim/fabric/scales.h"
 
 #define TO_JOIN (IBWAY_MEMBER_MGID | IBWAY_MEMBER_PORT_GID | IBWAY_MEMBER_JOIN_STATE)
 #define TO_CREATE \

@@ -1,5 +1,8 @@
 /* Answers PathRecord queries as OpenSM does. */
-#include "sim/fabric/model.h"
+#include "sim/fabric/ports.h"
+#include "sim/fabric/routes.h"
+#include "sim/fabric/sa_records.h"
+#include "sim/fabric/scales.h"
 
 /* A table of all pairs would otherwise take all memory on a large fabric. */
 #define MAX_RECORDS 1000000

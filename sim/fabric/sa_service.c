@@ -1,5 +1,9 @@
 /* The SA as a server: requests travel to it, queue, take time, and are answered or dropped. */
-#include "sim/fabric/model.h"
+#include "sim/fabric/sa_service.h"
+
+#include "sim/fabric/groups.h"
+#include "sim/fabric/ports.h"
+#include "sim/fabric/wire.h"
 
 #define MAD_METHOD_AT 3
 

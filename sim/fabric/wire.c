@@ -1,17 +1,10 @@
-/* Packets between two ports: what kind each is, and whether and when it arrives. */
-#include "engine/base/bytes.h"
+/* Packets between two ports: whether and when each arrives. */
+#include "sim/fabric/wire.h"
+
 #include "engine/base/random.h"
-#include "engine/wire/acm.h"
-#include "sim/fabric/model.h"
+#include "sim/fabric/groups.h"
 
 #include <string.h>
-
-#define MAD_HEADER_SIZE 24
-#define MAD_CLASS_AT 1
-#define MAD_METHOD_AT 3
-#define MAD_ATTRIBUTE_AT 16
-#define CM_CLASS 0x07
-#define CM_FIRST_ATTRIBUTE 0x10
 
 struct tap {
     fabric_tap *call;
@@ -24,113 +17,6 @@ struct drop_rule {
     bool to_all;
     struct host_set to;
 };
-
-const char *packet_kind_name(enum packet_kind kind)
-{
-    static const char *const names[PACKET_KIND_COUNT] = {
-        "datagram",      "addr-query",  "announcement",   "addr-response", "path-query",
-        "path-response", "table-query", "table-response", "join",          "join-response",
-        "sa-query",      "sa-response", "cm-req",         "cm-mra",        "cm-rej",
-        "cm-rep",        "cm-rtu",      "cm-dreq",        "cm-drep",       "cm-sidr-req",
-        "cm-sidr-rep",   "cm-lap",      "cm-apr",
-    };
-
-    return names[kind];
-}
-
-const char *fabric_fate_text(enum fabric_fate fate)
-{
-    static const char *const texts[FABRIC_FATE_COUNT] = {
-        [FABRIC_SENT] = "sent",
-        [FABRIC_DELIVERED] = "delivered",
-        [FABRIC_LOST] = "lost",
-        [FABRIC_DROP_NEXT] = "taken by 'drop next'",
-        [FABRIC_SENDER_DOWN] = "the sender's port is down",
-        [FABRIC_RECEIVER_DOWN] = "the receiver's port is down",
-        [FABRIC_TOO_LONG] = "longer than the MTU",
-        [FABRIC_WRONG_LID] = "nothing listens at that LID",
-        [FABRIC_WRONG_GID] = "the port has another GID",
-        [FABRIC_WRONG_QPN] = "the port has no such queue pair",
-        [FABRIC_WRONG_QKEY] = "the queue pair has another Q_Key",
-        [FABRIC_WRONG_PKEY] = "the partition forbids it",
-        [FABRIC_NO_GROUP] = "the port is not in the group",
-        [FABRIC_QP_IN_ERROR] = "the queue pair is in error",
-        [FABRIC_OVERFLOW] = "the receive queue is full",
-        [FABRIC_SA_DOWN] = "the SA is away",
-        [FABRIC_SA_OVERLOADED] = "it waited too long at the SA",
-        [FABRIC_MALFORMED] = "the SA cannot read it",
-    };
-
-    return texts[fate];
-}
-
-/* Each kind of SA request is followed by its response in enum packet_kind. */
-static enum packet_kind sa_kind(const uint8_t *bytes)
-{
-    uint16_t attribute = ibway_get16(bytes + MAD_ATTRIBUTE_AT);
-    bool response = bytes[MAD_METHOD_AT] & IBWAY_SA_RESPONSE;
-    uint8_t method = bytes[MAD_METHOD_AT] & ~IBWAY_SA_RESPONSE;
-    enum packet_kind kind = PACKET_SA_QUERY;
-
-    if (attribute == IBWAY_SA_PATH)
-        kind = method == IBWAY_SA_GET_TABLE ? PACKET_TABLE_QUERY : PACKET_PATH_QUERY;
-    else if (attribute == IBWAY_SA_MEMBER && method == (response ? IBWAY_SA_GET : IBWAY_SA_SET))
-        kind = PACKET_JOIN;
-    return kind + response;
-}
-
-static enum packet_kind kind_of(const uint8_t *bytes, size_t size)
-{
-    struct ibway_acm_message message;
-
-    if (size < MAD_HEADER_SIZE)
-        return PACKET_OTHER;
-    if (bytes[MAD_CLASS_AT] == IBWAY_SA_CLASS)
-        return sa_kind(bytes);
-    if (bytes[MAD_CLASS_AT] == CM_CLASS) {
-        unsigned offset = ibway_get16(bytes + MAD_ATTRIBUTE_AT) - (unsigned)CM_FIRST_ATTRIBUTE;
-
-        return offset <= PACKET_CM_APR - PACKET_CM_REQ ? PACKET_CM_REQ + offset : PACKET_OTHER;
-    }
-    if (!ibway_acm_decode(&message, bytes, size))
-        return PACKET_OTHER;
-    if (message.response)
-        return PACKET_ADDR_RESPONSE;
-    return ibway_addr_equal(&message.target, &message.source) ? PACKET_ANNOUNCEMENT
-                                                              : PACKET_ADDR_QUERY;
-}
-
-const struct fabric_packet *fabric_packet_keep(const struct fabric_packet *packet)
-{
-    IBWAY_OWNER(packet, struct packet, visible)->references++;
-    return packet;
-}
-
-void fabric_packet_release(const struct fabric_packet *packet)
-{
-    struct packet *whole = IBWAY_OWNER(packet, struct packet, visible);
-
-    if (--whole->references)
-        return;
-    g_slist_free(whole->missed_by);
-    g_free(whole);
-}
-
-struct ibway_packet fabric_packet_received(const struct fabric_packet *packet,
-                                           const struct fabric_port *port)
-{
-    unsigned mask = fabric_packet_is_multicast(packet) ? 0 : (1U << port->lmc) - 1;
-
-    return (struct ibway_packet){
-        .bytes = packet->bytes,
-        .size = packet->size,
-        .sgid = packet->sgid,
-        .qpn = packet->source_qpn,
-        .slid = packet->slid,
-        .sl = packet->to.sl,
-        .path_bits = (uint8_t)(packet->to.dlid & mask),
-    };
-}
 
 void fabric_add_tap(struct fabric *fabric, fabric_tap *tap, void *data)
 {
@@ -260,18 +146,18 @@ struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *
     *packet = (struct packet){
         .visible = *header,
         .references = 1,
-        .loss_ppm = fabric->weather.loss_ppm,
-        .duplicate_ppm = fabric->weather.duplicate_ppm,
-        .delay = fabric->weather.delay,
+        .loss_ppm = fabric->impairments.loss_ppm,
+        .duplicate_ppm = fabric->impairments.duplicate_ppm,
+        .delay = fabric->impairments.delay,
     };
     if (header->size)
         memcpy(packet->bytes, header->bytes, header->size);
     visible->bytes = packet->bytes;
     visible->sent_ns = fabric->now_ns;
-    visible->kind = kind_of(visible->bytes, visible->size);
+    visible->kind = packet_kind_of(visible->bytes, visible->size);
     if (visible->from)
         visible->sequence = visible->from->state->packets_sent++;
-    packet->luck = ibway_mix(ibway_mix(fabric->seed, visible->from ? visible->from->index + 1 : 0),
+    packet->draw = ibway_mix(ibway_mix(fabric->seed, visible->from ? visible->from->index + 1 : 0),
                              visible->sequence);
     if (fabric_packet_is_multicast(visible) &&
         (visible->kind == PACKET_ADDR_QUERY || visible->kind == PACKET_ANNOUNCEMENT))
@@ -289,14 +175,14 @@ struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *
     return NULL;
 }
 
-bool chance(uint64_t luck, uint32_t ppm)
+bool chance(uint64_t draw, uint32_t ppm)
 {
-    return luck % FABRIC_CERTAIN < ppm;
+    return draw % FABRIC_CERTAIN < ppm;
 }
 
-uint64_t delay_within(uint64_t luck, const struct delay_range *range)
+uint64_t delay_within(uint64_t draw, const struct delay_range *range)
 {
-    return range->min_ns + luck % (range->max_ns - range->min_ns + 1);
+    return range->min_ns + draw % (range->max_ns - range->min_ns + 1);
 }
 
 struct journey packet_journey(const struct packet *packet, const struct fabric_port *to)
@@ -305,15 +191,15 @@ struct journey packet_journey(const struct packet *packet, const struct fabric_p
     struct journey journey = {FABRIC_DELIVERED, earliest_ns, IBWAY_NEVER};
 
     if (packet->loss_ppm || packet->duplicate_ppm || packet->delay.max_ns) {
-        uint64_t luck = ibway_mix(packet->luck, to ? to->index + 1 : 0);
+        uint64_t draw = ibway_mix(packet->draw, to ? to->index + 1 : 0);
 
-        if (chance(ibway_mix(luck, 1), packet->loss_ppm))
+        if (chance(ibway_mix(draw, 1), packet->loss_ppm))
             journey.fate = FABRIC_LOST;
-        journey.arrival_ns += delay_within(ibway_mix(luck, 2), &packet->delay);
-        if (chance(ibway_mix(luck, 3), packet->duplicate_ppm))
+        journey.arrival_ns += delay_within(ibway_mix(draw, 2), &packet->delay);
+        if (chance(ibway_mix(draw, 3), packet->duplicate_ppm))
             journey.duplicate_ns =
                 MAX(journey.arrival_ns + 1,
-                    earliest_ns + delay_within(ibway_mix(luck, 4), &packet->delay));
+                    earliest_ns + delay_within(ibway_mix(draw, 4), &packet->delay));
     }
     for (const GSList *item = packet->missed_by; item; item = item->next)
         if (set_has_port(item->data, to))

@@ -1,4 +1,6 @@
 /* Joins sim/connect to a run: its requests have labels, and its lookups go to the daemons. */
+#include "sim/run/connections.h"
+
 #include "sim/connect/connect.h"
 #include "sim/run/workload.h"
 
@@ -6,35 +8,39 @@
 
 static struct request *request_at(const struct run *run, uint64_t number)
 {
-    return &run->labels[number >> 32].requests[number & UINT32_MAX];
+    return &run->journal.labels[number >> 32].requests[number & UINT32_MAX];
 }
 
 static uint64_t number_of(const struct run *run, const struct request *request)
 {
     return (uint64_t)request->label << 32 |
-           (uint64_t)(request - run->labels[request->label].requests);
+           (uint64_t)(request - run->journal.labels[request->label].requests);
 }
 
 static struct request *lookup_for(const struct run *run, struct request *request)
 {
-    return request + run->labels[request->label].count;
+    return request + run->journal.labels[request->label].count;
 }
 
-static void resolve(void *run, uint64_t number)
+static void resolve(void *data, uint64_t number)
 {
+    struct run *run = data;
+
     if (!workload_issue(run, lookup_for(run, request_at(run, number))))
-        connections_resolved(((struct run *)run)->connections, number, IBWAY_NOT_CONNECTED, NULL);
+        connections_resolved(run->connections, number, IBWAY_NOT_CONNECTED, NULL);
 }
 
 void run_connection_resolved(struct run *run, const struct request *lookup,
                              enum ibway_status status, const struct ibway_path *path)
 {
     connections_resolved(run->connections,
-                         number_of(run, lookup - run->labels[lookup->label].count), status, path);
+                         number_of(run, lookup - run->journal.labels[lookup->label].count), status,
+                         path);
 }
 
-static void finished(void *run, uint64_t number, const struct connection_result *result)
+static void finished(void *data, uint64_t number, const struct connection_result *result)
 {
+    struct run *run = data;
     struct request *request = request_at(run, number);
     const struct request *lookup = lookup_for(run, request);
     enum outcome outcome = result->rejected ? OUTCOME_REJECTED : outcome_of_status(result->status);
@@ -44,19 +50,24 @@ static void finished(void *run, uint64_t number, const struct connection_result 
         request->stale = lookup->stale;
         request_keep_path(request, &result->path);
     }
-    request_finish(run, request, outcome);
+    request_finish(&run->journal, request, outcome);
 }
 
-static void failed(void *run, const struct statement *statement, const char *rule, const char *text)
+static void failed(void *data, const struct statement *statement, const char *rule,
+                   const char *text)
 {
-    run_fail(run, statement ? statement->line : 0, rule, "%s", text);
+    struct run *run = data;
+
+    journal_fail(&run->journal, statement ? statement->line : 0, rule, "%s", text);
 }
 
-static bool note(void *run, const struct fabric_host *host, const char *text)
+static bool note(void *data, const struct fabric_host *host, const char *text)
 {
+    struct run *run = data;
+
     if (text)
-        run_trace(run, host->name, "%s", text);
-    return ((const struct run *)run)->trace != NULL;
+        journal_trace(&run->journal, host->name, "%s", text);
+    return run->journal.trace != NULL;
 }
 
 void run_open_connections(struct run *run)
@@ -78,7 +89,7 @@ bool run_connection_statement(struct run *run, const struct statement *statement
            workload->count * sizeof(struct request));
     for (uint64_t i = 0; i < workload->count; i++) {
         struct request *request = &workload->requests[i];
-        struct ibway_addr target = request_target(run, request);
+        struct ibway_addr target = request_target(&run->journal, request);
 
         lookup_for(run, request)->for_connect = true;
         request->issued = true;

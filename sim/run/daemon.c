@@ -3,7 +3,9 @@
 
 #include "engine/base/random.h"
 #include "sim/check/check.h"
-#include "sim/run/workload.h"
+#include "sim/run/neighbours.h"
+#include "sim/run/preload.h"
+#include "sim/run/queue_pairs.h"
 
 #include <string.h>
 
@@ -26,8 +28,8 @@ bool daemon_is_paused(const struct daemon *daemon)
 
 static void on_notice(struct daemon_port *port, const struct ibway_action *action)
 {
-    run_trace(port->daemon->run, port->daemon->host->name, "port %u: %s", action->port,
-              ibway_notice_text(action->notice.what));
+    journal_trace(&port->daemon->run->journal, port->daemon->host->name, "port %u: %s",
+                  action->port, ibway_notice_text(action->notice.what));
     for (unsigned i = 0; action->notice.what == IBWAY_NOTICE_JOINED && i < port->qps->len; i++) {
         struct daemon_qp *qp = port->qps->pdata[i];
 
@@ -39,13 +41,13 @@ static void on_notice(struct daemon_port *port, const struct ibway_action *actio
 static void perform(struct daemon *daemon, const struct ibway_action *action)
 {
     if (action->type == IBWAY_ACTION_ANSWER) {
-        workload_on_answer(daemon, &action->answer);
+        daemon->run->on_answer(daemon, &action->answer);
         return;
     }
 
     struct daemon_port *port = &daemon->ports[action->port - 1];
 
-    check_action(daemon->run->checker, port, action);
+    check_action(daemon->run->checker, daemon->host, action);
     switch (action->type) {
     case IBWAY_ACTION_OPEN_QP:
         daemon_qp_open(port, action);
@@ -115,7 +117,7 @@ void daemon_step(struct daemon *daemon, const struct ibway_event *event)
         reading.reading.info = &info;
         event = &reading;
     }
-    check_step(daemon->run->checker, daemon, event);
+    check_step(daemon->run->checker, daemon->host, event);
     ibway_resolver_step(daemon->resolver, daemon_now(daemon), event);
     if (!daemon->draining)
         drain(daemon);
@@ -215,6 +217,7 @@ bool daemon_launch(struct daemon *daemon, GError **error)
         return true;
     daemon->starts++;
     daemon->resolver = ibway_resolver_new(&daemon->options->resolver, seed);
+    check_started(daemon->run->checker, host, daemon->resolver);
     daemon->watch = fabric_watch(fabric, host, &calls, daemon);
     daemon->ports = g_new0(struct daemon_port, host->port_count);
     for (uint32_t i = 0; i < host->port_count; i++) {
@@ -235,20 +238,24 @@ bool daemon_launch(struct daemon *daemon, GError **error)
     return true;
 }
 
-/* Its clients lose their connections. Taking its ports down first shows what it fails to give up.
+/*
+ * Its clients lose their connections. Its ports are reported down first, so that the checkers can
+ * see whether the resolver keeps anything that it should have released.
  */
 static void wind_down(struct daemon *daemon)
 {
     daemon->stopping = true;
+    check_stopping(daemon->run->checker, daemon->host);
     fabric_timer_set(daemon->run->fabric, &daemon->pause_timer, IBWAY_NEVER);
     for (struct deferred *deferred; (deferred = g_queue_pop_head(&daemon->backlog));) {
         if (deferred->event.type == IBWAY_EVENT_LOOKUP)
-            workload_on_answer(daemon, &(struct ibway_answer){.cookie = deferred->lookup.cookie});
+            daemon->run->on_answer(daemon,
+                                   &(struct ibway_answer){.cookie = deferred->lookup.cookie});
         g_free(deferred);
     }
     for (uint32_t i = 0; i < daemon->host->port_count; i++)
         on_port_event(daemon, &daemon->host->ports[i], IBWAY_PROMPT_PORT_ERROR);
-    check_stopped(daemon->run->checker, daemon);
+    check_stopped(daemon->run->checker, daemon->host);
     daemon->stopping = false;
 }
 
@@ -295,6 +302,7 @@ void daemon_set_option(struct daemon *daemon, const char *option, const char *va
             g_memdup2(daemon->options, sizeof(*daemon->options));
     ibway_options_set(daemon->own_options, option, value, 0, &problems);
     ibway_problems_clear(&problems);
+    check_options(daemon->run->checker, daemon->host, daemon->options);
     if (daemon->resolver)
         daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_OPTIONS,
                                                   .options = &daemon->options->resolver});

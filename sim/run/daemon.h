@@ -6,19 +6,6 @@
 
 IBWAY_BEGIN_DECLS
 
-/* One endpoint's queue pair. It outlives the fabric's, for as long as the daemon runs. */
-struct daemon_qp {
-    struct daemon_port *port;
-    uint32_t handle; /* the resolver's; 0 while closed */
-    uint16_t pkey;
-    struct fabric_qp_config config;
-    struct fabric_qp *qp; /* NULL until it is open */
-    struct fabric_timer open_timer;
-    struct ibway_gid mgid;
-    uint16_t mlid;     /* 0 until attached */
-    GArray *listening; /* times at which it began, and ceased, to hear its group, in turn */
-};
-
 struct daemon_port {
     struct daemon *daemon;
     struct fabric_port *port;
@@ -60,27 +47,6 @@ void daemon_suspend(struct daemon *daemon, uint64_t duration_ns);
 bool daemon_is_paused(const struct daemon *daemon);
 void daemon_empty_cache(struct daemon *daemon);
 void daemon_set_option(struct daemon *daemon, const char *option, const char *value);
-void daemon_inject(const struct daemon *from, const struct daemon *to, const uint8_t *bytes,
-                   size_t size);
-
-/* queue_pairs.c */
-void daemon_qp_open(struct daemon_port *port, const struct ibway_action *action);
-struct daemon_qp *daemon_qp_find(const struct daemon_port *port, uint32_t handle);
-void daemon_qp_perform(struct daemon_qp *qp, const struct ibway_action *action);
-void daemon_qp_close(struct daemon_qp *qp);
-void daemon_qp_free(void *qp);
-void daemon_qp_set_listening(struct daemon_qp *qp, bool listening);
-bool daemon_qp_was_listening(const struct daemon_qp *qp, uint64_t at_ns);
-/* Forgets that it ever listened before now. */
-void daemon_qp_forget(struct daemon_qp *qp);
-void daemon_qp_deliver(struct daemon_qp *qp, const struct fabric_packet *packet, uint64_t age_ns);
-
-/* neighbours.c */
-void neighbour_probe(struct daemon_port *port, const struct ibway_addr *addr, uint16_t pkey);
-void neighbour_cancel_all(struct daemon *daemon);
-
-/* preload.c */
-bool daemon_preload(struct daemon_port *port, GError **error);
 
 IBWAY_END_DECLS
 

@@ -1,6 +1,8 @@
 /* The `expect` lines. A false one gives its line, what it expected, and what it found. */
+#include "sim/run/expect.h"
+
+#include "sim/record/requests.h"
 #include "sim/run/lazy.h"
-#include "sim/run/workload.h"
 
 #include <inttypes.h>
 
@@ -36,11 +38,11 @@ static char *describe(const struct run *run, const struct request *request)
     char target[IBWAY_ADDR_TEXT_SIZE], time[DURATION_TEXT_SIZE];
     GString *text = g_string_new(NULL);
 
-    g_string_printf(text, "%s -> %s: %s%s%s after %s",
-                    fabric_host(run->fabric, request->source)->name,
-                    request_target_text(run, request, target), outcome_words[request->outcome],
-                    request->stale ? " but stale" : "", request->unverified ? ", unverified," : "",
-                    duration_text(latency_so_far(run, request), time));
+    g_string_printf(
+        text, "%s -> %s: %s%s%s after %s", fabric_host(run->fabric, request->source)->name,
+        request_target_text(&run->journal, request, target), outcome_words[request->outcome],
+        request->stale ? " but stale" : "", request->unverified ? ", unverified," : "",
+        duration_text(latency_so_far(run, request), time));
     if (request->cause)
         g_string_append_printf(text, " (%s)", ibway_cause_info(request->cause)->reason);
     return g_string_free(text, FALSE);
@@ -48,7 +50,7 @@ static char *describe(const struct run *run, const struct request *request)
 
 static void expect_outcome(struct run *run, const struct statement *statement)
 {
-    const struct workload *workload = &run->labels[statement->label];
+    const struct workload *workload = &run->journal.labels[statement->label];
     const struct request *first = NULL;
     uint64_t matching = 0;
 
@@ -68,17 +70,17 @@ static void expect_outcome(struct run *run, const struct statement *statement)
     bool bounded = statement->outcome.within_ns != IBWAY_NEVER;
     g_autofree char *actual = describe(run, first);
 
-    run_fail(run, statement->line, "expect",
-             "expected '%s' to be %s%s%s, but got %s; %" PRIu64 " of %" PRIu64 " requests differ",
-             run->scenario->labels[statement->label].name,
-             outcome_words[statement->outcome.expected], bounded ? " within " : "",
-             bounded ? duration_text(statement->outcome.within_ns, time) : "", actual,
-             workload->count - matching, workload->count);
+    journal_fail(
+        &run->journal, statement->line, "expect",
+        "expected '%s' to be %s%s%s, but got %s; %" PRIu64 " of %" PRIu64 " requests differ",
+        run->scenario->labels[statement->label].name, outcome_words[statement->outcome.expected],
+        bounded ? " within " : "", bounded ? duration_text(statement->outcome.within_ns, time) : "",
+        actual, workload->count - matching, workload->count);
 }
 
 static void expect_path(struct run *run, const struct statement *statement)
 {
-    const struct workload *workload = &run->labels[statement->label];
+    const struct workload *workload = &run->journal.labels[statement->label];
 
     for (uint64_t i = 0; i < workload->count; i++) {
         const struct request *request = &workload->requests[i];
@@ -91,11 +93,11 @@ static void expect_path(struct run *run, const struct statement *statement)
 
             g_autofree char *actual = describe(run, request);
 
-            run_fail(run, statement->line, "expect",
-                     key == PATH_PKEY ? "expected %s=%#x, but got %s=%#x from %s"
-                                      : "expected %s=%u, but got %s=%u from %s",
-                     path_key_words[key], statement->path.values[key], path_key_words[key],
-                     request->path[key], actual);
+            journal_fail(&run->journal, statement->line, "expect",
+                         key == PATH_PKEY ? "expected %s=%#x, but got %s=%#x from %s"
+                                          : "expected %s=%u, but got %s=%u from %s",
+                         path_key_words[key], statement->path.values[key], path_key_words[key],
+                         request->path[key], actual);
             return;
         }
     }
@@ -114,18 +116,19 @@ static void expect_state(struct daemon *daemon, const struct statement *statemen
         state = ibway_resolver_state(daemon->resolver, daemon_now(daemon), &lookup);
     }
     if (state != statement->state)
-        run_fail(run, statement->line, "expect", "expected %s to have %s in %s, but got %s",
-                 daemon->host->name, target->name, ibway_state_name(statement->state),
-                 ibway_state_name(state));
+        journal_fail(&run->journal, statement->line, "expect",
+                     "expected %s to have %s in %s, but got %s", daemon->host->name, target->name,
+                     ibway_state_name(statement->state), ibway_state_name(state));
 }
 
 static void expect_count(struct run *run, const struct statement *statement, const char *whose,
                          const char *name, uint64_t actual)
 {
     if (!comparison_holds(statement->counter.comparison, actual, statement->counter.value))
-        run_fail(run, statement->line, "expect", "expected %s%s%s %s %" PRIu64 ", but got %" PRIu64,
-                 whose, *whose ? "'s " : "", name, comparison_words[statement->counter.comparison],
-                 statement->counter.value, actual);
+        journal_fail(&run->journal, statement->line, "expect",
+                     "expected %s%s%s %s %" PRIu64 ", but got %" PRIu64, whose, *whose ? "'s " : "",
+                     name, comparison_words[statement->counter.comparison],
+                     statement->counter.value, actual);
 }
 
 static void expect_host_counter(struct daemon *daemon, const struct statement *statement)

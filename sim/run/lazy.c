@@ -2,6 +2,7 @@
 #include "sim/run/lazy.h"
 
 #include "engine/wire/acm.h"
+#include "sim/run/queue_pairs.h"
 
 #include <string.h>
 
@@ -62,7 +63,7 @@ static void topic_free(void *entry)
 static int slot_to_free(const struct lazy *lazy, const struct topic *topic)
 {
     struct fabric *fabric = lazy->run->fabric;
-    uint64_t journey_ns = FABRIC_LATENCY_NS + fabric_weather(fabric)->delay.max_ns;
+    uint64_t journey_ns = FABRIC_LATENCY_NS + fabric_impairments(fabric)->delay.max_ns;
     const struct fabric_packet *next = topic->packets[KEPT - 2];
 
     return topic->packets[KEPT - 1] && next->sent_ns + journey_ns >= fabric_now(fabric) ? KEPT - 2

@@ -1,6 +1,7 @@
 /* The kernel's IPoIB neighbour table, through which an IP address resolves with no daemon. */
+#include "sim/run/neighbours.h"
+
 #include "engine/base/random.h"
-#include "sim/run/daemon.h"
 
 #define ROUND_TRIP_NS (100 * IBWAY_US)
 
@@ -31,7 +32,7 @@ static bool gets_through(const struct neighbour_probe *probe, const struct fabri
     struct ibway_path path;
 
     for (int packet = 0; packet < 2; packet++)
-        if (ibway_random_below(&fate, FABRIC_CERTAIN) < fabric_weather(fabric)->loss_ppm)
+        if (ibway_random_below(&fate, FABRIC_CERTAIN) < fabric_impairments(fabric)->loss_ppm)
             return false;
     return owner->active && probe->port->port->active && !fabric_sa_stats(fabric)->down &&
            is_on_partition(owner, probe) &&
@@ -47,8 +48,9 @@ static void on_round_trip(struct fabric_timer *timer)
 
     g_queue_remove(&daemon->neighbour_probes, probe);
     if (owner && gets_through(probe, owner)) {
-        run_trace(daemon->run, daemon->host->name, "the neighbour table finds %s on %s",
-                  ibway_addr_format(&probe->addr, text), owner->host->name);
+        journal_trace(&daemon->run->journal, daemon->host->name,
+                      "the neighbour table finds %s on %s", ibway_addr_format(&probe->addr, text),
+                      owner->host->name);
         daemon_step(daemon,
                     &(struct ibway_event){IBWAY_EVENT_NEIGHBOUR, probe->port->port->ordinal,
                                           .neighbour = {probe->addr, probe->pkey, owner->gid}});

@@ -1,7 +1,8 @@
 /* Preloading a simulated daemon's cache from the files that its options name. */
+#include "sim/run/preload.h"
+
 #include "engine/config/files.h"
 #include "sim/input.h"
-#include "sim/run/daemon.h"
 
 #include <stdlib.h>
 

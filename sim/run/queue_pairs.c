@@ -1,5 +1,5 @@
 /* A simulated daemon's queue pairs, as the verbs backend would run them. */
-#include "sim/run/daemon.h"
+#include "sim/run/queue_pairs.h"
 
 /* Not at once, so that the lines at time 0 apply to the very first join. */
 #define OPEN_NS IBWAY_US

@@ -1,5 +1,7 @@
 /* A finished run, as JSON for scripts and as a summary for people. */
-#include "sim/run/workload.h"
+#include "sim/run/results.h"
+
+#include "sim/record/requests.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -25,7 +27,7 @@ static json_t *result_json(const struct run *run, const struct request *request)
     char text[IBWAY_ADDR_TEXT_SIZE];
 
     put_text(result, "source", fabric_host(run->fabric, request->source)->name);
-    put_text(result, "target", request_target_text(run, request, text));
+    put_text(result, "target", request_target_text(&run->journal, request, text));
     put_text(result, "status", outcome_words[request->outcome]);
     put_number(result, "ns", request->latency_ns);
     if (request->cause)
@@ -82,8 +84,8 @@ static json_t *failures_json(const struct run *run)
 {
     json_t *failures = json_array();
 
-    for (unsigned i = 0; i < run->failures->len; i++) {
-        const struct failure *failure = &g_array_index(run->failures, struct failure, i);
+    for (unsigned i = 0; i < run->journal.failures->len; i++) {
+        const struct failure *failure = &g_array_index(run->journal.failures, struct failure, i);
         json_t *item = json_object();
 
         put_number(item, "line", failure->line);
@@ -97,11 +99,11 @@ static json_t *failures_json(const struct run *run)
 void run_print_json(const struct run *run, FILE *out)
 {
     const struct scenario *scenario = run->scenario;
-    g_autofree char *digest = g_strdup_printf("%016" PRIx64, run->digest);
+    g_autofree char *digest = g_strdup_printf("%016" PRIx64, run->journal.digest);
     json_t *object = json_object(), *labels = json_object();
 
     put_text(object, "file", scenario->name);
-    json_object_set_new(object, "passed", json_boolean(!run->failure_count));
+    json_object_set_new(object, "passed", json_boolean(!run->journal.failure_count));
     put_number(object, "seed", scenario->seed);
     put_number(object, "hosts", fabric_host_count(run->fabric));
     put_number(object, "events", run->events);
@@ -113,7 +115,7 @@ void run_print_json(const struct run *run, FILE *out)
     for (uint32_t i = 0; i < scenario->label_count; i++) {
         g_autofree char *name = g_utf8_make_valid(scenario->labels[i].name, -1);
 
-        json_object_set_new(labels, name, label_json(run, &run->labels[i]));
+        json_object_set_new(labels, name, label_json(run, &run->journal.labels[i]));
     }
     json_object_set_new(object, "labels", labels);
     json_object_set_new(object, "failures", failures_json(run));
@@ -150,11 +152,11 @@ void run_print_summary(const struct run *run, FILE *out)
     char time[DURATION_TEXT_SIZE];
 
     fprintf(out, "%s: %s (%u hosts, %s of virtual time, seed %" PRIu64 ", digest %016" PRIx64 ")\n",
-            scenario->name, run->failure_count ? "FAILED" : "passed",
+            scenario->name, run->journal.failure_count ? "FAILED" : "passed",
             fabric_host_count(run->fabric), duration_text(fabric_now(run->fabric), time),
-            scenario->seed, run->digest);
+            scenario->seed, run->journal.digest);
     for (uint32_t i = 0; i < scenario->label_count; i++)
-        print_label(scenario->labels[i].name, &run->labels[i], out);
+        print_label(scenario->labels[i].name, &run->journal.labels[i], out);
     fprintf(out,
             "  the SA got %" PRIu64 " path queries, dropped %" PRIu64 " and was busy for %s; "
             "hosts sent %" PRIu64 " multicasts\n",
@@ -164,12 +166,12 @@ void run_print_summary(const struct run *run, FILE *out)
 
 void run_print_failures(const struct run *run, FILE *out)
 {
-    for (unsigned i = 0; i < run->failures->len; i++) {
-        const struct failure *failure = &g_array_index(run->failures, struct failure, i);
+    for (unsigned i = 0; i < run->journal.failures->len; i++) {
+        const struct failure *failure = &g_array_index(run->journal.failures, struct failure, i);
 
         fprintf(out, "%s:%u: %s\n", run->scenario->name, failure->line, failure->message);
     }
-    if (run->failure_count > run->failures->len)
+    if (run->journal.failure_count > run->journal.failures->len)
         fprintf(out, "%s: and %" PRIu64 " more failures\n", run->scenario->name,
-                run->failure_count - run->failures->len);
+                run->journal.failure_count - run->journal.failures->len);
 }

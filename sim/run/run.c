@@ -1,53 +1,22 @@
 /* The main loop of a run: statements in order, with the fabric's events between them. */
 #include "sim/run/run.h"
 
-#include "engine/base/bytes.h"
-#include "engine/base/random.h"
 #include "sim/check/check.h"
 #include "sim/connect/connect.h"
 #include "sim/input.h"
 #include "sim/report/report.h"
+#include "sim/run/connections.h"
+#include "sim/run/expect.h"
 #include "sim/run/lazy.h"
+#include "sim/run/queue_pairs.h"
+#include "sim/run/size.h"
+#include "sim/run/trace.h"
 #include "sim/run/workload.h"
 
 #include <inttypes.h>
 
-/* One event can be a multicast to every host, so the wall clock is looked at often. */
-enum { KEPT_FAILURES = 20, EVENTS_BETWEEN_GLANCES = 256 };
-
-void run_digest(struct run *run, uint64_t value)
-{
-    run->digest = ibway_mix(run->digest, value);
-}
-
-static void digest_packet(void *data, const struct fabric_packet *packet, enum fabric_fate fate,
-                          const struct fabric_port *at)
-{
-    struct run *run = data;
-
-    run_digest(run, fabric_now(run->fabric) ^ (uint64_t)fate << 58);
-    run_digest(run, (uint64_t)packet->slid << 48 | (uint64_t)packet->to.dlid << 32 |
-                        (at ? at->index + 1 : 0));
-    for (size_t i = 0; fate == FABRIC_SENT && i + 8 <= packet->size; i += 8)
-        run_digest(run, ibway_get64(packet->bytes + i));
-}
-
-void run_fail(struct run *run, unsigned line, const char *rule, const char *format, ...)
-{
-    if (run->failure_count++ >= KEPT_FAILURES)
-        return;
-
-    va_list arguments;
-
-    va_start(arguments, format);
-    struct failure failure = {line ? line : run->line, rule, g_strdup_vprintf(format, arguments)};
-    va_end(arguments);
-
-    run_trace(run, NULL, "FAILED: %s", failure.message);
-    if (run->report)
-        report_failure(run->report, failure.message);
-    g_array_append_val(run->failures, failure);
-}
+/* One event can be a multicast to every host, so progress is checked after few. */
+enum { EVENTS_BETWEEN_UPDATES = 256 };
 
 struct run *run_new(const struct scenario *scenario)
 {
@@ -56,16 +25,13 @@ struct run *run_new(const struct scenario *scenario)
     run->scenario = scenario;
     run->fabric = scenario_build(scenario);
     run->daemons = g_new0(struct daemon, fabric_host_count(run->fabric));
-    run->labels = g_new0(struct workload, scenario->label_count);
+    run->on_answer = workload_on_answer;
     run->probes = g_new0(uint64_t, ibway_resolver_probe_count() + ibway_cm_probe_count());
-    run->failures = g_array_new(FALSE, FALSE, sizeof(struct failure));
-    run->line = 1;
-    run->digest = scenario->seed;
+    journal_init(&run->journal, scenario, run->fabric);
     for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
         daemon_init(&run->daemons[i], run, fabric_host(run->fabric, i));
-    run->checker = checker_new(run);
+    run->checker = checker_new(&run->journal);
     run->lazy = run_is_lazy(scenario) ? lazy_new(run) : NULL;
-    fabric_add_tap(run->fabric, digest_packet, run);
     run_open_connections(run);
     return run;
 }
@@ -78,8 +44,8 @@ static void stop_daemons(struct run *run)
 
 void run_free(struct run *run)
 {
-    run->trace = NULL;
-    run->report = NULL;
+    run->journal.trace = NULL;
+    run->journal.report = NULL;
     stop_daemons(run);
     for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
         g_free(run->daemons[i].own_options);
@@ -87,13 +53,8 @@ void run_free(struct run *run)
     lazy_free(run->lazy);
     checker_free(run->checker);
     fabric_free(run->fabric);
-    for (uint32_t i = 0; i < run->scenario->label_count; i++)
-        workload_clear(&run->labels[i]);
-    for (unsigned i = 0; i < run->failures->len; i++)
-        g_free(g_array_index(run->failures, struct failure, i).message);
-    g_array_free(run->failures, TRUE);
+    journal_clear(&run->journal);
     g_free(run->probes);
-    g_free(run->labels);
     g_free(run->daemons);
     g_free(run);
 }
@@ -107,7 +68,8 @@ static void show_progress(const struct run *run)
 
     if (next_us && now_us >= next_us)
         fprintf(stderr, "\r\033[Kline %u, at %s: %" PRIu64 " events, %" PRIu64 " requests pending",
-                run->line, duration_text(fabric_now(run->fabric), time), run->events, run->pending);
+                run->journal.line, duration_text(fabric_now(run->fabric), time), run->events,
+                run->journal.pending);
     if (now_us >= next_us)
         next_us = now_us + G_USEC_PER_SEC / 4;
 }
@@ -116,7 +78,7 @@ static bool run_one(struct run *run, uint64_t until_ns)
 {
     if (!fabric_run_one(run->fabric, until_ns))
         return false;
-    if (++run->events % EVENTS_BETWEEN_GLANCES == 0 && run->show_progress)
+    if (++run->events % EVENTS_BETWEEN_UPDATES == 0 && run->show_progress)
         show_progress(run);
     return true;
 }
@@ -152,10 +114,10 @@ static bool apply_to_daemon(struct daemon *daemon, const struct statement *state
 
 static bool apply(struct run *run, const struct statement *statement, GError **error)
 {
-    run->line = statement->line;
-    run_trace(run, NULL, "line %u: %s", statement->line, statement->text);
-    if (run->report)
-        report_statement(run->report, statement);
+    run->journal.line = statement->line;
+    journal_trace(&run->journal, NULL, "line %u: %s", statement->line, statement->text);
+    if (run->journal.report)
+        report_statement(run->journal.report, statement);
     check_statement(run->checker, statement);
 
     switch (statement->type) {
@@ -212,14 +174,15 @@ static bool play(struct run *run, GError **error)
     }
     uint64_t connects_end_ns = run->connections ? fabric_now(run->fabric) + CONNECTION_LIMIT_NS : 0;
 
-    while (run->pending && run_one(run, check_last_deadline(run->checker) + connects_end_ns))
+    while (run->journal.pending &&
+           run_one(run, check_last_deadline(run->checker) + connects_end_ns))
         ;
     return true;
 }
 
 bool run_execute(struct run *run, GError **error)
 {
-    if (run->trace)
+    if (run->journal.trace)
         fabric_add_tap(run->fabric, run_trace_packet, run);
 
     bool valid = boot(run, error) && play(run, error);
@@ -229,15 +192,15 @@ bool run_execute(struct run *run, GError **error)
     if (!valid)
         return false;
 
-    FILE *trace = run->trace;
+    FILE *trace = run->journal.trace;
 
     check_end(run->checker);
-    run_trace(run, NULL, "the run ends");
-    run->trace = NULL;
+    journal_trace(&run->journal, NULL, "the run ends");
+    run->journal.trace = NULL;
     stop_daemons(run);
-    run_digest(run, connections_digest(run->connections));
+    journal_digest(&run->journal, connections_digest(run->connections));
     connections_settle(run->connections);
     connections_add_probes(run->connections, run->probes + ibway_resolver_probe_count());
-    run->trace = trace;
+    run->journal.trace = trace;
     return true;
 }

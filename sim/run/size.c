@@ -1,7 +1,8 @@
 /* Judging a scenario's size before it runs: how to deliver its multicasts, and whether it fits. */
+#include "sim/run/size.h"
+
 #include "sim/connect/connect.h"
 #include "sim/input.h"
-#include "sim/run/run.h"
 
 #include <inttypes.h>
 

@@ -1,51 +1,10 @@
 /* The trace: a line for each statement, packet and answer, for a person to read. */
+#include "sim/run/trace.h"
+
 #include "engine/wire/acm.h"
 #include "sim/connect/connect.h"
-#include "sim/run/run.h"
 
 #include <inttypes.h>
-
-const char *duration_text(uint64_t ns, char text[DURATION_TEXT_SIZE])
-{
-    static const struct {
-        uint64_t ns;
-        const char *name;
-    } units[] = {{IBWAY_SECOND, "s"}, {IBWAY_MS, "ms"}, {IBWAY_US, "us"}, {1, "ns"}};
-    size_t unit = 0;
-
-    while (ns && ns < units[unit].ns)
-        unit++;
-
-    uint64_t thousandths = ns % units[unit].ns * 1000 / units[unit].ns;
-    int length = g_snprintf(text, DURATION_TEXT_SIZE, "%" PRIu64 ".%03" PRIu64, ns / units[unit].ns,
-                            thousandths);
-
-    while (text[length - 1] == '0')
-        length--;
-    length -= text[length - 1] == '.';
-    g_strlcpy(text + length, units[unit].name, DURATION_TEXT_SIZE - (size_t)length);
-    return text;
-}
-
-void run_trace(const struct run *run, const char *who, const char *format, ...)
-{
-    if (!run->trace)
-        return;
-
-    uint64_t now_ns = fabric_now(run->fabric);
-    va_list arguments;
-
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-
-    /* Addresses in packets can hold anything. */
-    for (char *at = text; *at; at++)
-        if (g_ascii_iscntrl(*at))
-            *at = '?';
-    fprintf(run->trace, "%4" PRIu64 ".%06" PRIu64 "  %-10s %s\n", now_ns / IBWAY_SECOND,
-            now_ns % IBWAY_SECOND / IBWAY_US, who ? who : "--", text);
-}
 
 static const char *name_of(const struct fabric_port *port)
 {
@@ -113,9 +72,11 @@ static char *destination_of(const struct run *run, const struct fabric_packet *p
                            packet->to.qpn);
 }
 
-void run_trace_packet(void *run, const struct fabric_packet *packet, enum fabric_fate fate,
+void run_trace_packet(void *data, const struct fabric_packet *packet, enum fabric_fate fate,
                       const struct fabric_port *at)
 {
+    const struct run *run = data;
+
     /* Every member hears a multicast, so only those that miss one are worth a line. */
     if (fate == FABRIC_DELIVERED && (!at || fabric_packet_is_multicast(packet)))
         return;
@@ -124,10 +85,11 @@ void run_trace_packet(void *run, const struct fabric_packet *packet, enum fabric
     g_autofree char *to = destination_of(run, packet);
 
     if (fate == FABRIC_SENT)
-        run_trace(run, name_of(packet->from), "sends %s to %s", what, to);
+        journal_trace(&run->journal, name_of(packet->from), "sends %s to %s", what, to);
     else if (fate == FABRIC_DELIVERED)
-        run_trace(run, name_of(at), "gets %s from %s", what, name_of(packet->from));
+        journal_trace(&run->journal, name_of(at), "gets %s from %s", what, name_of(packet->from));
     else
-        run_trace(run, at ? name_of(at) : NULL, "%s %s from %s: %s", at ? "misses" : "dropped",
-                  what, name_of(packet->from), fabric_fate_text(fate));
+        journal_trace(&run->journal, at ? name_of(at) : NULL, "%s %s from %s: %s",
+                      at ? "misses" : "dropped", what, name_of(packet->from),
+                      fabric_fate_text(fate));
 }

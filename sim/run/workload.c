@@ -3,39 +3,8 @@
 
 #include "engine/base/random.h"
 #include "sim/check/check.h"
-#include "sim/report/report.h"
+#include "sim/run/connections.h"
 #include "sim/run/lazy.h"
-
-#include <stdlib.h>
-
-const struct statement *request_statement(const struct run *run, const struct request *request)
-{
-    return run->labels[request->label].statement;
-}
-
-struct ibway_addr request_target(const struct run *run, const struct request *request)
-{
-    const struct statement *statement = request_statement(run, request);
-
-    if (request->target == NO_HOST)
-        return statement->targets.literal;
-    if (statement->resolve.by == IBWAY_ADDR_LID)
-        return ibway_addr_of_lid((uint16_t)request->target_id);
-    if (statement->resolve.by == IBWAY_ADDR_GID) {
-        struct ibway_gid gid = ibway_gid_make(FABRIC_GID_PREFIX, request->target_id);
-
-        return ibway_addr_of_gid(&gid);
-    }
-    return fabric_birth_address(fabric_host(run->fabric, request->target), statement->resolve.by);
-}
-
-const char *request_target_text(const struct run *run, const struct request *request,
-                                char text[IBWAY_ADDR_TEXT_SIZE])
-{
-    if (request->target != NO_HOST)
-        return fabric_host(run->fabric, request->target)->name;
-    return ibway_addr_format(&request_statement(run, request)->targets.literal, text);
-}
 
 /*
  * Distinct hosts other than the source, by Floyd's sampling. They depend on the label's name and
@@ -64,7 +33,7 @@ struct workload *workload_prepare(struct run *run, const struct statement *state
                                   uint32_t repeat)
 {
     const struct targets *targets = &statement->targets;
-    struct workload *workload = &run->labels[statement->label];
+    struct workload *workload = &run->journal.labels[statement->label];
     uint32_t *chosen = g_new0(uint32_t, targets->count);
 
     workload->statement = statement;
@@ -72,7 +41,7 @@ struct workload *workload_prepare(struct run *run, const struct statement *state
     workload->count = (uint64_t)statement->hosts.count * workload->each;
     workload->requests = g_new(struct request, workload->count);
     workload->next = g_new0(uint32_t, statement->hosts.count);
-    run->pending += workload->count;
+    run->journal.pending += workload->count;
 
     for (uint32_t i = 0; targets->type != TARGETS_RANDOM && i < targets->count; i++)
         chosen[i] = targets->type == TARGETS_HOSTS ? host_set_at(&targets->hosts, i) : NO_HOST;
@@ -97,79 +66,16 @@ struct workload *workload_prepare(struct run *run, const struct statement *state
     return workload;
 }
 
-void workload_clear(struct workload *workload)
-{
-    g_free(workload->requests);
-    g_free(workload->next);
-}
-
-enum outcome outcome_of_status(enum ibway_status status)
-{
-    const char *name = ibway_status_name(status);
-    enum outcome outcome = OUTCOME_OK;
-
-    while (outcome_words[outcome] && !g_str_equal(outcome_words[outcome], name))
-        outcome++;
-    return outcome;
-}
-
-void request_keep_path(struct request *request, const struct ibway_path *path)
-{
-    request->dgid = path->dgid;
-    request->path[PATH_SLID] = path->slid;
-    request->path[PATH_DLID] = path->dlid;
-    request->path[PATH_SL] = path->sl;
-    request->path[PATH_PKEY] = path->pkey;
-    request->path[PATH_MTU] = ibway_code_of(path->mtu);
-    request->path[PATH_RATE] = ibway_code_of(path->rate);
-}
-
-void request_finish(struct run *run, struct request *request, enum outcome outcome)
-{
-    request->outcome = outcome;
-    request->latency_ns = fabric_now(run->fabric) - request->issued_ns;
-    if (request->for_connect)
-        return;
-    run->pending--;
-    if (run->report)
-        report_request(run->report, request->label, request->latency_ns,
-                       outcome != OUTCOME_OK ? REQUEST_FAILED
-                       : request->stale      ? REQUEST_STALE
-                                             : REQUEST_OK);
-
-    run_digest(run, request->latency_ns);
-    run_digest(run, (uint64_t)request->source << 32 | (uint64_t)outcome << 2 |
-                        (uint64_t)request->stale << 1 | request->unverified);
-    run_digest(run, ibway_gid_guid(&request->dgid));
-    run_digest(
-        run, (uint64_t)request->path[PATH_SLID] << 48 | (uint64_t)request->path[PATH_DLID] << 32 |
-                 (uint64_t)request->path[PATH_PKEY] << 16 | (uint64_t)request->path[PATH_SL] << 12 |
-                 (uint64_t)request->path[PATH_MTU] << 6 | request->path[PATH_RATE]);
-}
-
-/* As the routing table would choose it: the host's first address of the target's family. */
-const struct fabric_address *workload_source(const struct fabric_host *host,
-                                             const struct statement *statement,
-                                             const struct ibway_addr *target)
-{
-    if (statement->resolve.port || statement->resolve.pkey || !ibway_addr_is_ip(target))
-        return NULL;
-    for (uint32_t i = 0; i < host->address_count; i++)
-        if (host->addresses[i].addr.type == target->type)
-            return &host->addresses[i];
-    return NULL;
-}
-
 static struct ibway_lookup lookup_of(const struct run *run, const struct request *request)
 {
-    const struct workload *workload = &run->labels[request->label];
+    const struct workload *workload = &run->journal.labels[request->label];
     const struct statement *statement = workload->statement;
     const struct fabric_host *host = fabric_host(run->fabric, request->source);
     struct ibway_lookup lookup = {
         .cookie = (uint64_t)request->label << 32 | (uint64_t)(request - workload->requests),
         .flags = statement->resolve.flags,
         .port = statement->resolve.port,
-        .target = request_target(run, request),
+        .target = request_target(&run->journal, request),
         .hint.service_id = statement->resolve.service_id,
         .hint.pkey = statement->resolve.pkey,
         .hint.qos_class = statement->resolve.qos_class,
@@ -194,9 +100,10 @@ static void trace_lookup(const struct daemon *daemon, const struct ibway_lookup 
     char text[IBWAY_ADDR_TEXT_SIZE];
     enum ibway_state state = ibway_resolver_state(daemon->resolver, daemon_now(daemon), lookup);
 
-    run_trace(daemon->run, daemon->host->name, "a client asks for %s%s, which is in %s",
-              lookup->target.type == IBWAY_ADDR_LID ? "LID " : "",
-              ibway_addr_format(&lookup->target, text), ibway_state_name(state));
+    journal_trace(&daemon->run->journal, daemon->host->name,
+                  "a client asks for %s%s, which is in %s",
+                  lookup->target.type == IBWAY_ADDR_LID ? "LID " : "",
+                  ibway_addr_format(&lookup->target, text), ibway_state_name(state));
 }
 
 bool workload_issue(struct run *run, struct request *request)
@@ -207,12 +114,12 @@ bool workload_issue(struct run *run, struct request *request)
     if (request->target != NO_HOST) {
         const struct fabric_port *port = fabric_host(run->fabric, request->target)->ports;
 
-        request->target_id = request_statement(run, request)->resolve.by == IBWAY_ADDR_LID
+        request->target_id = request_statement(&run->journal, request)->resolve.by == IBWAY_ADDR_LID
                                  ? port->lid
                                  : ibway_gid_guid(&port->gid);
     }
     if (!daemon->resolver || daemon->stopping) {
-        request_finish(run, request, OUTCOME_NOTCONN);
+        request_finish(&run->journal, request, OUTCOME_NOTCONN);
         return false;
     }
 
@@ -220,9 +127,9 @@ bool workload_issue(struct run *run, struct request *request)
 
     request->issued = true;
     lazy_catch_up(run->lazy, daemon, &lookup.target);
-    if (run->trace)
+    if (run->journal.trace)
         trace_lookup(daemon, &lookup);
-    check_lookup(run->checker, daemon);
+    check_lookup(run->checker, daemon->host);
     daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = &lookup});
     if (request->outcome == OUTCOME_PENDING)
         lazy_follow(run->lazy, daemon, &lookup.target, &request->outcome);
@@ -263,19 +170,20 @@ static void trace_answer(const struct daemon *daemon, const struct request *requ
                               request->unverified ? ", unverified" : "",
                               request->stale ? ", STALE" : "");
 
-    run_trace(run, daemon->host->name, "answers %s for %s after %s: %s",
-              outcome_words[request->outcome], request_target_text(run, request, target),
-              duration_text(request->latency_ns, time), detail);
+    journal_trace(&run->journal, daemon->host->name, "answers %s for %s after %s: %s",
+                  outcome_words[request->outcome],
+                  request_target_text(&run->journal, request, target),
+                  duration_text(request->latency_ns, time), detail);
 }
 
 static struct request *request_of(const struct run *run, uint64_t cookie)
 {
     uint64_t label = cookie >> 32, index = cookie & UINT32_MAX;
 
-    if (label >= run->scenario->label_count || !run->labels[label].count)
+    if (label >= run->scenario->label_count || !run->journal.labels[label].count)
         return NULL;
 
-    const struct workload *workload = &run->labels[label];
+    const struct workload *workload = &run->journal.labels[label];
     bool connects = workload->statement->type == STATEMENT_CONNECTION;
 
     return index < workload->count << connects ? &workload->requests[index] : NULL;
@@ -286,57 +194,23 @@ void workload_on_answer(struct daemon *daemon, const struct ibway_answer *answer
     struct run *run = daemon->run;
     struct request *request = request_of(run, answer->cookie);
 
-    if (!check_answer(run->checker, daemon, request, answer))
+    if (!check_answer(run->checker, daemon->host, request, answer))
         return;
 
     enum outcome outcome = daemon->stopping ? OUTCOME_NOTCONN : outcome_of_status(answer->status);
-    struct workload *workload = &run->labels[request->label];
+    struct workload *workload = &run->journal.labels[request->label];
 
     request->cause = daemon->stopping ? IBWAY_CAUSE_NONE : answer->cause;
     if (outcome == OUTCOME_OK) {
         request->unverified = answer->unverified;
         request_keep_path(request, &answer->path);
     }
-    request_finish(run, request, outcome);
-    if (run->trace)
+    request_finish(&run->journal, request, outcome);
+    if (run->journal.trace)
         trace_answer(daemon, request, answer);
     if (request->for_connect)
         run_connection_resolved(
             run, request, daemon->stopping ? IBWAY_NOT_CONNECTED : answer->status, &answer->path);
     else if (workload->statement->resolve.window)
         issue_next(run, workload, (uint32_t)((request - workload->requests) / workload->each));
-}
-
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const uint64_t *)a > *(const uint64_t *)b) -
-           (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
-struct workload_totals workload_totals(const struct workload *workload)
-{
-    struct workload_totals totals = {0};
-    uint64_t *latencies = g_new(uint64_t, workload->count);
-    uint64_t done = 0;
-
-    for (uint64_t i = 0; i < workload->count; i++) {
-        const struct request *request = &workload->requests[i];
-
-        if (request->outcome == OUTCOME_PENDING)
-            continue;
-        latencies[done++] = request->latency_ns;
-        totals.ok += request->outcome == OUTCOME_OK;
-        totals.stale += request->stale;
-        totals.unverified += request->unverified;
-    }
-    totals.failed = done - totals.ok;
-    totals.pending = workload->count - done;
-    if (done) {
-        qsort(latencies, done, sizeof(*latencies), compare_times);
-        totals.p50_ns = latencies[(done * 50 + 99) / 100 - 1];
-        totals.p99_ns = latencies[(done * 99 + 99) / 100 - 1];
-        totals.max_ns = latencies[done - 1];
-    }
-    g_free(latencies);
-    return totals;
 }

@@ -6,43 +6,6 @@
 #define MAX_QOS_CLASS 4095
 #define MAX_INJECTED_SIZE 4096
 
-const char *const outcome_words[] = {
-    "ok",    "timeout", "nodata",  "rejected",   "failed",   "pending", "bad-source", "bad-target",
-    "nomem", "invalid", "notconn", "unverified", "verified", "stale",   NULL,
-};
-const char *const path_key_words[] = {"slid", "dlid", "sl", "pkey", "mtu", "rate", NULL};
-const char *const run_counter_words[] = {
-    "sa-queries", "multicasts", "sa-records",  "sa-dropped", "sa-joins",
-    "sa-tables",  "sa-busy-us", "sa-answered", "overflows",  NULL,
-};
-const char *const comparison_words[] = {"<=", "==", ">=", NULL};
-
-uint64_t run_counter_value(const struct fabric *fabric, enum run_counter counter)
-{
-    const struct sa_stats *sa = fabric_sa_stats(fabric);
-    const struct fabric_traffic *traffic = fabric_traffic(fabric);
-    const uint64_t values[] = {
-        [RUN_SA_QUERIES] = sa->path_queries,
-        [RUN_MULTICASTS] = traffic->multicasts,
-        [RUN_SA_RECORDS] = sa->records,
-        [RUN_SA_DROPPED] = sa->dropped,
-        [RUN_SA_JOINS] = sa->joins,
-        [RUN_SA_TABLES] = sa->tables,
-        [RUN_SA_BUSY_US] = sa->busy_ns / IBWAY_US,
-        [RUN_SA_ANSWERED] = sa->answered,
-        [RUN_OVERFLOWS] = traffic->fates[FABRIC_OVERFLOW],
-    };
-
-    return values[counter];
-}
-
-bool comparison_holds(enum comparison comparison, uint64_t actual, uint64_t expected)
-{
-    return comparison == COMPARE_AT_MOST    ? actual <= expected
-           : comparison == COMPARE_AT_LEAST ? actual >= expected
-                                            : actual == expected;
-}
-
 static bool parse_resolve(struct parser *parser, struct statement *statement)
 {
     /* In the order of enum ibway_addr_type. */

@@ -73,8 +73,8 @@ static bool parse_events(struct parser *parser, struct statement *statement)
 
 static APPLY(apply_events)
 {
-    fabric_weather(fabric)->event_duplicate_ppm = statement->fault.choice;
-    fabric_weather(fabric)->event_delay = statement->fault.delay;
+    fabric_impairments(fabric)->event_duplicate_ppm = statement->fault.choice;
+    fabric_impairments(fabric)->event_delay = statement->fault.delay;
     return true;
 }
 
@@ -277,13 +277,13 @@ static bool parse_chance(struct parser *parser, struct statement *statement)
 
 static APPLY(apply_loss)
 {
-    fabric_weather(fabric)->loss_ppm = statement->fault.choice;
+    fabric_impairments(fabric)->loss_ppm = statement->fault.choice;
     return true;
 }
 
 static APPLY(apply_duplicate)
 {
-    fabric_weather(fabric)->duplicate_ppm = statement->fault.choice;
+    fabric_impairments(fabric)->duplicate_ppm = statement->fault.choice;
     return true;
 }
 
@@ -296,7 +296,7 @@ static bool parse_delay(struct parser *parser, struct statement *statement)
 
 static APPLY(apply_delay)
 {
-    fabric_weather(fabric)->delay = statement->fault.delay;
+    fabric_impairments(fabric)->delay = statement->fault.delay;
     return true;
 }
 

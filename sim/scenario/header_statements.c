@@ -87,25 +87,6 @@ static bool parse_stopped(struct parser *parser, G_GNUC_UNUSED struct statement 
     return take_hosts(parser, &parser->scenario->stopped);
 }
 
-bool take_option(struct parser *parser, struct statement *statement)
-{
-    const char *option = take_word(parser, "the option");
-    const char *value = option ? take_word(parser, "the option's value") : NULL;
-    struct ibway_options options;
-
-    ibway_options_init(&options);
-    if (!value || !ibway_options_set(&options, option, value, statement->line, parser->problems))
-        return false;
-
-    char *both = g_strconcat(option, " ", value, NULL);
-
-    both[strlen(option)] = '\0';
-    statement->extra = both;
-    statement->set.option = both;
-    statement->set.value = both + strlen(option) + 1;
-    return true;
-}
-
 static bool parse_set(struct parser *parser, struct statement *statement)
 {
     if (!take_option(parser, statement))

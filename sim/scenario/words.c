@@ -1,6 +1,7 @@
 /* Reads the words of a statement: keywords, numbers, durations, hosts, labels and settings. */
 #include "sim/scenario/grammar.h"
 
+#include <float.h>
 #include <string.h>
 
 bool parse_fail(struct parser *parser, const char *format, ...)
@@ -100,25 +101,17 @@ bool take_number(struct parser *parser, const char *what, uint64_t min, uint64_t
     return word && read_number(parser, word, what, min, max, value);
 }
 
-/* The first `length` bytes as a decimal times `unit`, exactly. Too large gives `max` + 1. */
+/* The first `length` bytes as a decimal times `unit`, if that is whole. Too large gives `max` + 1.
+ */
 static bool scale_decimal(const char *word, size_t length, uint64_t unit, uint64_t max,
                           uint64_t *value)
 {
-    const char *end = word + length;
-    uint64_t whole = 0, fraction = 0;
-    bool digits = false;
+    char *end;
+    long double scaled = (long double)g_ascii_strtod(word, &end) * unit;
 
-    for (; word < end && *word != '.'; word++, digits = true)
-        whole = MIN(whole * 10 + (uint64_t)(*word - '0'), max / unit + 1);
-    whole *= unit;
-    for (word += word < end; word < end; word++, digits = true) {
-        if (*word == '.' || (unit % 10 != 0 && *word != '0'))
-            return false;
-        unit /= unit % 10 == 0 ? 10 : 1;
-        fraction += unit * (uint64_t)(*word - '0');
-    }
-    *value = MIN(whole + fraction, max + 1);
-    return digits;
+    *value = scaled > max ? max + 1 : (uint64_t)(scaled + 0.5L);
+    return length && end == word + length &&
+           (*value > max || ABS(scaled - *value) <= scaled * DBL_EPSILON);
 }
 
 bool read_duration(struct parser *parser, const char *word, uint64_t *ns)
@@ -414,5 +407,24 @@ bool take_settings(struct parser *parser, struct setting *settings, size_t count
             return parse_misused(parser, complaint);
         }
     }
+    return true;
+}
+
+bool take_option(struct parser *parser, struct statement *statement)
+{
+    const char *option = take_word(parser, "the option");
+    const char *value = option ? take_word(parser, "the option's value") : NULL;
+    struct ibway_options options;
+
+    ibway_options_init(&options);
+    if (!value || !ibway_options_set(&options, option, value, statement->line, parser->problems))
+        return false;
+
+    char *both = g_strconcat(option, " ", value, NULL);
+
+    both[strlen(option)] = '\0';
+    statement->extra = both;
+    statement->set.option = both;
+    statement->set.value = both + strlen(option) + 1;
     return true;
 }

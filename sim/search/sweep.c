@@ -90,8 +90,8 @@ static struct verdict judge(const char *text, _Atomic uint64_t *probes)
     alarm(HANG_SECONDS);
     if (!run_execute(run, &error)) {
         verdict = verdict_of("input", error->message);
-    } else if (run->failure_count) {
-        const struct failure *first = &g_array_index(run->failures, struct failure, 0);
+    } else if (run->journal.failure_count) {
+        const struct failure *first = &g_array_index(run->journal.failures, struct failure, 0);
 
         verdict = verdict_of(first->rule, first->message);
     }

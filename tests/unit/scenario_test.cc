@@ -37,7 +37,7 @@ TEST(Scenario, TimesAreAbsoluteOrFollowTheLineAbove)
     EXPECT_EQ(lines[2].line, 5U);
     EXPECT_STREQ(lines[2].text, "loss 0.25%");
     scenario_apply(subnet.fabric, &lines[2], nullptr);
-    EXPECT_EQ(fabric_weather(subnet.fabric)->loss_ppm, 2500U);
+    EXPECT_EQ(fabric_impairments(subnet.fabric)->loss_ppm, 2500U);
 }
 
 TEST(Scenario, HostsKeepTheirOrderWithoutRepeats)

@@ -2,7 +2,7 @@
 #ifndef IBWAY_SIM_TOPOLOGY_READER_H
 #define IBWAY_SIM_TOPOLOGY_READER_H
 
-#include "sim/fabric/topology_builder.h"
+#include "sim/topology/builder.h"
 
 /* One line's word on where a port's cable leads. The far end must say the same. */
 struct claim {

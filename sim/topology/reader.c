@@ -1,5 +1,5 @@
 /* Reads a topology file, and makes sure that it describes one whole subnet. */
-#include "sim/fabric/topology_reader.h"
+#include "sim/topology/reader.h"
 
 #include "sim/input.h"
 

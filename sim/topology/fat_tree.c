@@ -1,5 +1,5 @@
 /* Generates fat trees of one, two or three levels from 64-port switches. */
-#include "sim/fabric/topology_builder.h"
+#include "sim/topology/builder.h"
 
 #define RADIX 64U
 #define HALF (RADIX / 2)

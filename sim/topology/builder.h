@@ -2,7 +2,7 @@
 #ifndef IBWAY_SIM_TOPOLOGY_BUILDER_H
 #define IBWAY_SIM_TOPOLOGY_BUILDER_H
 
-#include "sim/fabric/topology.h"
+#include "sim/topology/topology.h"
 
 #define TOPOLOGY_DEFAULT_DEVICE "mlx5_0"
 

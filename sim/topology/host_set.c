@@ -1,5 +1,5 @@
 /* An ordered set of hosts, kept as runs of consecutive indexes. */
-#include "sim/fabric/host_set.h"
+#include "sim/topology/host_set.h"
 
 #include "engine/config/hostlist.h"
 

@@ -1,10 +1,11 @@
 /* ibway-sim run: replays scenarios, and writes their results, traces and captures. */
+#include "sim/cli/outputs.h"
 #include "sim/commands.h"
 #include "sim/input.h"
-#include "sim/outputs.h"
 #include "sim/report/pcap.h"
 #include "sim/report/report.h"
-#include "sim/run/run.h"
+#include "sim/run/results.h"
+#include "sim/run/size.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -53,21 +54,21 @@ static int replay(const struct scenario *scenario, const struct settings *settin
     struct run *run = run_new(scenario);
     int status = STATUS_BAD_INPUT;
 
-    run->trace = settings->trace_file;
-    run->show_progress = isatty(STDERR_FILENO) && run->trace != stdout;
+    run->journal.trace = settings->trace_file;
+    run->show_progress = isatty(STDERR_FILENO) && run->journal.trace != stdout;
     if (settings->pcap_writer)
         pcap_record(settings->pcap_writer, run->fabric);
     if (settings->report_sections)
-        run->report = report_new(scenario, run->fabric);
-    run_trace(run, NULL, "%s begins", scenario->name);
+        run->journal.report = report_new(scenario, run->fabric);
+    journal_trace(&run->journal, NULL, "%s begins", scenario->name);
     if (run_execute(run, &error)) {
         (settings->json ? run_print_json : run_print_summary)(run, stdout);
         fflush(stdout);
         run_print_failures(run, stderr);
-        status = run->failure_count ? STATUS_FAILED : STATUS_OK;
+        status = run->journal.failure_count ? STATUS_FAILED : STATUS_OK;
     }
-    if (run->report)
-        report_finish(run->report, settings->report_sections);
+    if (run->journal.report)
+        report_finish(run->journal.report, settings->report_sections);
     run_free(run);
     return error ? complain(error) : status;
 }

@@ -2,7 +2,7 @@
 #ifndef IBWAY_SIM_HOST_SET_H
 #define IBWAY_SIM_HOST_SET_H
 
-#include "sim/fabric/topology.h"
+#include "sim/topology/topology.h"
 
 IBWAY_BEGIN_DECLS
 

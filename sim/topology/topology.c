@@ -1,5 +1,5 @@
 /* A topology's nodes and ports, their LIDs, and the hosts that its adapters make up. */
-#include "sim/fabric/topology_builder.h"
+#include "sim/topology/builder.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Reads single lines of ibnetdiscover's records, of ibsim's short form, and of a port list. */
-#include "sim/fabric/topology_reader.h"
+#include "sim/topology/reader.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* ibway-sim topology: reads a topology file, and says what is in it. */
 #include "sim/commands.h"
-#include "sim/fabric/topology.h"
+#include "sim/topology/topology.h"
 
 #include <jansson.h>
 #include <stdio.h>

@@ -1,0 +1,218 @@
+/* Follows each daemon's life, and checks that one which stops holds nothing. */
+#include "engine/wire/acm.h"
+#include "sim/check/checker.h"
+#include "sim/check/traffic.h"
+
+#include <inttypes.h>
+
+static void on_packet(void *data, const struct fabric_packet *packet G_GNUC_UNUSED,
+                      enum fabric_fate fate, const struct fabric_port *at G_GNUC_UNUSED)
+{
+    struct checker *checker = data;
+
+    if (fate == FABRIC_LOST || fate == FABRIC_DROP_NEXT || fate == FABRIC_OVERFLOW ||
+        fate == FABRIC_SA_DOWN || fate == FABRIC_SA_OVERLOADED)
+        mark_now(checker, &checker->loss);
+}
+
+static void on_change(void *data, const struct fabric_change *change)
+{
+    struct checker *checker = data;
+
+    mark_now(checker, change->type == FABRIC_CHANGE_SA_UP ? &checker->loss : &checker->change);
+}
+
+struct checker *checker_new(struct journal *journal)
+{
+    struct checker *checker = g_new0(struct checker, 1);
+
+    checker->journal = journal;
+    checker->fabric = journal->fabric;
+    checker->history = history_new(journal->fabric);
+    checker->hosts = g_new0(struct watched_host, fabric_host_count(journal->fabric));
+    for (uint32_t i = 0; i < fabric_host_count(journal->fabric); i++) {
+        const struct fabric_host *host = fabric_host(journal->fabric, i);
+
+        checker->hosts[i] =
+            (struct watched_host){host, .given = scenario_options(journal->scenario, i),
+                                  .ports = g_new0(struct watched_port, host->port_count)};
+    }
+    fabric_add_tap(journal->fabric, on_packet, checker);
+    fabric_observe(journal->fabric, on_change, checker);
+    return checker;
+}
+
+static void forget_daemon(struct watched_host *host)
+{
+    for (uint32_t i = 0; i < host->host->port_count; i++)
+        traffic_reset(&host->ports[i]);
+    g_clear_pointer(&host->met, g_hash_table_destroy);
+    *host = (struct watched_host){host->host, .given = host->given, .ports = host->ports};
+}
+
+void checker_free(struct checker *checker)
+{
+    for (uint32_t i = 0; i < fabric_host_count(checker->fabric); i++)
+        g_free(checker->hosts[i].ports);
+    history_free(checker->history);
+    g_free(checker->hosts);
+    g_free(checker);
+}
+
+void check_statement(struct checker *checker, const struct statement *statement)
+{
+    struct ibway_acm_message message;
+
+    checker_note_impairments(checker);
+    switch (statement->type) {
+    case STATEMENT_DAEMON_PAUSE:
+        checker->paused_ns += statement->duration_ns;
+        checker->loss.after_ns =
+            MAX(checker->loss.after_ns, checker_now(checker) + statement->duration_ns + 1);
+        break;
+    case STATEMENT_INJECT:
+        checker->forged |=
+            ibway_acm_decode(&message, statement->inject.bytes, statement->inject.size);
+        break;
+    case STATEMENT_FABRIC:
+    case STATEMENT_SET:
+    case STATEMENT_DAEMON_STOP:
+    case STATEMENT_DAEMON_START:
+    case STATEMENT_DAEMON_RESTART:
+        mark_now(checker, &checker->change);
+        break;
+    default:
+        break;
+    }
+}
+
+static uint64_t deadline_of(const struct ibway_resolver_options *options)
+{
+    return ((uint64_t)options->retries + 1) *
+           ((uint64_t)options->timeout_ms * IBWAY_MS + ibway_timeout_ns(FABRIC_SUBNET_TIMEOUT));
+}
+
+static void take_options(struct watched_host *host, const struct ibway_resolver_options *options)
+{
+    uint64_t interval_ns = (uint64_t)options->verify_interval_s * IBWAY_SECOND;
+
+    host->reconfigured = host->configured;
+    host->configured = true;
+    host->options = *options;
+    host->longest_deadline_ns = MAX(host->longest_deadline_ns, deadline_of(options));
+    host->longest_interval_ns =
+        MAX(host->longest_interval_ns, interval_ns ? interval_ns : IBWAY_NEVER);
+}
+
+void check_started(struct checker *checker, const struct fabric_host *host,
+                   struct ibway_resolver *resolver)
+{
+    watched(checker, host)->resolver = resolver;
+}
+
+void check_options(struct checker *checker, const struct fabric_host *host,
+                   const struct ibway_options *options)
+{
+    watched(checker, host)->given = options;
+}
+
+void check_stopping(struct checker *checker, const struct fabric_host *host)
+{
+    watched(checker, host)->stopping = true;
+}
+
+void check_step(struct checker *checker, const struct fabric_host *host,
+                const struct ibway_event *event)
+{
+    struct watched_host *daemon = watched(checker, host);
+
+    if (!daemon->configured || event->type == IBWAY_EVENT_OPTIONS)
+        take_options(daemon, &daemon->given->resolver);
+    /* A port's event may mean that it has left a partition, and with it a cache. */
+    if (event->type == IBWAY_EVENT_FLUSH || event->type == IBWAY_EVENT_PORT)
+        g_clear_pointer(&daemon->met, g_hash_table_destroy);
+    traffic_on_event(checker, daemon, event);
+}
+
+void check_lookup(struct checker *checker, const struct fabric_host *host)
+{
+    struct watched_host *daemon = watched(checker, host);
+
+    /* A paused daemon has yet to read new options. */
+    daemon->longest_deadline_ns =
+        MAX(daemon->longest_deadline_ns, deadline_of(&daemon->given->resolver));
+    if (++daemon->pending >= (uint64_t)daemon->options.request_limit)
+        mark_now(checker, &daemon->crowded);
+    checker->last_deadline_ns =
+        MAX(checker->last_deadline_ns, checker_now(checker) + daemon->longest_deadline_ns);
+}
+
+uint64_t check_last_deadline(const struct checker *checker)
+{
+    return checker->last_deadline_ns + checker->paused_ns;
+}
+
+static void check_nothing_held(struct checker *checker, struct watched_host *daemon)
+{
+    struct ibway_resolver_status status;
+    const char *name = daemon->host->name;
+
+    ibway_resolver_status(daemon->resolver, &status);
+    if (daemon->pending || status.waiting)
+        journal_fail(checker->journal, 0, "leak",
+                     "%s keeps lookups waiting with all its ports down", name);
+    if (ibway_resolver_deadline(daemon->resolver) != IBWAY_NEVER)
+        journal_fail(checker->journal, 0, "leak", "%s keeps a timer with all its ports down", name);
+    for (uint32_t i = 0; i < daemon->host->port_count; i++) {
+        const GArray *qps = daemon->ports[i].qps;
+
+        if (qps && qps->len)
+            journal_fail(checker->journal, 0, "leak",
+                         "%s keeps a queue pair on a port that is down", name);
+    }
+}
+
+/* With nothing in flight, a credit that the resolver still counts as taken is lost. */
+static void check_credits_are_back(struct checker *checker, struct watched_host *daemon)
+{
+    struct ibway_endpoint_status endpoint;
+    struct ibway_port_status port;
+    uint64_t taken = 0;
+
+    for (size_t i = 0; ibway_resolver_port(daemon->resolver, i, &port); i++)
+        taken += (uint64_t)port.sa_in_flight + port.sa_queued;
+    for (size_t i = 0; ibway_resolver_endpoint(daemon->resolver, i, &endpoint); i++)
+        taken += (uint64_t)endpoint.requests_in_flight + endpoint.requests_queued +
+                 endpoint.responses_in_flight + endpoint.responses_queued;
+    if (taken)
+        journal_fail(checker->journal, 0, "credit", "%s has lost %" PRIu64 " credits",
+                     daemon->host->name, taken);
+}
+
+void check_stopped(struct checker *checker, const struct fabric_host *host)
+{
+    struct watched_host *daemon = watched(checker, host);
+    check_nothing_held(checker, daemon);
+    check_credits_are_back(checker, daemon);
+    forget_daemon(daemon);
+}
+
+void check_end(struct checker *checker)
+{
+    struct journal *journal = checker->journal;
+    char target[IBWAY_ADDR_TEXT_SIZE];
+
+    for (uint32_t label = 0; journal->pending && label < journal->scenario->label_count; label++) {
+        const struct workload *workload = &journal->labels[label];
+
+        for (uint64_t i = 0; i < workload->count; i++) {
+            const struct request *request = &workload->requests[i];
+
+            if (request->outcome == OUTCOME_PENDING && request->issued)
+                journal_fail(journal, workload->statement->line, "deadline",
+                             "%s never answered the request for %s",
+                             fabric_host(journal->fabric, request->source)->name,
+                             request_target_text(journal, request, target));
+        }
+    }
+}

@@ -1,0 +1,11 @@
+/* The rules about what a resolver sends. */
+#ifndef IBWAY_SIM_CHECK_TRAFFIC_H
+#define IBWAY_SIM_CHECK_TRAFFIC_H
+
+#include "sim/check/checker.h"
+
+void traffic_on_event(struct checker *checker, struct watched_host *daemon,
+                      const struct ibway_event *event);
+void traffic_reset(struct watched_port *port);
+
+#endif

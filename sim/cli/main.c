@@ -1,0 +1,59 @@
+/* ibway-sim: chooses the command. */
+#include "sim/commands.h"
+
+#include <ibway/text.h>
+#include <locale.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct command commands[] = {
+    {"run", "FILE...", "Replay scenarios in virtual time", run_scenarios_command},
+    {"search", "--seeds A-B", "Run a random fault scenario for each seed", search_command},
+    {"topology", "FILE", "Read a topology and count what is in it", topology_command},
+    {"live", "FILE --dir DIR", "Serve a scenario's fabric to real programs", live_command},
+    {"exec", "--dir DIR HOST -- COMMAND...", "Run a program on a live fabric's host", exec_command},
+    {"do", "--dir DIR 'STATEMENT'", "Apply one statement to a live fabric", do_command},
+};
+
+static void print_help(FILE *out)
+{
+    fputs("Usage: ibway-sim COMMAND [ARGUMENT...]\n\n"
+          "Simulates an InfiniBand subnet whose hosts run ibway.\n\nCommands:\n",
+          out);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        fprintf(out, "  %-10s%s\n", commands[i].name, commands[i].summary);
+    fputs("\n'ibway-sim COMMAND --help' lists a command's options; --version prints the release.\n"
+          "Exit status: 0 success, 1 what was asked for failed, 2 bad usage or bad input.\n",
+          out);
+}
+
+int main(int argc, char **argv)
+{
+    /* GLib converts arguments and help by the character set. Numbers stay as C prints them. */
+    setlocale(LC_CTYPE, "");
+    if (argc < 2) {
+        print_help(stderr);
+        return STATUS_BAD_INPUT;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+        print_help(stdout);
+        return STATUS_OK;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("ibway-sim %s\n", ibway_version());
+        return STATUS_OK;
+    }
+
+    struct ibway_nearest nearest = {.word = argv[1]};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return command_run(&commands[i], argc - 1, argv + 1);
+        ibway_nearest_offer(&nearest, commands[i].name);
+    }
+    ibway_nearest_offer(&nearest, "--help");
+    ibway_nearest_offer(&nearest, "--version");
+    fprintf(stderr, "ibway-sim: unknown command '%s'%s\n'ibway-sim --help' lists the commands.\n",
+            argv[1], ibway_nearest_hint(&nearest));
+    return STATUS_BAD_INPUT;
+}

@@ -1,0 +1,20 @@
+/* The indexes of ports, and the rules of partitions. Lookups return NULL for none. */
+#ifndef IBWAY_SIM_FABRIC_PORTS_H
+#define IBWAY_SIM_FABRIC_PORTS_H
+
+#include "sim/fabric/model.h"
+
+/* Points the port's range of LIDs at `owner`, which may be NULL. */
+void index_lids(struct fabric *fabric, const struct fabric_port *port, struct fabric_port *owner);
+/* The lowest free range of LIDs, or 0. */
+uint16_t free_lid(const struct fabric *fabric, uint8_t lmc);
+struct fabric_port *port_by_guid(const struct fabric *fabric, uint64_t guid);
+struct fabric_port *port_of_switch(const struct fabric *fabric, uint32_t index);
+
+/* A port that is down is unknown to the SA. */
+struct fabric_port *known_port(struct fabric_port *port);
+/* The entry of `a` for the partition that OpenSM would choose for the two, or 0. */
+uint16_t common_pkey(const struct fabric_port *a, const struct fabric_port *b);
+bool ports_see_each_other(const struct fabric_port *a, const struct fabric_port *b);
+
+#endif

@@ -1,0 +1,13 @@
+/* Routes between switches, which are worked out on demand and then cached. */
+#ifndef IBWAY_SIM_FABRIC_ROUTES_H
+#define IBWAY_SIM_FABRIC_ROUTES_H
+
+#include "sim/fabric/model.h"
+
+void routes_init(struct fabric *fabric);
+void routes_clear(struct fabric *fabric);
+/* The rate code of the slowest link on the best of the shortest routes. */
+uint8_t route_rate(struct fabric *fabric, const struct fabric_port *from,
+                   const struct fabric_port *to);
+
+#endif
