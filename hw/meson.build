@@ -5,6 +5,7 @@ subdir('daemon')
 subdir('ctl')
 subdir('check')
 subdir('systemd')
+subdir('monitoring')
 
 # A cache hit crosses many small functions, which cost less once they are optimized as a whole.
 # That compiles the engine again, so builds with tests, which are linted too, go without.

@@ -1,9 +1,12 @@
 ctl_sources = files(
+  'batch.c',
+  'cache.c',
   'channel.c',
-  'commands.c',
+  'health.c',
   'lookups.c',
   'main.c',
   'metrics.c',
+  'reload.c',
   'status.c',
   'table.c',
   'targets.c',

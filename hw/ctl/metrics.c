@@ -52,7 +52,7 @@ static const struct metric {
     {"sa_latency_seconds", &each_port, "sa.latency_ns", "The SA's latency, as a moving average."},
     {"sa_queries_in_flight", &each_port, "sa.in_flight", "SA credits taken, of sa_depth."},
     {"sa_queries_queued", &each_port, "sa.queued", "SA queries that wait for a credit."},
-    {"group_joined", &each_endpoint, "groups.0.joined", "Whether the request group is joined."},
+    {"group_joined", &each_endpoint, "groups.joined", "Whether the request group is joined."},
     {"cached_peers", &each_endpoint, "peers", "Peers in the cache."},
     {"cached_addresses", &each_endpoint, "bindings", "Names and IP addresses in the cache."},
     {"address_requests_in_flight", &each_endpoint, "requests_in_flight",
@@ -65,13 +65,13 @@ static const struct metric {
      "Responses to peers that wait for a credit."},
 };
 
+/* A path is keys with dots between them. Where it meets an array, it takes the first element. */
 static json_t *follow(json_t *value, const char *path)
 {
     g_auto(GStrv) keys = g_strsplit(path, ".", 0);
 
     for (char **key = keys; *key; key++)
-        value = json_is_array(value) ? json_array_get(value, strtoul(*key, NULL, 10))
-                                     : json_object_get(value, *key);
+        value = json_object_get(json_is_array(value) ? json_array_get(value, 0) : value, *key);
     return value;
 }
 
@@ -160,9 +160,8 @@ static void add_histogram(json_t *family, json_t *latency, const char *result)
     add_sample(family, "_count", json_pack("{ss}", "result", result), value_at(latency, "count"));
 }
 
-static json_t *families_of(json_t *status)
+static void add_status(json_t *families, json_t *status)
 {
-    json_t *families = json_array();
     json_t *info = add_family(families, "build_info", "gauge", "The daemon's version.");
     json_t *latency = add_family(families, "lookup_duration_seconds", "histogram",
                                  "How long clients' lookups waited for their answers.");
@@ -173,7 +172,6 @@ static json_t *families_of(json_t *status)
     for (size_t i = 0; i < G_N_ELEMENTS(metrics); i++)
         add_metric(families, &metrics[i], status);
     add_resolver_counters(families, status);
-    return families;
 }
 
 static void print_sample(const json_t *sample)
@@ -208,20 +206,22 @@ static void print_family(const json_t *family)
         print_sample(json_array_get(samples, i));
 }
 
+/* That no daemon runs is a fact to report, so a script that publishes on success publishes it. */
 bool command_metrics(struct invocation *invocation, GError **error)
 {
-    json_auto_t *status =
-        channel_ask(&invocation->channel, json_pack("{ss}", "command", "status"), error);
+    json_auto_t *status = channel_ask_status(&invocation->channel, error);
+    json_auto_t *output = json_pack("{s[]}", "metrics");
+    json_t *families = json_object_get(output, "metrics");
 
-    if (!status)
-        return false;
-
-    json_auto_t *output = json_pack("{so}", "metrics", families_of(status));
-    const json_t *families = json_object_get(output, "metrics");
-
+    add_sample(add_family(families, "up", "gauge", "Whether the daemon answers."), "",
+               json_object(), json_integer(status != NULL));
+    if (status)
+        add_status(families, status);
     if (invocation->json)
         print_json(output);
     for (size_t i = 0; !invocation->json && i < json_array_size(families); i++)
         print_family(json_array_get(families, i));
-    return true;
+    if (invocation->channel.no_daemon)
+        g_clear_error(error);
+    return !*error;
 }

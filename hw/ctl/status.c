@@ -119,8 +119,7 @@ static void print_summary(const json_t *status)
 
 bool command_status(struct invocation *invocation, GError **error)
 {
-    json_auto_t *status =
-        channel_ask(&invocation->channel, json_pack("{ss}", "command", "status"), error);
+    json_auto_t *status = channel_ask_status(&invocation->channel, error);
 
     if (status && invocation->json)
         print_json(status);

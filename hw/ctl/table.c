@@ -57,41 +57,95 @@ char *as_yes_or_no(const json_t *value)
     return g_strdup(json_is_true(value) ? "yes" : "no");
 }
 
-static char *cell_of(const struct column *column, const json_t *row)
-{
-    const json_t *value = json_object_get(row, column->key);
+struct table {
+    const struct column *columns;
+    size_t column_count;
+    int *widths;
+    GString *cells; /* row by row, from the titles on; each ends with a NUL */
+    size_t cell_count;
+};
 
-    return value && !json_is_null(value) ? column->format(value) : g_strdup("-");
+static void add_cell(struct table *table, const char *text)
+{
+    int *width = &table->widths[table->cell_count++ % table->column_count];
+
+    *width = MAX(*width, (int)strlen(text));
+    g_string_append_len(table->cells, text, (gssize)strlen(text) + 1);
+}
+
+struct table *table_new(const struct column *columns)
+{
+    struct table *table = g_new0(struct table, 1);
+
+    table->columns = columns;
+    table->cells = g_string_new(NULL);
+    while (columns[table->column_count].title)
+        table->column_count++;
+    table->widths = g_new0(int, table->column_count);
+    for (size_t i = 0; i < table->column_count; i++)
+        add_cell(table, columns[i].title);
+    return table;
+}
+
+void table_add(struct table *table, const json_t *row)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        const json_t *value = json_object_get(row, table->columns[i].key);
+        g_autofree char *text =
+            value && !json_is_null(value) ? table->columns[i].format(value) : g_strdup("-");
+
+        add_cell(table, text);
+    }
+}
+
+bool table_print(const struct table *table)
+{
+    const char *text = table->cells->str;
+
+    if (table->cell_count == table->column_count)
+        return false;
+    for (size_t i = 0; i < table->cell_count; i++, text += strlen(text) + 1) {
+        size_t column = i % table->column_count;
+
+        if (column == table->column_count - 1)
+            puts(text);
+        else
+            printf("%-*s  ", table->widths[column], text);
+    }
+    return true;
+}
+
+void table_free(struct table *table)
+{
+    g_string_free(table->cells, TRUE);
+    g_free(table->widths);
+    g_free(table);
 }
 
 void print_table(const struct column *columns, const json_t *rows)
 {
-    g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
-    size_t count = 0;
+    struct table *table = table_new(columns);
 
-    while (columns[count].title)
-        g_ptr_array_add(cells, g_strdup(columns[count++].title));
-    if (count == 0)
-        return;
-    for (size_t row = 0; row < json_array_size(rows); row++)
-        for (size_t i = 0; i < count; i++)
-            g_ptr_array_add(cells, cell_of(&columns[i], json_array_get(rows, row)));
-
-    int *widths = g_new0(int, count);
-
-    for (size_t i = 0; i < cells->len; i++)
-        widths[i % count] = MAX(widths[i % count], (int)strlen(cells->pdata[i]));
-    for (size_t i = 0; i < cells->len; i++) {
-        if (i % count == count - 1)
-            puts(cells->pdata[i]);
-        else
-            printf("%-*s  ", widths[i % count], (const char *)cells->pdata[i]);
-    }
-    g_free(widths);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        table_add(table, json_array_get(rows, i));
+    table_print(table);
+    table_free(table);
 }
 
 void print_json(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_COMPACT | JSON_REAL_PRECISION(12));
     putchar('\n');
+}
+
+void print_text(FILE *stream, const char *prefix, const char *text)
+{
+    fputs(prefix, stream);
+    for (; *text; text++) {
+        if (g_ascii_isprint(*text))
+            fputc(*text, stream);
+        else
+            fprintf(stream, "\\x%02x", (unsigned char)*text);
+    }
+    fputc('\n', stream);
 }

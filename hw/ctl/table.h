@@ -3,6 +3,7 @@
 #define IBWAY_CTL_TABLE_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
 /* Each returns a cell to g_free. */
 char *as_is(const json_t *value);
@@ -20,7 +21,16 @@ struct column {
     char *(*format)(const json_t *value);
 };
 
+/* A table keeps only the text of its cells, so a million rows fit. The columns are borrowed. */
+struct table *table_new(const struct column *columns);
+void table_add(struct table *table, const json_t *row);
+/* Prints nothing, and returns false, if there are no rows. */
+bool table_print(const struct table *table);
+void table_free(struct table *table);
+
 void print_table(const struct column *columns, const json_t *rows);
 void print_json(const json_t *value);
+/* One line, with any byte of `text` but printable ASCII as \xNN. Escaped text passes unchanged. */
+void print_text(FILE *stream, const char *prefix, const char *text);
 
 #endif

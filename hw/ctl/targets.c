@@ -92,6 +92,8 @@ static bool add_target(GArray *targets, const char *text, GError **error)
 {
     struct ibway_addr target;
 
+    if (targets->len == IBWAY_MAX_HOSTLIST)
+        return fail_input(error, "together, the lists name more than the limit of 1,048,576 hosts");
     if (!target_parse(&target, text, error))
         return false;
     g_array_append_val(targets, target);

@@ -11,7 +11,10 @@
  * "name:", "ip:", "lid:" and "gid:" in front say otherwise.
  */
 bool target_parse(struct ibway_addr *target, const char *text, GError **error);
-/* Each word is a target, or a host list such as node[1-8]. Returns an array of ibway_addr. */
+/*
+ * Each word is a target, or a host list such as node[1-8]. Returns an array of ibway_addr. All the
+ * words together may name at most IBWAY_MAX_HOSTLIST.
+ */
 GArray *targets_parse(char *const *words, GError **error);
 
 json_t *target_for_daemon(const struct ibway_addr *target);

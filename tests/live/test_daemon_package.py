@@ -20,13 +20,13 @@ const char *cause(size_t i) { return ++i < IBWAY_CAUSE_COUNT ? ibway_cause_info(
 def test_systemd_accepts_the_units(tmp_path):
     if not shutil.which("systemd-analyze"):
         cannot_run("systemd-analyze is not installed")
-    service = (BUILD / "hw" / "systemd" / "ibwayd.service").read_text()
-    (tmp_path / "ibwayd.service").write_text(
-        re.sub(r"(?m)^(Exec\w+=)\S*/", rf"\1{BUILD}/hw/", service))
-    shutil.copy(ROOT / "hw" / "systemd" / "ibwayd.socket", tmp_path)
+    for unit in (*BUILD.glob("hw/*/*.service"), *ROOT.glob("hw/*/*.socket"),
+                 *ROOT.glob("hw/*/*.timer")):
+        (tmp_path / unit.name).write_text(
+            re.sub(r"(?m)^(Exec\w+=)\S*/(?=ibway)", rf"\1{BUILD}/hw/", unit.read_text()))
     result = subprocess.run(["systemd-analyze", "verify", "--man=no", *tmp_path.iterdir()],
                             capture_output=True, text=True)
-    assert result.returncode == 0 and "ibwayd" not in result.stderr, result.stderr
+    assert result.returncode == 0 and "ibway" not in result.stderr, result.stderr
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,8 @@ import json
 import os
 import pty
 import re
+import resource
+import socket
 import subprocess
 
 import pytest
@@ -41,12 +43,51 @@ def table(text, title=None):
     (["status", "x"], 2, "usage"), (["--bogus"], 2, "--help"), (["resolve", "0"], 2, "not a LID"),
     (["resolve", "10.0.0.300"], 2, "not an IP"), (["resolve", "x" * 65], 2, "1 to 64"),
     (["warm", "node[1-"], 2, "node[1-"), (["warm", "a", "--rate", "0"], 2, "--rate"),
-    (["flush", "--pkey", "1"], 2, "only with"), (["flush", "n[1-2]"], 2, "one target"),
+    (["flush", "--pkey", "1"], 2, "only with"), (["status", "--query-sa"], 2, "only with"),
+    (["resolve", "a", "--qos", "4096"], 2, "--qos"), (["--timeout", "0", "status"], 2, "--timeout"),
+    (["--timeout", "nan", "status"], 2, "--timeout"), (["\x1b[2J"], 2, r"'\x1b[2J'"),
+    (["--\x1b[2J"], 2, r"--\x1b[2J"), (["--run-dir", "\x1b[2J", "status"], 1, r"\x1b[2J/"),
     (["flush", ""], 2, "1 to 64"), (["status"], 1, "not running")])
 def test_usage(tmp_path, arguments, status, said):
     result = ctl(tmp_path, *arguments)
     assert result.returncode == status
     assert said in (result.stderr if status else result.stdout)
+
+
+def test_host_lists_are_limited_together(tmp_path):
+    def cap_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (512 << 20, 512 << 20))
+    assert ctl(tmp_path, "resolve", "n[1-1048576]", preexec_fn=cap_memory).returncode == 1
+    for lists in (["n[1-1048576]", "m"], ["n[1-1000000]"] * 200):
+        result = ctl(tmp_path, "resolve", *lists, preexec_fn=cap_memory)
+        assert result.returncode == 2 and "limit of 1,048,576" in result.stderr
+
+
+@pytest.mark.parametrize("backlog_is_full", [False, True])
+def test_every_command_gives_up_on_a_stuck_daemon(tmp_path, backlog_is_full):
+    with contextlib.ExitStack() as stack:
+        path = tmp_path / "ibway-control.sock"
+        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(str(path))
+        listener.listen(0 if backlog_is_full else 64)
+        stack.enter_context(acm.connect(path))
+        for command in ("status", "health", "resolve n[1-9999]", "cache", "flush", "warm n",
+                        "reload", "metrics"):
+            result = ctl(tmp_path, "--timeout", "0.05", *command.split())
+            assert result.returncode == 1 and "after 0.05 s" in result.stderr + result.stdout
+
+
+def test_warm_reports_how_far_it_got_in_its_time(live):
+    run_dir = live("fabric fat-tree hosts=2").run_dir("node1")
+    result = ctl(run_dir, "--timeout", "2", "warm", "node2,ghost")
+    assert result.returncode == 1 and result.stdout.startswith("Warmed 1 of 2")
+
+
+def test_resolve_keeps_no_more_waiting_than_the_daemon_takes(live):
+    fabric = live("fabric fat-tree hosts=200\nset request_limit 16\nset bulk_fetch no",
+                  start="node1")
+    results = ctl_json(fabric.run_dir("node1"), "resolve", "lid:[2-200]")["results"]
+    assert [result.get("dlid") for result in results] == list(range(2, 201))
 
 
 def test_status(fabric, run_dir):
@@ -116,6 +157,13 @@ def test_cache_and_flush(fabric, run_dir):
 
     assert ctl_json(run_dir, "flush", "node2")["flushed"] > 0
     assert ready() & {"node2", "node3"} == {"node3"}
+    ctl(run_dir, "resolve", "node2")
+    listed = [entry["address"] for entry in
+              ctl_json(run_dir, "cache", "node[2-3]", ipv4(2), "node2")["entries"]]
+    assert {"node2", "node3"} <= set(listed) and len(listed) == len(set(listed))
+    assert ctl_json(run_dir, "flush", "node[2-3]")["flushed"] > 0
+    assert not ready() & {"node2", "node3"}
+    ctl(run_dir, "resolve", "node[2-3]")
     assert ctl(run_dir, "flush").stdout.startswith("Forgot")
     assert not ready() & {"node2", "node3"}
     assert "not in the cache" in ctl(run_dir, "cache", "ghost").stdout
