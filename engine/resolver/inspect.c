@@ -1,5 +1,9 @@
 /* Reports on a resolver's ports, endpoints and cache. */
-#include "engine/resolver/survey.h"
+#include "engine/resolver/inspect.h"
+
+#include "engine/resolver/facts.h"
+#include "engine/resolver/resolver.h"
+#include "engine/resolver/select.h"
 
 #include <string.h>
 
@@ -7,16 +11,16 @@ void ibway_resolver_status(const struct ibway_resolver *resolver,
                            struct ibway_resolver_status *status)
 {
     *status = (struct ibway_resolver_status){
-        .counters = resolver->counters,
-        .failures = resolver->failures,
+        .counters = resolver->context.totals.counters,
+        .failures = resolver->waiters.failures,
         .ports = resolver->ports->len,
-        .waiting = resolver->client_waiters + resolver->own_waiters,
+        .waiting = resolver->waiters.for_clients + resolver->waiters.own,
     };
 }
 
 uint64_t ibway_resolver_probe_hits(const struct ibway_resolver *resolver, size_t probe)
 {
-    return probe < PROBE_COUNT ? resolver->probes[probe] : 0;
+    return probe < PROBE_COUNT ? resolver->context.totals.probes[probe] : 0;
 }
 
 bool ibway_resolver_port(const struct ibway_resolver *resolver, size_t index,
@@ -25,28 +29,28 @@ bool ibway_resolver_port(const struct ibway_resolver *resolver, size_t index,
     if (index >= resolver->ports->len)
         return false;
 
-    const struct port *port = port_at(resolver, index);
+    const struct port *port = port_at(resolver->ports, index);
 
     *status = (struct ibway_port_status){
-        .id = port->id,
-        .info = &port->info,
-        .lookup_deadline_ns = port_deadline_ns(port),
-        .sa_silent = port->sa.reported,
-        .sa_latency_ns = port->sa.latency_ns,
-        .sa_answered_ns = port->sa.answered_ns,
-        .sa_in_flight = port->sa.in_flight.length,
-        .sa_queued = port->sa.urgent.length + port->sa.paths.length,
-        .fabric_size = bulk_fabric_size(port),
+        .id = port->clients.local.id,
+        .info = port_info(port),
+        .lookup_deadline_ns = port_deadline_ns(&port->clients.local),
+        .sa_silent = port->clients.sa.reported,
+        .sa_latency_ns = port->clients.sa.latency_ns,
+        .sa_answered_ns = port->clients.sa.answered_ns,
+        .sa_in_flight = port->clients.sa.credits.held.length,
+        .sa_queued = port->clients.sa.urgent.length + port->clients.sa.paths.length,
+        .fabric_size = fabric_size_get(&port->clients.fabric_size),
     };
     for (unsigned i = 0; i < port->endpoints->len; i++)
-        status->sa_queued += endpoint_at(port, i)->bulk.held.length;
+        status->sa_queued += endpoint_at(port, i)->table.held.length;
     return true;
 }
 
-static const struct endpoint *nth_endpoint(const struct ibway_resolver *resolver, size_t index)
+static struct endpoint *nth_endpoint(const struct ibway_resolver *resolver, size_t index)
 {
     for (unsigned i = 0; i < resolver->ports->len; i++) {
-        const struct port *port = port_at(resolver, i);
+        const struct port *port = port_at(resolver->ports, i);
 
         if (index < port->endpoints->len)
             return endpoint_at(port, index);
@@ -64,26 +68,26 @@ bool ibway_resolver_endpoint(const struct ibway_resolver *resolver, size_t index
         return false;
 
     *status = (struct ibway_endpoint_status){
-        .port = ep->port->id,
-        .info = &ep->port->info,
-        .pkey = ep->pkey,
-        .qpn = ep->qpn,
-        .addresses = (const struct ibway_addr *)ep->addresses->data,
-        .address_count = ep->addresses->len,
-        .group_count = ep->group_count,
-        .counters = ep->counters,
-        .peers = g_hash_table_size(ep->cache.peers),
-        .bindings = g_hash_table_size(ep->cache.bindings),
-        .requests_in_flight = ep->requests_in_flight,
-        .requests_queued =
-            ep->unicasts.length + ep->first_multicasts.length + ep->later_multicasts.length,
-        .responses_in_flight = ep->responses_in_flight,
-        .responses_queued = ep->responses.length,
+        .port = ep->local.port->id,
+        .info = &ep->local.port->info,
+        .pkey = ep->local.pkey,
+        .qpn = ep->qp.qpn,
+        .addresses = (const struct ibway_addr *)ep->announcer.addresses->data,
+        .address_count = ep->announcer.addresses->len,
+        .group_count = ep->groups.count,
+        .counters = ep->local.tally.counters,
+        .peers = g_hash_table_size(ep->local.cache.peers),
+        .bindings = g_hash_table_size(ep->local.cache.bindings),
+        .requests_in_flight = ep->address.credits.held.length,
+        .requests_queued = ep->address.unicasts.length + ep->address.first_multicasts.length +
+                           ep->address.later_multicasts.length,
+        .responses_in_flight = ep->responder.in_flight,
+        .responses_queued = ep->responder.queue.length,
     };
-    for (unsigned i = 0; i < ep->group_count; i++) {
-        status->groups[i].mgid = ep->groups[i].record.mgid;
-        status->groups[i].mlid = ep->groups[i].record.mlid;
-        status->groups[i].joined = ep->groups[i].joined;
+    for (unsigned i = 0; i < ep->groups.count; i++) {
+        status->groups[i].mgid = ep->groups.all[i].record.mgid;
+        status->groups[i].mlid = ep->groups.all[i].record.mlid;
+        status->groups[i].joined = ep->groups.all[i].joined;
     }
     return true;
 }
@@ -113,55 +117,44 @@ bool ibway_client_find_endpoint(const struct ibway_resolver *resolver,
     return false;
 }
 
-static enum ibway_state state_of(const struct endpoint *ep, const struct ibway_addr *target,
-                                 const struct survey *survey)
+/* What a lookup that began now would see. */
+static enum ibway_state look(struct view *view, struct endpoint *ep,
+                             const struct ibway_addr *target, const struct path_key *key,
+                             uint64_t now_ns)
 {
-    if (!ep->port->info.active)
-        return IBWAY_STATE_INIT;
-    if (survey->needs_address)
-        return query_find(ep, QUERY_ADDRESS, target, NULL) ? IBWAY_STATE_QUERY_ADDR
-                                                           : IBWAY_STATE_INIT;
-    if (survey->path && !survey->suspect)
-        return IBWAY_STATE_READY;
+    struct waiter waiter = waiter_make(ep, FOR_CLIENT, target);
 
-    struct ibway_addr addr = survey_route_addr(survey, target);
-
-    if (query_find(ep, QUERY_PATH, &addr, &survey->key))
-        return IBWAY_STATE_QUERY_ROUTE;
-    return survey->binding || (survey->peer && survey->peer->lid) ? IBWAY_STATE_ADDR_RESOLVED
-                                                                  : IBWAY_STATE_INIT;
+    waiter.key = *key;
+    waiter.started_ns = now_ns;
+    view_take(view, &waiter, now_ns);
+    return ep->local.port->info.active ? ibway_state_of(&view->facts) : IBWAY_STATE_INIT;
 }
 
 enum ibway_state ibway_resolver_state(const struct ibway_resolver *resolver, uint64_t now_ns,
                                       const struct ibway_lookup *lookup)
 {
     enum ibway_cause cause;
-    const struct endpoint *ep = select_endpoint(resolver, lookup, &cause);
+    struct endpoint *ep = select_endpoint(resolver->ports, lookup, &cause);
     struct ibway_addr target = select_target(lookup);
+    struct view view;
 
     if (!ep)
         return IBWAY_STATE_INIT;
-    if (endpoint_owns(ep, &target)) {
-        if (resolver->options.loopback_prot == IBWAY_LOOPBACK_LOCAL)
-            return IBWAY_STATE_READY;
-        target = ibway_addr_of_gid(&ep->port->info.gids[0]);
-    }
 
     struct path_key key = select_key(ep, &lookup->hint);
-    struct survey survey = survey_take(ep, &target, &key, now_ns, now_ns);
 
-    return state_of(ep, &target, &survey);
+    return look(&view, ep, &target, &key, now_ns);
 }
 
-static void add_entry(GArray *entries, const struct endpoint *ep, const struct ibway_addr *addr,
+static void add_entry(GArray *entries, struct endpoint *ep, const struct ibway_addr *addr,
                       const struct peer *peer, const struct binding *binding, uint64_t now_ns)
 {
-    struct survey survey = survey_take(ep, addr, &(struct path_key){0}, now_ns, now_ns);
+    struct view view;
     struct ibway_entry entry = {
-        .port = ep->port->id,
-        .pkey = ep->pkey,
+        .port = ep->local.port->id,
+        .pkey = ep->local.pkey,
         .addr = *addr,
-        .state = state_of(ep, addr, &survey),
+        .state = look(&view, ep, addr, &(struct path_key){0}, now_ns),
     };
 
     if (peer) {
@@ -173,11 +166,11 @@ static void add_entry(GArray *entries, const struct endpoint *ep, const struct i
         entry.age_ns = confirmed_ns ? now_ns - MIN(confirmed_ns, now_ns) : 0;
         entry.qpn = peer->qpn;
     }
-    if (survey.peer && survey.path) {
-        path_unpack(ep, survey.peer, survey.path, &entry.path);
-    } else if (survey.peer) {
-        entry.path.dgid = survey.peer->gid;
-        entry.path.dlid = survey.peer->lid;
+    if (view.found.peer && view.found.path) {
+        path_unpack(&ep->local.cache, view.found.peer, view.found.path, &entry.path);
+    } else if (view.found.peer) {
+        entry.path.dgid = view.found.peer->gid;
+        entry.path.dlid = view.found.peer->lid;
     }
     g_array_append_val(entries, entry);
 }
@@ -192,15 +185,14 @@ static int compare_entries(const void *first, const void *second)
     return memcmp(a->bytes, b->bytes, sizeof(a->bytes));
 }
 
-static GArray *list_entries(const struct endpoint *ep, uint64_t now_ns,
-                            const struct ibway_addr *target)
+static GArray *list_entries(struct endpoint *ep, uint64_t now_ns, const struct ibway_addr *target)
 {
     GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct ibway_entry));
-    const struct peer *only = target ? cache_peer_named(&ep->cache, target) : NULL;
+    const struct peer *only = target ? cache_peer_named(&ep->local.cache, target) : NULL;
     GHashTableIter iter;
     void *key;
 
-    g_hash_table_iter_init(&iter, ep->cache.bindings);
+    g_hash_table_iter_init(&iter, ep->local.cache.bindings);
     while (g_hash_table_iter_next(&iter, &key, NULL)) {
         const struct binding *binding = binding_of_key(key);
         struct ibway_addr addr = binding_addr(binding);
@@ -209,7 +201,7 @@ static GArray *list_entries(const struct endpoint *ep, uint64_t now_ns,
             add_entry(entries, ep, &addr, binding->peer, binding, now_ns);
     }
 
-    g_hash_table_iter_init(&iter, ep->cache.peers);
+    g_hash_table_iter_init(&iter, ep->local.cache.peers);
     while (g_hash_table_iter_next(&iter, &key, NULL)) {
         const struct peer *peer = key;
         struct ibway_addr addr = ibway_addr_of_gid(&peer->gid);
@@ -218,13 +210,13 @@ static GArray *list_entries(const struct endpoint *ep, uint64_t now_ns,
             add_entry(entries, ep, &addr, peer, NULL, now_ns);
     }
 
-    g_hash_table_iter_init(&iter, ep->queries);
+    g_hash_table_iter_init(&iter, ep->local.queries);
     while (g_hash_table_iter_next(&iter, &key, NULL)) {
-        const struct query_key *asked = key;
+        const struct question *asked = key;
         bool plain = asked->kind == QUERY_PATH && path_key_is_plain(&asked->path);
 
         if ((plain || asked->kind == QUERY_ADDRESS) &&
-            !cache_peer_named(&ep->cache, &asked->addr) &&
+            !cache_peer_named(&ep->local.cache, &asked->addr) &&
             (!target || ibway_addr_equal(target, &asked->addr)))
             add_entry(entries, ep, &asked->addr, NULL, NULL, now_ns);
     }
@@ -236,7 +228,7 @@ size_t ibway_resolver_entries(const struct ibway_resolver *resolver, uint64_t no
                               const struct ibway_addr *target, struct ibway_entry **entries)
 {
     GArray *all = g_array_new(FALSE, FALSE, sizeof(struct ibway_entry));
-    const struct endpoint *ep;
+    struct endpoint *ep;
 
     for (size_t i = 0; (ep = nth_endpoint(resolver, i)); i++) {
         GArray *some = list_entries(ep, now_ns, target);

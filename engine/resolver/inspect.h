@@ -2,35 +2,13 @@
 #ifndef IBWAY_INSPECT_H
 #define IBWAY_INSPECT_H
 
+#include "engine/base/counters.h"
+#include "engine/resolver/states.h"
 #include "engine/wire/client.h"
 
 #include <ibway/resolver.h>
 
 IBWAY_BEGIN_DECLS
-
-/* The first IBWAY_ACM_COUNTERS are ibacm's, in the order of its client protocol. */
-enum ibway_counter {
-    IBWAY_COUNTER_ERRORS,
-    IBWAY_COUNTER_RESOLVES,
-    IBWAY_COUNTER_NO_DATA,
-    IBWAY_COUNTER_ADDRESS_QUERIES,
-    IBWAY_COUNTER_ADDRESS_HITS,
-    IBWAY_COUNTER_ROUTE_QUERIES,
-    IBWAY_COUNTER_ROUTE_HITS,
-    IBWAY_COUNTER_UNVERIFIED,
-    IBWAY_COUNTER_MULTICASTS,
-    IBWAY_COUNTER_CHECKS,
-    IBWAY_COUNTER_RESPONSES,
-    IBWAY_COUNTER_MALFORMED,
-    IBWAY_COUNTER_UNMATCHED,
-    IBWAY_COUNTER_SEND_FAILURES,
-    IBWAY_COUNTER_SA_REQUESTS,
-    IBWAY_COUNTER_SA_TIMEOUTS,
-    IBWAY_COUNTER_TABLES,
-    IBWAY_COUNTER_PEER_CHANGES,
-    IBWAY_COUNTER_EVICTIONS,
-    IBWAY_COUNTER_COUNT,
-};
 
 struct ibway_counter_info {
     const char *name; /* such as "route_hits" */
@@ -97,14 +75,6 @@ bool ibway_resolver_endpoint(const struct ibway_resolver *resolver, size_t index
 bool ibway_client_find_endpoint(const struct ibway_resolver *resolver,
                                 const struct ibway_client_request *request,
                                 struct ibway_endpoint_status *endpoint);
-
-enum ibway_state {
-    IBWAY_STATE_INIT,
-    IBWAY_STATE_QUERY_ADDR,
-    IBWAY_STATE_ADDR_RESOLVED,
-    IBWAY_STATE_QUERY_ROUTE,
-    IBWAY_STATE_READY,
-};
 
 /* "INIT", "QUERY_ADDR" and so on. */
 const char *ibway_state_name(enum ibway_state state);

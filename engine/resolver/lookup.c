@@ -1,32 +1,58 @@
-/*
- * A lookup's next step. It remembers nothing of the last one: whenever its query ends, it reads
- * the cache afresh, so it is right however the peer or the port has changed in between.
- */
-#include "engine/resolver/survey.h"
-#include "engine/resolver/waiter.h"
+/* The steps of a lookup: one function for each that states.c can choose. */
+#include "engine/resolver/lookup.h"
 
-#define CHECK_NS (100 * IBWAY_MS)
+#include "engine/cache/evict.h"
+#include "engine/query/path.h"
+#include "engine/resolver/facts.h"
 
 /* A lookup needs four or five at worst. More means that the peer and the SA keep disagreeing. */
 enum { MAX_ROUNDS = 24 };
 
-/* Waits for a query, unless the lookup may not. */
-static void wait_for(struct waiter *waiter, const struct query_key *key)
+static struct query *path_query(struct endpoint *ep, const struct ibway_addr *addr,
+                                const struct path_key *key)
+{
+    struct query *query = query_find(&ep->local, QUERY_PATH, addr, key);
+
+    if (query)
+        return query;
+    query = path_query_new(&ep->port->sa, &ep->local, addr, key);
+    if (path_key_is_plain(key))
+        table_on_miss(&ep->table);
+    return query;
+}
+
+static bool failed_lately(const struct endpoint *ep, enum query_kind kind,
+                          const struct ibway_addr *addr, const struct path_key *key)
+{
+    struct question failure =
+        question_of(kind == QUERY_ADDRESS ? FAILED_ADDRESS : FAILED_PATH, addr, key);
+
+    return negative_cache_has(&ep->failures, &failure, time_now(&ep->local));
+}
+
+/* Why the lookup may not wait for this query, if there is a reason. */
+static enum ibway_cause why_not_wait(const struct waiter *waiter, enum query_kind kind,
+                                     const struct ibway_addr *addr, const struct path_key *key)
+{
+    if (time_now(&waiter->ep->local) >= waiter->deadline_ns)
+        return waiter->overdue_cause ? waiter->overdue_cause : IBWAY_CAUSE_UNSETTLED;
+    if (waiter->rounds >= MAX_ROUNDS)
+        return IBWAY_CAUSE_UNSETTLED;
+    if (waiter->checking || !failed_lately(waiter->ep, kind, addr, key))
+        return IBWAY_CAUSE_NONE;
+    probe(waiter->ep->local.context, PROBE_FAILURE_REMEMBERED);
+    return kind == QUERY_ADDRESS ? IBWAY_CAUSE_NO_OWNER : IBWAY_CAUSE_SA_NO_PATH;
+}
+
+static void wait_for(struct waiter *waiter, enum query_kind kind, const struct ibway_addr *addr,
+                     const struct path_key *key)
 {
     struct endpoint *ep = waiter->ep;
-    bool by_address = key->kind == QUERY_ADDRESS;
+    enum ibway_cause cause = why_not_wait(waiter, kind, addr, key);
     struct waiter successor;
 
-    if (time_now(ep) >= waiter->deadline_ns) {
-        waiter_fail(waiter, waiter->overdue_cause ? waiter->overdue_cause : IBWAY_CAUSE_UNSETTLED);
-        return;
-    }
-    if (waiter->rounds >= MAX_ROUNDS) {
-        waiter_fail(waiter, IBWAY_CAUSE_UNSETTLED);
-        return;
-    }
-    if (!waiter->checking && setback_is_recent(ep, key)) {
-        waiter_fail(waiter, by_address ? IBWAY_CAUSE_NO_OWNER : IBWAY_CAUSE_SA_NO_PATH);
+    if (cause) {
+        waiter_fail(waiter, cause);
         return;
     }
     if (waiter->nodelay && !waiter->checking) {
@@ -35,89 +61,110 @@ static void wait_for(struct waiter *waiter, const struct query_key *key)
         successor.source_hash = waiter->source_hash;
         waiter_fail(waiter, IBWAY_CAUSE_NOT_CACHED);
         waiter = &successor;
-        if (query_find(ep, key->kind, &key->addr, &key->path))
+        if (query_find(&ep->local, kind, addr, key))
             return;
     }
     if (!waiter_has_room(waiter)) {
-        probe(ep->resolver, PROBE_REQUEST_TABLE_FULL);
+        probe(ep->local.context, PROBE_REQUEST_TABLE_FULL);
         waiter_fail(waiter, IBWAY_CAUSE_TOO_MANY_REQUESTS);
         return;
     }
-    waiter_attach(waiter, by_address ? address_query(ep, &key->addr, waiter->source_hash)
-                                     : route_query(ep, &key->addr, &key->path));
+    waiter_attach(waiter, kind == QUERY_ADDRESS
+                              ? address_query(&ep->address, addr, waiter->source_hash)
+                              : path_query(ep, addr, key));
 }
 
-static bool check_is_due(const struct endpoint *ep, uint64_t confirmed_ns)
+/* Waits, but not for long, for the owner to confirm an address. */
+static void check(struct waiter *waiter, const struct ibway_addr *addr)
 {
-    uint64_t interval_ns = (uint64_t)ep->resolver->options.verify_interval_s * IBWAY_SECOND;
-
-    return confirmed_ns < ep->distrust_ns ||
-           (interval_ns && time_now(ep) - confirmed_ns > interval_ns);
-}
-
-/* Waits for the owner to confirm an address. False if there will be no verdict. */
-static bool wait_for_check(struct waiter *waiter, const struct ibway_addr *addr)
-{
-    struct endpoint *ep = waiter->ep;
-    struct query_key key = query_key_of(QUERY_CHECK, addr, NULL);
-
     if (!waiter->check_until_ns)
-        waiter->check_until_ns = time_now(ep) + CHECK_NS;
-    if (time_now(ep) >= MIN(waiter->check_until_ns, waiter->deadline_ns) ||
-        !waiter_has_room(waiter) || setback_is_recent(ep, &key))
-        return false;
-
-    key.kind = QUERY_ADDRESS;
+        waiter->check_until_ns = time_now(&waiter->ep->local) + CHECK_NS;
     waiter->checking = true;
-    wait_for(waiter, &key);
-    return true;
+    wait_for(waiter, QUERY_ADDRESS, addr, NULL);
+}
+
+static void count_hit(const struct waiter *waiter, enum ibway_counter counter)
+{
+    if (waiter->role == FOR_CLIENT && !waiter->rounds)
+        tally(&waiter->ep->local, counter);
+}
+
+static void ask_for_path(struct waiter *waiter, const struct view *view)
+{
+    const struct found *found = &view->found;
+    struct ibway_addr addr = found_path_addr(found, &view->target);
+
+    /* The LID's last owner has no path, but the LID may have passed to another port. */
+    if (view->target.type == IBWAY_ADDR_LID &&
+        failed_lately(waiter->ep, QUERY_PATH, &addr, &found->key))
+        addr = view->target;
+    if (found->binding)
+        count_hit(waiter, IBWAY_COUNTER_ADDRESS_HITS);
+    waiter->has_fallback = found->path != NULL;
+    waiter->check_until_ns = 0;
+    wait_for(waiter, QUERY_PATH, &addr, &found->key);
+}
+
+/* A path from the SA that is still good stays in the cache, and the group's goes in `spare`. */
+static void build_path(const struct waiter *waiter, struct view *view, struct cached_path *spare)
+{
+    const struct local_endpoint *ep = &waiter->ep->local;
+    struct found *found = &view->found;
+    bool keep = view->facts.path == IBWAY_PATH_CACHED && found->path->origin != IBWAY_ORIGIN_GROUP;
+
+    found->path = keep ? spare : &found->peer->path;
+    path_pack(&ep->cache, found->path, &view->group_path, IBWAY_ORIGIN_GROUP, time_now(ep));
+    view->facts.path = IBWAY_PATH_CACHED;
+    view->facts.group_has_path = false;
 }
 
 /* Has the SA asked about a path, while its cached copy is served. */
-static void refresh(struct endpoint *ep, const struct ibway_addr *addr, const struct path_key *key)
+static void refresh(struct endpoint *ep, const struct view *view)
 {
-    struct query *query = query_find(ep, QUERY_PATH, addr, key);
-    struct waiter waiter = waiter_make(ep, FOR_REFRESH, addr);
+    struct ibway_addr addr = found_path_addr(&view->found, &view->target);
+    struct query *query = query_find(&ep->local, QUERY_PATH, &addr, &view->found.key);
+    struct waiter waiter = waiter_make(ep, FOR_REFRESH, &addr);
 
     if ((!query || !query->waiters.length) && waiter_has_room(&waiter))
-        waiter_attach(&waiter, route_query(ep, addr, key));
+        waiter_attach(&waiter, path_query(ep, &addr, &view->found.key));
 }
 
-static void check_through_sa(struct endpoint *ep, const struct survey *survey,
-                             const struct ibway_addr *target)
-{
-    int32_t rate = ep->resolver->options.verify_rate;
-    struct sa_link *sa = &ep->port->sa;
-    struct ibway_addr addr = survey_route_addr(survey, target);
-
-    if (!rate || time_now(ep) < sa->next_check_ns || !port_has_sa(ep->port))
-        return;
-    sa->next_check_ns = time_now(ep) + IBWAY_MINUTE / (uint64_t)rate + 1;
-    probe(ep->resolver, PROBE_CHECK_THROUGH_SA);
-    refresh(ep, &addr, &survey->key);
-}
-
-/* The peer's own record is overdue. True if the lookup now waits for it. */
-static bool check_peer(struct waiter *waiter, const struct survey *survey, bool address_silent)
+/* Twice silent, a peer's daemon has probably stopped, and only the SA would notice a new LID. */
+static void check_through_sa(const struct waiter *waiter, const struct view *view)
 {
     struct endpoint *ep = waiter->ep;
-    struct ibway_addr gid = ibway_addr_of_gid(&survey->peer->gid);
-    bool can_ask = survey->peer->qpn && ep->qp;
+    int32_t rate = ep->local.context->options.verify_rate;
+    struct ibway_addr gid = ibway_addr_of_gid(&view->found.peer->gid);
+    struct question silent = question_of(
+        FAILED_CHECK, view->facts.binding == IBWAY_CONFIRMED ? &gid : &waiter->target, NULL);
 
-    if (can_ask && !address_silent && wait_for_check(waiter, &gid))
-        return true;
+    if (!rate || time_now(&ep->local) < ep->port->next_check_ns ||
+        (view->found.peer->qpn && ep->qp.handle &&
+         negative_cache_streak(&ep->failures, &silent) < 2))
+        return;
+    ep->port->next_check_ns = time_now(&ep->local) + IBWAY_MINUTE / (uint64_t)rate + 1;
+    probe(ep->local.context, PROBE_CHECK_THROUGH_SA);
+    refresh(ep, view);
+}
 
-    /* Twice silent, its daemon has probably stopped, and only the SA would notice a new LID. */
-    struct query_key key = query_key_of(QUERY_CHECK, address_silent ? &waiter->target : &gid, NULL);
+static void answer_from_cache(struct waiter *waiter, const struct found *found, bool unverified)
+{
+    struct ibway_answer answer = {
+        .origin = found->path->origin,
+        .unverified = unverified,
+        .preloaded = found->path->origin == IBWAY_ORIGIN_PRELOAD ||
+                     (found->binding && found->binding->origin == IBWAY_ORIGIN_PRELOAD),
+    };
 
-    if (!can_ask || setback_streak(ep, &key) > 1)
-        check_through_sa(ep, survey, &waiter->target);
-    return false;
+    path_unpack(&waiter->ep->local.cache, found->peer, found->path, &answer.path);
+    answer.path.service_id = found->key.service_id;
+    count_hit(waiter, IBWAY_COUNTER_ROUTE_HITS);
+    waiter_finish(waiter, &answer);
 }
 
 static void answer_loopback(struct waiter *waiter)
 {
-    const struct ibway_port_info *port = &waiter->ep->port->info;
+    const struct ibway_port_info *port = &waiter->ep->local.port->info;
     const struct ibway_addr *target = &waiter->target;
 
     /* As from ibacm, the MTU and rate have no selector. */
@@ -129,168 +176,115 @@ static void answer_loopback(struct waiter *waiter)
         .path.slid = port->lid | waiter->key.source_bits,
         .path.hop_limit = port->ethernet ? ROCE_HOP_LIMIT : 0,
         .path.reversible = true,
-        .path.pkey = waiter->ep->pkey,
+        .path.pkey = waiter->ep->local.pkey,
         .path.mtu = port->mtu_code,
         .path.rate = port->rate_code,
     };
 
-    if (waiter->role == FOR_CLIENT && !waiter->rounds)
-        tally(waiter->ep, IBWAY_COUNTER_ROUTE_HITS);
+    count_hit(waiter, IBWAY_COUNTER_ROUTE_HITS);
     waiter_finish(waiter, &answer);
 }
 
-/* Only the SA knows which SL a class of service has, even on the way to ourselves. */
-static bool loops_back_locally(const struct waiter *waiter)
-{
-    const struct path_key *key = &waiter->key;
-
-    return !port_has_sa(waiter->ep->port) ||
-           (waiter->ep->resolver->options.loopback_prot == IBWAY_LOOPBACK_LOCAL &&
-            !key->qos_class && !key->traffic_class && !key->service_id);
-}
-
-/* Enters our own port as a peer, and returns the address to look it up by. */
-static struct ibway_addr self_as_peer(struct endpoint *ep, const struct ibway_addr *target)
-{
-    const struct ibway_port_info *port = &ep->port->info;
-    struct origin self = {port->gids[0], time_now(ep), ep->qpn, port->lid, ep->group_count};
-
-    learn_peer(ep, &self, true);
-    return target->type == IBWAY_ADDR_LID ? *target : ibway_addr_of_gid(&self.gid);
-}
-
-/*
- * A group's path is cheap, so it is built each time, and follows the groups as they are joined.
- * The cached copy only marks the peer as READY.
+/* Enters a peer that no packet is needed to know of: our own port, or a GID where there is no SA.
  */
-static void use_group(const struct waiter *waiter, struct survey *survey, struct cached_path *built)
+static bool enter_implied_peer(struct endpoint *ep, const struct view *view)
 {
-    struct endpoint *ep = waiter->ep;
-    struct ibway_path path;
+    const struct ibway_port_info *port = &ep->local.port->info;
 
-    if (survey->path && survey->path->origin == IBWAY_ORIGIN_GROUP)
-        survey->path = NULL;
-    if (waiter->role == FOR_REPLY || !survey->peer || !path_key_is_plain(&survey->key) ||
-        (survey->path && survey->path->origin == IBWAY_ORIGIN_PRELOAD && !survey->suspect) ||
-        !group_path(ep, survey->peer, &path))
-        return;
+    if (view->own && !view->facts.loopback) {
+        struct sender self = {port->gids[0], time_now(&ep->local), ep->qp.qpn, port->lid,
+                              ep->groups.count};
 
-    struct cached_path *slot = survey->path && !survey->suspect ? built : &survey->peer->path;
-
-    path_pack(ep, slot, &path, IBWAY_ORIGIN_GROUP, time_now(ep));
-    survey->path = slot;
-    survey->suspect = false;
-}
-
-/* True if the lookup now waits for the SA, or has failed. Otherwise a suspect path must do. */
-static bool wait_for_path(struct waiter *waiter, const struct survey *survey,
-                          const struct ibway_addr *target)
-{
-    struct endpoint *ep = waiter->ep;
-    struct ibway_addr addr = survey_route_addr(survey, target);
-
-    if (!port_has_sa(ep->port)) {
-        waiter_fail(waiter, IBWAY_CAUSE_SA_NO_PATH);
+        if (learn_sender(&ep->local.cache, &self, NULL, false, true) == LEARNT_PEER_CHANGED)
+            path_on_peer_changed(&ep->port->sa, &ep->local, &self.gid);
         return true;
     }
-    if (survey->path && (ep->port->sa.away || time_now(ep) >= waiter->deadline_ns)) {
-        probe(ep->resolver, PROBE_SUSPECT_SERVED);
-        refresh(ep, &addr, &survey->key);
+    if (view->own || view->facts.has_sa || view->target.type != IBWAY_ADDR_GID || view->found.peer)
         return false;
-    }
 
-    struct query_key key = query_key_of(QUERY_PATH, &addr, &survey->key);
+    struct ibway_gid gid = ibway_addr_gid(&view->target);
 
-    /* The LID's last owner has no path, but the LID may have passed to another port. */
-    if (target->type == IBWAY_ADDR_LID && setback_is_recent(ep, &key))
-        key.addr = *target;
-    if (waiter->role == FOR_CLIENT && !waiter->rounds && survey->binding)
-        tally(ep, IBWAY_COUNTER_ADDRESS_HITS);
-    waiter->has_fallback = survey->path != NULL;
-    waiter->check_until_ns = 0;
-    wait_for(waiter, &key);
+    cache_add_peer(&ep->local.cache, &gid, true);
     return true;
 }
 
-static void answer_from_cache(struct waiter *waiter, const struct survey *survey, bool unverified)
+static void note_use(struct local_endpoint *ep, const struct found *found)
 {
-    struct ibway_answer answer = {
-        .origin = survey->path->origin,
-        .unverified = unverified,
-        .preloaded = survey->path->origin == IBWAY_ORIGIN_PRELOAD ||
-                     (survey->binding && survey->binding->origin == IBWAY_ORIGIN_PRELOAD),
-    };
-
-    path_unpack(waiter->ep, survey->peer, survey->path, &answer.path);
-    answer.path.service_id = survey->key.service_id;
-    if (waiter->role == FOR_CLIENT && !waiter->rounds)
-        tally(waiter->ep, IBWAY_COUNTER_ROUTE_HITS);
-    waiter_finish(waiter, &answer);
-}
-
-static void note_use(struct endpoint *ep, const struct survey *survey)
-{
-    if (survey->binding_expired)
-        probe(ep->resolver, PROBE_BINDING_EXPIRED);
-    if (survey->path_expired)
-        probe(ep->resolver, PROBE_PATH_EXPIRED);
-    if (survey->binding)
-        cache_use_binding(&ep->cache, survey->binding);
-    if (survey->peer)
-        cache_use_peer(&ep->cache, survey->peer);
-}
-
-static void advance_remote(struct waiter *waiter, const struct ibway_addr *target)
-{
-    struct endpoint *ep = waiter->ep;
-    struct survey survey = survey_take(ep, target, &waiter->key, waiter->started_ns, time_now(ep));
-    struct cached_path built;
-
-    note_use(ep, &survey);
-    if (survey.needs_address) {
-        struct query_key key = query_key_of(QUERY_ADDRESS, target, NULL);
-
-        wait_for(waiter, &key);
-        return;
-    }
-
-    bool address_due = survey.binding && survey.binding->origin != IBWAY_ORIGIN_PRELOAD &&
-                       check_is_due(ep, survey.binding->heard_ns);
-
-    if (address_due && wait_for_check(waiter, target))
-        return;
-
-    use_group(waiter, &survey, &built);
-    if ((!survey.path || survey.suspect) && wait_for_path(waiter, &survey, target))
-        return;
-    g_assert(survey.path);
-
-    /* With no SA, a RoCE path says nothing of its peer but the GID, so it cannot go stale. */
-    bool peer_due = survey.path->origin != IBWAY_ORIGIN_PRELOAD && port_has_sa(ep->port) &&
-                    check_is_due(ep, peer_confirmed_ns(survey.peer));
-
-    if (peer_due && !survey.suspect && check_peer(waiter, &survey, address_due))
-        return;
-    answer_from_cache(waiter, &survey, address_due || peer_due || survey.suspect);
+    if (found->binding_expired)
+        probe(ep->context, PROBE_BINDING_EXPIRED);
+    if (found->path_expired)
+        probe(ep->context, PROBE_PATH_EXPIRED);
+    if (found->binding)
+        cache_use_binding(&ep->cache, found->binding);
+    if (found->peer)
+        cache_use_peer(&ep->cache, found->peer);
 }
 
 void lookup_advance(struct waiter *waiter)
 {
     struct endpoint *ep = waiter->ep;
+    struct cached_path spare;
+    struct ibway_addr gid;
+    struct view view;
 
     waiter->checking = waiter->has_fallback = false;
-    if (!endpoint_owns(ep, &waiter->target)) {
-        if (waiter->target.type == IBWAY_ADDR_GID && !port_has_sa(ep->port)) {
-            struct ibway_gid gid = ibway_addr_gid(&waiter->target);
+    view_take(&view, waiter, time_now(&ep->local));
+    if (enter_implied_peer(ep, &view))
+        view_take(&view, waiter, time_now(&ep->local));
+    note_use(&ep->local, &view.found);
 
-            cache_add_peer(ep, &gid, true);
-        }
-        advance_remote(waiter, &waiter->target);
-    } else if (loops_back_locally(waiter)) {
-        answer_loopback(waiter);
-    } else {
-        struct ibway_addr self = self_as_peer(ep, &waiter->target);
+    enum ibway_step step = ibway_next_step(&view.facts);
 
-        advance_remote(waiter, &self);
+    if (step == IBWAY_STEP_BUILD_PATH) {
+        build_path(waiter, &view, &spare);
+        step = ibway_next_step(&view.facts);
     }
+    switch (step) {
+    case IBWAY_STEP_ASK_FOR_ADDRESS:
+        wait_for(waiter, QUERY_ADDRESS, &view.target, NULL);
+        break;
+    case IBWAY_STEP_CHECK_ADDRESS:
+        check(waiter, &view.target);
+        break;
+    case IBWAY_STEP_ASK_FOR_PATH:
+        ask_for_path(waiter, &view);
+        break;
+    case IBWAY_STEP_CHECK_PEER:
+        gid = ibway_addr_of_gid(&view.found.peer->gid);
+        check(waiter, &gid);
+        break;
+    case IBWAY_STEP_ANSWER:
+        answer_from_cache(waiter, &view.found, false);
+        break;
+    case IBWAY_STEP_ANSWER_UNVERIFIED:
+        if (view.facts.peer != IBWAY_CONFIRMED)
+            check_through_sa(waiter, &view);
+        answer_from_cache(waiter, &view.found, true);
+        break;
+    case IBWAY_STEP_ANSWER_SUSPECT:
+        probe(ep->local.context, PROBE_SUSPECT_SERVED);
+        refresh(ep, &view);
+        answer_from_cache(waiter, &view.found, true);
+        break;
+    case IBWAY_STEP_ANSWER_LOOPBACK:
+        answer_loopback(waiter);
+        break;
+    case IBWAY_STEP_FAIL_NO_PATH:
+        waiter_fail(waiter, IBWAY_CAUSE_SA_NO_PATH);
+        break;
+    case IBWAY_STEP_BUILD_PATH:
+        g_assert_not_reached();
+    }
+}
+
+void lookup_ask_directly(struct waiter *waiter, const struct ibway_path *fields)
+{
+    struct endpoint *ep = waiter->ep;
+
+    if (!port_has_sa(ep->local.port))
+        waiter_fail(waiter, IBWAY_CAUSE_SA_NO_PATH);
+    else if (!waiter_has_room(waiter))
+        waiter_fail(waiter, IBWAY_CAUSE_TOO_MANY_REQUESTS);
+    else
+        waiter_attach(waiter, path_query_direct(&ep->port->sa, &ep->local, fields));
 }

@@ -1,5 +1,8 @@
 /* The words for the resolver's causes, origins, states, notices, counters and probes. */
-#include "engine/resolver/state.h"
+#include "engine/base/probes.h"
+#include "engine/resolver/inspect.h"
+
+#include <glib.h>
 
 static const struct ibway_cause_info causes[IBWAY_CAUSE_COUNT] = {
     [IBWAY_CAUSE_NONE] = {"none", "", "", "", IBWAY_OK},

@@ -1,5 +1,8 @@
 /* Ports: acting on the difference between two readings, and sharing addresses among endpoints. */
-#include "engine/resolver/state.h"
+#include "engine/resolver/port.h"
+
+#include "engine/resolver/from_sa.h"
+#include "engine/resolver/wake.h"
 
 #include <string.h>
 
@@ -10,55 +13,17 @@ enum { MAX_ADDRESSES = 4096, MAX_LMC = 7 };
 
 #define port_address_at(port, i) (&g_array_index((port)->addresses, struct port_address, i))
 
-struct port *port_find(const struct ibway_resolver *resolver, uint32_t id)
-{
-    for (unsigned i = 0; i < resolver->ports->len; i++)
-        if (port_at(resolver, i)->id == id)
-            return port_at(resolver, i);
-    return NULL;
-}
-
-bool port_has_gid(const struct port *port, const struct ibway_gid *gid)
-{
-    for (size_t i = 0; i < port->info.gid_count; i++)
-        if (ibway_gid_equal(&port->info.gids[i], gid))
-            return !ibway_gid_is_zero(gid);
-    return false;
-}
-
-bool port_has_lid(const struct port *port, uint16_t lid)
-{
-    return port->info.lid && (lid & ~lmc_mask(port)) == (port->info.lid & ~lmc_mask(port));
-}
-
-bool port_has_sa(const struct port *port)
-{
-    return !port->info.ethernet || !ibway_gid_is_zero(&port->resolver->options.sa_gid);
-}
-
-/* ibacm's sum, which takes a subnet timeout of 2^n x 4.096 us as 2^(n - 8) ms. */
-uint64_t port_deadline_ns(const struct port *port)
-{
-    const struct ibway_resolver_options *options = &port->resolver->options;
-    uint64_t subnet_ns = (IBWAY_MS << (port->info.subnet_timeout & 0x1f)) >> 8;
-
-    return ((uint64_t)options->retries + 1) *
-           ((uint64_t)options->timeout_ms * IBWAY_MS + subnet_ns);
-}
-
-/* A pkey of 0 asks for the default: the first in the table. */
 struct endpoint *port_endpoint(const struct port *port, uint16_t pkey)
 {
     for (unsigned i = 0; i < port->endpoints->len; i++)
-        if (!pkey || ibway_same_partition(endpoint_at(port, i)->pkey, pkey))
+        if (!pkey || ibway_same_partition(endpoint_at(port, i)->local.pkey, pkey))
             return endpoint_at(port, i);
     return NULL;
 }
 
-static bool is_assigned(const struct endpoint *ep, const struct ibway_addr *addr)
+static bool is_assigned(const struct port *port, const struct endpoint *ep,
+                        const struct ibway_addr *addr)
 {
-    const struct port *port = ep->port;
-
     for (unsigned i = 0; i < port->addresses->len; i++)
         if (ibway_addr_equal(&port_address_at(port, i)->addr, addr) &&
             port_endpoint(port, port_address_at(port, i)->pkey) == ep)
@@ -70,8 +35,10 @@ static void assign(struct port *port, const struct port_address *address)
 {
     struct endpoint *ep = port_endpoint(port, address->pkey);
 
-    if (ep && endpoint_address_index(ep, &address->addr) < 0)
-        endpoint_add_address(ep, &address->addr);
+    if (!ep || announcer_find(&ep->announcer, &address->addr) >= 0)
+        return;
+    announcer_add(&ep->announcer, &address->addr, ep->groups.ever_joined, ep->groups.attached);
+    wake_for_address(ep, &address->addr);
 }
 
 static void reassign_addresses(struct port *port)
@@ -79,23 +46,15 @@ static void reassign_addresses(struct port *port)
     for (unsigned e = 0; e < port->endpoints->len; e++) {
         struct endpoint *ep = endpoint_at(port, e);
 
-        for (unsigned i = ep->addresses->len; i-- > 0;)
-            if (!is_assigned(ep, address_at(ep, i)))
-                endpoint_remove_address(ep, i);
+        for (unsigned i = ep->announcer.addresses->len; i-- > 0;)
+            if (!is_assigned(port, ep, announcer_address(&ep->announcer, i)))
+                announcer_remove(&ep->announcer, i);
     }
     for (unsigned i = 0; i < port->addresses->len; i++)
         assign(port, port_address_at(port, i));
 }
 
-/* Whatever any of our endpoints had heard of an address that comes or goes here is out of date. */
-static void purge_binding(struct ibway_resolver *resolver, const struct ibway_addr *addr)
-{
-    for (unsigned p = 0; p < resolver->ports->len; p++)
-        for (unsigned e = 0; e < port_at(resolver, p)->endpoints->len; e++)
-            learn_binding_is_wrong(endpoint_at(port_at(resolver, p), e), addr);
-}
-
-void port_on_address(struct port *port, const struct ibway_addr *addr, uint16_t pkey, bool added)
+bool port_on_address(struct port *port, const struct ibway_addr *addr, uint16_t pkey, bool added)
 {
     struct port_address address = {*addr, pkey ? pkey | IBWAY_PKEY_FULL : 0};
     struct endpoint *ep = port_endpoint(port, pkey);
@@ -107,9 +66,8 @@ void port_on_address(struct port *port, const struct ibway_addr *addr, uint16_t 
         index++;
     if (added == (index < port->addresses->len) || index >= MAX_ADDRESSES ||
         addr->type == IBWAY_ADDR_NONE || addr->type == IBWAY_ADDR_LID)
-        return;
+        return false;
 
-    purge_binding(port->resolver, addr);
     if (added) {
         g_array_append_val(port->addresses, address);
         assign(port, &address);
@@ -118,12 +76,12 @@ void port_on_address(struct port *port, const struct ibway_addr *addr, uint16_t 
     }
     if (ep && added)
         endpoint_open(ep);
-    else if (ep && !is_assigned(ep, addr))
-        endpoint_remove_address(ep, (unsigned)endpoint_address_index(ep, addr));
+    else if (ep && !is_assigned(port, ep, addr))
+        announcer_remove(&ep->announcer, (unsigned)announcer_find(&ep->announcer, addr));
+    return true;
 }
 
-/* The entry to use for a partition. A table may hold both memberships, and the full one is better.
- */
+/* A table may hold both memberships of a partition, and the full one is the better. */
 static size_t best_pkey_index(const struct ibway_port_info *info, size_t first)
 {
     for (size_t i = first; i < info->pkey_count; i++)
@@ -132,17 +90,22 @@ static size_t best_pkey_index(const struct ibway_port_info *info, size_t first)
     return first;
 }
 
+static void distrust(struct endpoint *ep, bool moved)
+{
+    learn_distrust(&ep->local.cache, moved, time_now(&ep->local));
+}
+
 static struct endpoint *take_endpoint(GPtrArray *endpoints, uint16_t pkey)
 {
     for (unsigned i = 0; i < endpoints->len; i++)
-        if (ibway_same_partition(((struct endpoint *)endpoints->pdata[i])->pkey, pkey))
+        if (ibway_same_partition(((struct endpoint *)endpoints->pdata[i])->local.pkey, pkey))
             return g_ptr_array_remove_index(endpoints, i);
     return NULL;
 }
 
 static void match_endpoints_to_table(struct port *port)
 {
-    const struct ibway_port_info *info = &port->info;
+    const struct ibway_port_info *info = port_info(port);
     GPtrArray *old = port->endpoints;
 
     port->endpoints = g_ptr_array_new();
@@ -154,37 +117,52 @@ static void match_endpoints_to_table(struct port *port)
         struct endpoint *ep = take_endpoint(old, info->pkeys[i]);
 
         if (!ep)
-            ep = endpoint_new(port, info->pkeys[index], index);
-        if (ep->pkey_index != index)
+            ep = endpoint_new(&port->clients, port->waiters, info->pkeys[index], index);
+        if (ep->local.pkey_index != index)
             endpoint_close(ep);
-        if (ep->pkey != info->pkeys[index])
-            endpoint_distrust(ep, true);
-        ep->pkey = info->pkeys[index];
-        ep->pkey_index = index;
+        if (ep->local.pkey != info->pkeys[index])
+            distrust(ep, true);
+        ep->local.pkey = info->pkeys[index];
+        ep->local.pkey_index = index;
         g_ptr_array_add(port->endpoints, ep);
     }
     for (unsigned i = 0; i < old->len; i++) {
-        probe(port->resolver, PROBE_PARTITION_REMOVED);
-        endpoint_free(old->pdata[i], IBWAY_CAUSE_PARTITION_REMOVED);
+        probe(port->clients.local.context, PROBE_PARTITION_REMOVED);
+        wake_all_to_fail(old->pdata[i], IBWAY_CAUSE_PARTITION_REMOVED);
+        endpoint_free(old->pdata[i]);
     }
     g_ptr_array_free(old, TRUE);
     reassign_addresses(port);
 }
 
+/* Drops the SA's answers to all that was asked so far, and asks again what is still wanted. */
+static void restart_sa(struct port *port)
+{
+    struct sa_client *sa = &port->clients.sa;
+
+    sa_client_restart(sa);
+    port->clients.fabric_size = (struct fabric_size){sa};
+    for (unsigned i = 0; i < port->endpoints->len; i++) {
+        sa_client_ask_again(sa, &endpoint_at(port, i)->local);
+        table_release(&endpoint_at(port, i)->table);
+    }
+}
+
 static void go_down(struct port *port)
 {
-    port->info.active = false;
-    for (unsigned i = 0; i < port->endpoints->len; i++) {
-        struct endpoint *ep = endpoint_at(port, i);
-        size_t waiting = port->resolver->client_waiters;
+    struct local_port *local = &port->clients.local;
+    size_t waiting = port->waiters->for_clients;
 
-        query_fail_all(ep, IBWAY_CAUSE_PORT_DOWN);
-        endpoint_close(ep);
-        if (port->resolver->client_waiters != waiting)
-            probe(port->resolver, PROBE_PORT_DOWN_WITH_WAITERS);
+    local->info.active = false;
+    for (unsigned i = 0; i < port->endpoints->len; i++) {
+        wake_all_to_fail(endpoint_at(port, i), IBWAY_CAUSE_PORT_DOWN);
+        endpoint_close(endpoint_at(port, i));
     }
-    sa_restart(port);
-    ibway_timers_stop(&port->resolver->timers, &port->budget_timer);
+    if (port->waiters->for_clients != waiting)
+        probe(local->context, PROBE_PORT_DOWN_WITH_WAITERS);
+    restart_sa(port);
+    ibway_timers_stop(&local->context->timers, &port->clients.budget.timer);
+    g_assert(!local->sa_queries);
 }
 
 struct change {
@@ -210,8 +188,8 @@ static struct change compare(const struct ibway_port_info *a, const struct ibway
 
 static void free_tables(struct port *port)
 {
-    g_free((void *)port->info.gids);
-    g_free((void *)port->info.pkeys);
+    g_free((void *)port_info(port)->gids);
+    g_free((void *)port_info(port)->pkeys);
 }
 
 static void store_reading(struct port *port, const struct ibway_port_info *info)
@@ -221,46 +199,47 @@ static void store_reading(struct port *port, const struct ibway_port_info *info)
     copy.gids = g_memdup2(info->gids, info->gid_count * sizeof(*info->gids));
     copy.pkeys = g_memdup2(info->pkeys, info->pkey_count * sizeof(*info->pkeys));
     free_tables(port);
-    port->info = copy;
+    port->clients.local.info = copy;
 }
 
 /* A prompt with no difference to show still counts: the port may have changed and changed back. */
 static void renew_endpoints(struct port *port, struct change change, enum urgency urgency)
 {
-    sa_restart(port);
+    restart_sa(port);
     for (unsigned i = 0; i < port->endpoints->len; i++) {
         struct endpoint *ep = endpoint_at(port, i);
 
-        endpoint_distrust(ep, change.moved);
+        distrust(ep, change.moved);
         if (change.gid)
             endpoint_close(ep);
-        ep->urgency = MAX(ep->urgency, urgency);
-        if (ep->qpn)
-            group_join_all(ep, REJOIN_NS);
+        ep->announcer.urgency = MAX(ep->announcer.urgency, urgency);
+        if (ep->qp.qpn)
+            endpoint_join(ep, REJOIN_NS);
         else
-            group_plan(ep);
+            groups_plan(&ep->groups);
         endpoint_open(ep);
     }
 }
 
-static struct port *add_port(struct ibway_resolver *resolver, uint32_t id,
-                             const struct ibway_port_info *info)
+struct port *port_new(struct waiters *waiters, uint32_t id, const struct ibway_port_info *info)
 {
     struct port *port = g_new0(struct port, 1);
+    struct local_port *local = &port->clients.local;
 
-    port->resolver = resolver;
-    port->id = id;
-    port->info = (struct ibway_port_info){
+    local->context = waiters->context;
+    local->id = id;
+    local->info = (struct ibway_port_info){
         .device_guid = info->device_guid,
         .number = info->number,
         .device_port_count = info->device_port_count,
         .ethernet = info->ethernet,
     };
-    memcpy(port->info.device, info->device, sizeof(port->info.device));
+    memcpy(local->info.device, info->device, sizeof(local->info.device));
+    sa_client_init(&port->clients.sa, local);
+    port->clients.fabric_size.sa = &port->clients.sa;
+    port->waiters = waiters;
     port->addresses = g_array_new(FALSE, FALSE, sizeof(struct port_address));
     port->endpoints = g_ptr_array_new();
-    port->sa.answered_ns = IBWAY_NEVER;
-    g_ptr_array_add(resolver->ports, port);
     return port;
 }
 
@@ -270,25 +249,21 @@ static bool is_usable(const struct ibway_port_info *info)
            (info->ethernet || (info->lid && info->lid <= IBWAY_MAX_UNICAST_LID));
 }
 
-void port_on_reading(struct ibway_resolver *resolver, uint32_t id,
-                     const struct ibway_port_info *info, enum ibway_port_prompt prompt)
+void port_on_reading(struct port *port, const struct ibway_port_info *info,
+                     enum ibway_port_prompt prompt)
 {
-    struct port *port = port_find(resolver, id);
-
-    if (!port)
-        port = add_port(resolver, id, info);
-
-    bool was_active = port->info.active;
+    struct local_port *local = &port->clients.local;
+    bool was_active = local->info.active;
 
     if (!is_usable(info)) {
         if (was_active) {
-            resolver_notice(port, IBWAY_NOTICE_PORT_DOWN, 0, 0);
+            port_notice(local, IBWAY_NOTICE_PORT_DOWN, 0, 0);
             go_down(port);
         }
         return;
     }
 
-    struct change change = compare(&port->info, info);
+    struct change change = compare(&local->info, info);
     bool reaches_every_host = prompt == IBWAY_PROMPT_SM_CHANGE ||
                               prompt == IBWAY_PROMPT_REREGISTER ||
                               prompt == IBWAY_PROMPT_PKEY_CHANGE || prompt == IBWAY_PROMPT_NONE;
@@ -297,8 +272,8 @@ void port_on_reading(struct ibway_resolver *resolver, uint32_t id,
     if (was_active && !change.any && prompt == IBWAY_PROMPT_NONE)
         return;
     if (change.moved)
-        probe(resolver, PROBE_LOCAL_MOVE);
-    resolver_notice(port, was_active ? IBWAY_NOTICE_PORT_CHANGED : IBWAY_NOTICE_PORT_UP, 0, 0);
+        probe(local->context, PROBE_LOCAL_MOVE);
+    port_notice(local, was_active ? IBWAY_NOTICE_PORT_CHANGED : IBWAY_NOTICE_PORT_UP, 0, 0);
     match_endpoints_to_table(port);
     renew_endpoints(port, change,
                     reaches_every_host && !change.moved ? ANNOUNCE_SPREAD : ANNOUNCE_QUICKLY);
@@ -306,33 +281,55 @@ void port_on_reading(struct ibway_resolver *resolver, uint32_t id,
 
 void port_on_options(struct port *port, const struct ibway_resolver_options *old)
 {
-    const struct ibway_resolver_options *new = &port->resolver->options;
+    const struct ibway_resolver_options *new = &port->clients.local.context->options;
     bool regroup = old->route_prot != new->route_prot || old->min_mtu_code != new->min_mtu_code ||
                    old->min_rate_code != new->min_rate_code ||
-                   (port->info.ethernet && !ibway_gid_equal(&old->sa_gid, &new->sa_gid));
+                   (port_info(port)->ethernet && !ibway_gid_equal(&old->sa_gid, &new->sa_gid));
     bool resize = old->resolve_depth != new->resolve_depth || old->send_depth != new->send_depth ||
                   old->recv_depth != new->recv_depth;
 
     if (old->multicast_rate != new->multicast_rate)
-        port->budget_full_ns = 0;
+        port->clients.budget.full_ns = 0;
     for (unsigned i = 0; (regroup || resize) && i < port->endpoints->len; i++) {
         struct endpoint *ep = endpoint_at(port, i);
 
         if (regroup)
-            endpoint_distrust(ep, true);
+            distrust(ep, true);
         endpoint_close(ep);
         endpoint_open(ep);
     }
     if (regroup)
-        sa_restart(port);
+        restart_sa(port);
 }
 
-void port_remove(struct port *port)
+void port_send(struct port *port)
+{
+    unsigned count = port->endpoints->len;
+
+    if (!port_info(port)->active)
+        return;
+    for (unsigned i = 0; i < count; i++)
+        responder_send(&endpoint_at(port, i)->responder);
+    send_to_sa(&port->clients.sa);
+    for (unsigned i = 0; i < count; i++)
+        address_send_unicasts(&endpoint_at(port, i)->address);
+
+    /* Endpoints take turns, so that a flood in one partition leaves the others their share. */
+    for (unsigned idle = 0, next = port->turn; idle < count; next++) {
+        idle++;
+        if (address_send_multicast(&endpoint_at(port, next % count)->address,
+                                   &port->clients.budget)) {
+            port->turn = (next + 1) % count;
+            idle = 0;
+        }
+    }
+}
+
+void port_free(struct port *port)
 {
     go_down(port);
     for (unsigned i = 0; i < port->endpoints->len; i++)
-        endpoint_free(endpoint_at(port, i), IBWAY_CAUSE_PORT_DOWN);
-    g_ptr_array_remove(port->resolver->ports, port);
+        endpoint_free(endpoint_at(port, i));
     g_ptr_array_free(port->endpoints, TRUE);
     g_array_free(port->addresses, TRUE);
     free_tables(port);

@@ -1,20 +1,20 @@
-/* The resolver's entry points: events are dispatched, timers run, and actions queued. */
-#include "engine/resolver/state.h"
+/* The resolver's entry points: each event and each timer goes to the module that it is for. */
+#include "engine/resolver/resolver.h"
 
-/* After a burst, a longer action queue gives its memory back. */
-enum { KEPT_ACTIONS = 16 };
+#include "engine/resolver/from_peers.h"
+#include "engine/resolver/from_sa.h"
+#include "engine/resolver/lookup.h"
+#include "engine/resolver/select.h"
+#include "engine/resolver/wake.h"
 
 struct ibway_resolver *ibway_resolver_new(const struct ibway_resolver_options *options,
                                           uint64_t seed)
 {
     struct ibway_resolver *resolver = g_new0(struct ibway_resolver, 1);
 
-    resolver->options = *options;
-    resolver->random.seed = seed;
+    context_init(&resolver->context, options, seed);
+    resolver->waiters.context = &resolver->context;
     resolver->ports = g_ptr_array_new();
-    resolver->attempts = g_hash_table_new(NULL, NULL);
-    /* With the top bit clear it never wraps, so no id is ever RESPONSE_TOKEN. */
-    resolver->last_tid = ibway_random_next(&resolver->random) >> 1;
     return resolver;
 }
 
@@ -22,193 +22,227 @@ void ibway_resolver_free(struct ibway_resolver *resolver)
 {
     if (!resolver)
         return;
-    while (resolver->ports->len)
-        port_remove(port_at(resolver, resolver->ports->len - 1));
-
-    g_assert(!resolver->timers.count && !g_hash_table_size(resolver->attempts));
-    g_assert(!resolver->client_waiters && !resolver->own_waiters);
+    for (unsigned i = 0; i < resolver->ports->len; i++)
+        port_free(port_at(resolver->ports, i));
+    g_assert(!resolver->waiters.for_clients && !resolver->waiters.own);
     g_ptr_array_free(resolver->ports, TRUE);
-    g_hash_table_destroy(resolver->attempts);
-    ibway_timers_clear(&resolver->timers);
-    g_free(resolver->actions);
+    context_destroy(&resolver->context);
     g_free(resolver);
-}
-
-/* The caller fills in the whole of the action's member. */
-struct ibway_action *resolver_emit(struct ibway_resolver *resolver, enum ibway_action_type type,
-                                   uint32_t port, uint32_t qp)
-{
-    if (resolver->action_count == resolver->action_capacity) {
-        resolver->action_capacity = MAX(4, resolver->action_capacity * 2);
-        resolver->actions =
-            g_renew(struct ibway_action, resolver->actions, resolver->action_capacity);
-    }
-
-    struct ibway_action *action = &resolver->actions[resolver->action_count++];
-
-    action->type = type;
-    action->port = port;
-    action->qp = qp;
-    return action;
 }
 
 bool ibway_resolver_take(struct ibway_resolver *resolver, struct ibway_action *action)
 {
-    if (resolver->actions_taken == resolver->action_count)
-        return false;
-
-    *action = resolver->actions[resolver->actions_taken++];
-    if (resolver->actions_taken == resolver->action_count) {
-        resolver->actions_taken = resolver->action_count = 0;
-        if (resolver->action_capacity > KEPT_ACTIONS) {
-            g_clear_pointer(&resolver->actions, g_free);
-            resolver->action_capacity = 0;
-        }
-    }
-    return true;
-}
-
-void resolver_notice(const struct port *port, enum ibway_notice what, uint16_t pkey, uint32_t value)
-{
-    struct ibway_action *action = resolver_emit(port->resolver, IBWAY_ACTION_NOTICE, port->id, 0);
-
-    action->notice.what = what;
-    action->notice.pkey = pkey;
-    action->notice.value = value;
-}
-
-void resolver_start_timer(struct ibway_resolver *resolver, struct ibway_timer *timer,
-                          enum timer_kind kind, uint64_t delay_ns)
-{
-    timer->kind = kind;
-    ibway_timers_set(&resolver->timers, timer, resolver->now_ns + delay_ns);
-}
-
-uint64_t resolver_backoff_ns(struct ibway_resolver *resolver, uint64_t first_ns, uint32_t tries,
-                             uint64_t cap_ns)
-{
-    uint64_t delay_ns = first_ns;
-
-    for (; tries && delay_ns < cap_ns; tries--)
-        delay_ns = MIN(2 * delay_ns, cap_ns);
-    return delay_ns + ibway_random_below(&resolver->random, delay_ns / 4);
+    return context_take(&resolver->context, action);
 }
 
 uint64_t ibway_resolver_deadline(const struct ibway_resolver *resolver)
 {
-    return ibway_timers_next(&resolver->timers);
+    return ibway_timers_next(&resolver->context.timers);
 }
 
-static void on_timer(struct ibway_resolver *resolver, struct ibway_timer *timer)
+static void on_sa_attempt_timer(struct attempt *attempt)
 {
+    struct port *port = IBWAY_OWNER(attempt->credits, struct port, clients.sa.credits);
+
+    if (!sa_client_on_overdue(&port->clients.sa, attempt))
+        return;
+    for (unsigned i = 0; i < port->endpoints->len; i++)
+        wake_on_sa_away(endpoint_at(port, i));
+}
+
+static void on_timer(struct context *context, struct ibway_timer *timer)
+{
+    struct attempt *attempt;
+    struct query *query;
+
     switch ((enum timer_kind)timer->kind) {
     case TIMER_WAITER:
-        lookup_on_timer(IBWAY_OWNER(timer, struct waiter, timer));
+        wake_on_timer(IBWAY_OWNER(timer, struct waiter, timer));
         break;
-    case TIMER_RESEND: {
-        struct query *query = IBWAY_OWNER(timer, struct query, timer);
-
-        (query->key.kind == QUERY_ADDRESS ? address_on_timer : sa_on_timer)(query);
+    case TIMER_ADDRESS_QUERY:
+        query = IBWAY_OWNER(timer, struct query, timer);
+        address_resend(&endpoint_of(query)->address, query);
         break;
-    }
-    case TIMER_CREDIT: {
-        struct attempt *attempt = IBWAY_OWNER(timer, struct attempt, timer);
-
-        (attempt->ep ? address_on_overdue : sa_on_overdue)(attempt);
+    case TIMER_ADDRESS_ATTEMPT:
+        attempt = IBWAY_OWNER(timer, struct attempt, timer);
+        address_on_overdue(IBWAY_OWNER(attempt->credits, struct address_client, credits), attempt);
         break;
-    }
+    case TIMER_SA_QUERY:
+        on_sa_query_timer(IBWAY_OWNER(timer, struct query, timer));
+        break;
+    case TIMER_SA_ATTEMPT:
+        on_sa_attempt_timer(IBWAY_OWNER(timer, struct attempt, timer));
+        break;
+    case TIMER_QUEUE_PAIR:
+        endpoint_open(IBWAY_OWNER(timer, struct endpoint, qp.reopen_timer));
+        break;
+    case TIMER_ANNOUNCER:
+        announcer_set_timer(IBWAY_OWNER(timer, struct announcer, timer));
+        break;
+    case TIMER_TABLE:
+        table_on_timer(IBWAY_OWNER(timer, struct table_client, hold_timer));
+        break;
     case TIMER_MAY_SEND:
-        resolver->may_send = true;
-        break;
-    case TIMER_REOPEN:
-        endpoint_open(IBWAY_OWNER(timer, struct endpoint, reopen_timer));
-        break;
-    case TIMER_ANNOUNCE:
-        announce_set_timer(IBWAY_OWNER(timer, struct endpoint, announce_timer));
-        break;
-    case TIMER_TABLE_HOLD:
-        bulk_on_hold_over(IBWAY_OWNER(timer, struct endpoint, bulk.hold_timer));
+        context->may_send = true;
         break;
     }
+}
+
+static void on_lookup(struct ibway_resolver *resolver, const struct ibway_lookup *lookup)
+{
+    struct ibway_addr target = select_target(lookup);
+    bool direct = lookup->flags & IBWAY_LOOKUP_QUERY_SA;
+    bool valid = target.type != IBWAY_ADDR_NONE &&
+                 (target.type != IBWAY_ADDR_LID || ibway_addr_lid(&target) != 0);
+    enum ibway_cause cause = IBWAY_CAUSE_BAD_REQUEST;
+    struct endpoint *ep = valid || direct ? select_endpoint(resolver->ports, lookup, &cause) : NULL;
+
+    if (!ep) {
+        waiters_refuse(&resolver->waiters, lookup->cookie, cause);
+        return;
+    }
+
+    struct waiter waiter = waiter_make(ep, FOR_CLIENT, &target);
+
+    tally(&ep->local, IBWAY_COUNTER_RESOLVES);
+    waiter.cookie = lookup->cookie;
+    waiter.key = select_key(ep, &lookup->hint);
+    waiter.nodelay = lookup->flags & IBWAY_LOOKUP_NODELAY;
+    waiter.source_hash = lookup->source.type ? ibway_addr_hash(&lookup->source) : 0;
+    if (lookup->max_wait_ns && lookup->max_wait_ns < waiter.deadline_ns - waiter.started_ns)
+        waiter.deadline_ns = waiter.started_ns + lookup->max_wait_ns;
+
+    if (direct)
+        lookup_ask_directly(&waiter, &lookup->hint);
+    else
+        lookup_advance(&waiter);
 }
 
 static void on_sent(struct endpoint *ep, uint64_t token, bool ok)
 {
     if (!ok) {
-        tally(ep, IBWAY_COUNTER_SEND_FAILURES);
-        probe(ep->resolver, PROBE_SEND_FAILED);
+        tally(&ep->local, IBWAY_COUNTER_SEND_FAILURES);
+        probe(ep->local.context, PROBE_SEND_FAILED);
     }
     if (token == RESPONSE_TOKEN)
-        ep->responses_in_flight -= ep->responses_in_flight > 0;
+        responder_on_sent(&ep->responder);
     else
-        address_on_sent(ep, token, ok);
-    ep->resolver->may_send = true;
+        address_on_sent(&ep->address, token, ok);
+    ep->local.context->may_send = true;
+}
+
+static struct endpoint *endpoint_of_qp(const GPtrArray *ports, uint32_t handle)
+{
+    for (unsigned p = 0; handle && p < ports->len; p++) {
+        const struct port *port = port_at(ports, p);
+
+        for (unsigned e = 0; e < port->endpoints->len; e++)
+            if (endpoint_at(port, e)->qp.handle == handle)
+                return endpoint_at(port, e);
+    }
+    return NULL;
 }
 
 static void on_queue_pair_event(struct endpoint *ep, const struct ibway_event *event)
 {
     if (event->type == IBWAY_EVENT_QP_FAILED)
         endpoint_on_failed(ep);
-    else if (event->type == IBWAY_EVENT_QP_OPENED && !ep->qpn)
+    else if (event->type == IBWAY_EVENT_QP_OPENED && !ep->qp.qpn)
         endpoint_on_opened(ep, event->qpn);
-    else if (event->type == IBWAY_EVENT_SENT && ep->qpn)
+    else if (event->type == IBWAY_EVENT_SENT && ep->qp.qpn)
         on_sent(ep, event->sent.token, event->sent.ok);
-    else if (event->type == IBWAY_EVENT_PACKET && ep->qpn)
-        respond_on_packet(ep, &event->packet);
+    else if (event->type == IBWAY_EVENT_PACKET && ep->qp.qpn)
+        on_packet(ep, &event->packet);
 }
 
 static void on_preload(struct port *port, const struct ibway_event *event)
 {
     for (unsigned i = 0; i < port->endpoints->len; i++) {
+        struct local_endpoint *ep = &endpoint_at(port, i)->local;
+
         if (event->type == IBWAY_EVENT_PRELOAD_PATH)
-            learn_preloaded_path(endpoint_at(port, i), event->path);
-        else
-            learn_preloaded_address(endpoint_at(port, i), &event->neighbour.addr,
-                                    &event->neighbour.gid);
+            learn_preloaded_path(&ep->cache, event->path, ep->pkey, time_now(ep));
+        else if (learn_preloaded_address(&ep->cache, &event->neighbour.addr, &event->neighbour.gid))
+            wake_for_address(endpoint_at(port, i), &event->neighbour.addr);
     }
 }
 
-static void on_port_event(struct port *port, const struct ibway_event *event)
+static void for_each_endpoint(const GPtrArray *ports,
+                              void (*visit)(struct endpoint *, const struct ibway_addr *),
+                              const struct ibway_addr *addr)
+{
+    for (unsigned p = 0; p < ports->len; p++)
+        for (unsigned e = 0; e < port_at(ports, p)->endpoints->len; e++)
+            visit(endpoint_at(port_at(ports, p), e), addr);
+}
+
+/* Whatever an endpoint had heard of an address that comes or goes here is out of date. */
+static void purge_binding(struct endpoint *ep, const struct ibway_addr *addr)
+{
+    learn_binding_is_wrong(&ep->local.cache, addr, time_now(&ep->local));
+}
+
+static void flush(struct endpoint *ep, const struct ibway_addr *addr)
+{
+    negative_cache_clear(&ep->failures);
+    learn_forget(&ep->local.cache, addr);
+}
+
+static void on_port_event(GPtrArray *ports, struct port *port, const struct ibway_event *event)
 {
     struct endpoint *ep;
 
     switch (event->type) {
     case IBWAY_EVENT_PORT_REMOVED:
-        port_remove(port);
+        g_ptr_array_remove(ports, port);
+        port_free(port);
         break;
     case IBWAY_EVENT_ADDRESS_ADDED:
     case IBWAY_EVENT_ADDRESS_REMOVED:
-        port_on_address(port, &event->address.addr, event->address.pkey,
-                        event->type == IBWAY_EVENT_ADDRESS_ADDED);
+        if (port_on_address(port, &event->address.addr, event->address.pkey,
+                            event->type == IBWAY_EVENT_ADDRESS_ADDED))
+            for_each_endpoint(ports, purge_binding, &event->address.addr);
         break;
     case IBWAY_EVENT_SA_RESPONSE:
-        sa_on_response(port, event->mad.bytes, event->mad.size);
+        on_sa_response(&port->clients.sa, event->mad.bytes, event->mad.size);
         break;
     case IBWAY_EVENT_NEIGHBOUR:
         if ((ep = port_endpoint(port, event->neighbour.pkey)))
-            learn_neighbour(ep, &event->neighbour.addr, &event->neighbour.gid);
+            on_neighbour(ep, &event->neighbour.addr, &event->neighbour.gid);
         break;
     default:
         on_preload(port, event);
     }
 }
 
-static void on_flush(struct ibway_resolver *resolver, const struct ibway_addr *addr)
+static struct port *port_find(const GPtrArray *ports, uint32_t id)
 {
-    for (unsigned p = 0; p < resolver->ports->len; p++)
-        for (unsigned e = 0; e < port_at(resolver, p)->endpoints->len; e++)
-            learn_forget(endpoint_at(port_at(resolver, p), e), addr);
+    for (unsigned i = 0; i < ports->len; i++)
+        if (port_at(ports, i)->clients.local.id == id)
+            return port_at(ports, i);
+    return NULL;
+}
+
+static void on_reading(struct ibway_resolver *resolver, const struct ibway_event *event)
+{
+    struct port *port = port_find(resolver->ports, event->port);
+
+    if (!port) {
+        port = port_new(&resolver->waiters, event->port, event->reading.info);
+        g_ptr_array_add(resolver->ports, port);
+    }
+    port_on_reading(port, event->reading.info, event->reading.prompt);
 }
 
 static void on_options(struct ibway_resolver *resolver,
                        const struct ibway_resolver_options *options)
 {
-    struct ibway_resolver_options old = resolver->options;
+    struct ibway_resolver_options old = resolver->context.options;
 
-    resolver->options = *options;
-    resolver->may_send = true;
+    resolver->context.options = *options;
+    resolver->context.may_send = true;
     for (unsigned i = 0; i < resolver->ports->len; i++)
-        port_on_options(port_at(resolver, i), &old);
+        port_on_options(port_at(resolver->ports, i), &old);
 }
 
 static void dispatch(struct ibway_resolver *resolver, const struct ibway_event *event)
@@ -220,13 +254,13 @@ static void dispatch(struct ibway_resolver *resolver, const struct ibway_event *
     case IBWAY_EVENT_TICK:
         break;
     case IBWAY_EVENT_LOOKUP:
-        lookup_start(resolver, event->lookup);
+        on_lookup(resolver, event->lookup);
         break;
     case IBWAY_EVENT_PORT:
-        port_on_reading(resolver, event->port, event->reading.info, event->reading.prompt);
+        on_reading(resolver, event);
         break;
     case IBWAY_EVENT_FLUSH:
-        on_flush(resolver, &event->address.addr);
+        for_each_endpoint(resolver->ports, flush, &event->address.addr);
         break;
     case IBWAY_EVENT_OPTIONS:
         on_options(resolver, event->options);
@@ -235,7 +269,7 @@ static void dispatch(struct ibway_resolver *resolver, const struct ibway_event *
     case IBWAY_EVENT_QP_FAILED:
     case IBWAY_EVENT_SENT:
     case IBWAY_EVENT_PACKET:
-        if ((ep = endpoint_of_qp(resolver, event->qp)))
+        if ((ep = endpoint_of_qp(resolver->ports, event->qp)))
             on_queue_pair_event(ep, event);
         break;
     case IBWAY_EVENT_PORT_REMOVED:
@@ -245,38 +279,24 @@ static void dispatch(struct ibway_resolver *resolver, const struct ibway_event *
     case IBWAY_EVENT_NEIGHBOUR:
     case IBWAY_EVENT_PRELOAD_ADDRESS:
     case IBWAY_EVENT_PRELOAD_PATH:
-        if ((port = port_find(resolver, event->port)))
-            on_port_event(port, event);
+        if ((port = port_find(resolver->ports, event->port)))
+            on_port_event(resolver->ports, port, event);
         break;
     }
-}
-
-/* Nothing is sent anywhere else, so the credits and the budget are enforced in one place. */
-static void send_what_may_go(struct ibway_resolver *resolver)
-{
-    for (unsigned p = 0; p < resolver->ports->len; p++) {
-        struct port *port = port_at(resolver, p);
-
-        if (!port->info.active)
-            continue;
-        for (unsigned e = 0; e < port->endpoints->len; e++)
-            respond_send(endpoint_at(port, e));
-        sa_send(port);
-        address_send(port);
-    }
-    resolver->may_send = false;
 }
 
 void ibway_resolver_step(struct ibway_resolver *resolver, uint64_t now_ns,
                          const struct ibway_event *event)
 {
-    resolver->now_ns = MAX(resolver->now_ns, now_ns);
+    struct context *context = &resolver->context;
+
+    context->now_ns = MAX(context->now_ns, now_ns);
 
     /* The event comes first: an answer that has arrived beats the timeout that fell due with it. */
     dispatch(resolver, event);
-    for (struct ibway_timer *timer;
-         (timer = ibway_timers_take(&resolver->timers, resolver->now_ns));)
-        on_timer(resolver, timer);
-    if (resolver->may_send)
-        send_what_may_go(resolver);
+    for (struct ibway_timer *timer; (timer = ibway_timers_take(&context->timers, context->now_ns));)
+        on_timer(context, timer);
+    for (unsigned i = 0; context->may_send && i < resolver->ports->len; i++)
+        port_send(port_at(resolver->ports, i));
+    context->may_send = false;
 }

@@ -1,5 +1,5 @@
-/* Reading a lookup: which endpoint it is for, its destination, and which of the paths there. */
-#include "engine/resolver/state.h"
+/* Matching a lookup to the ports and their partitions. */
+#include "engine/resolver/select.h"
 
 struct ibway_addr select_target(const struct ibway_lookup *lookup)
 {
@@ -12,7 +12,7 @@ struct ibway_addr select_target(const struct ibway_lookup *lookup)
     return lookup->target;
 }
 
-static bool on_subnet_of(const struct port *port, const struct ibway_gid *gid)
+static bool on_subnet_of(const struct local_port *port, const struct ibway_gid *gid)
 {
     for (size_t i = 0; i < port->info.gid_count; i++)
         if (ibway_gid_prefix(&port->info.gids[i]) == ibway_gid_prefix(gid))
@@ -20,7 +20,7 @@ static bool on_subnet_of(const struct port *port, const struct ibway_gid *gid)
     return false;
 }
 
-static bool port_fits(const struct port *port, const struct ibway_lookup *lookup)
+static bool port_fits(const struct local_port *port, const struct ibway_lookup *lookup)
 {
     const struct ibway_path *hint = &lookup->hint;
 
@@ -41,13 +41,13 @@ static bool port_fits(const struct port *port, const struct ibway_lookup *lookup
 
 static bool endpoint_fits(const struct endpoint *ep, const struct ibway_lookup *lookup)
 {
-    if (lookup->hint.pkey && !ibway_same_partition(lookup->hint.pkey, ep->pkey))
+    if (lookup->hint.pkey && !ibway_same_partition(lookup->hint.pkey, ep->local.pkey))
         return false;
     if (lookup->source.type != IBWAY_ADDR_NONE)
         return endpoint_owns(ep, &lookup->source);
 
     /* Asking other hosts takes a queue pair, which comes with the first address. */
-    return ep->addresses->len ||
+    return ep->announcer.addresses->len ||
            (lookup->target.type != IBWAY_ADDR_NAME && !ibway_addr_is_ip(&lookup->target));
 }
 
@@ -60,18 +60,18 @@ static bool would_fit_if_up(const struct port *port, const struct ibway_lookup *
     return lookup->source.type == IBWAY_ADDR_NONE;
 }
 
-struct endpoint *select_endpoint(const struct ibway_resolver *resolver,
-                                 const struct ibway_lookup *lookup, enum ibway_cause *cause)
+struct endpoint *select_endpoint(const GPtrArray *ports, const struct ibway_lookup *lookup,
+                                 enum ibway_cause *cause)
 {
     *cause = IBWAY_CAUSE_NO_ENDPOINT;
-    for (unsigned p = 0; p < resolver->ports->len; p++) {
-        const struct port *port = port_at(resolver, p);
+    for (unsigned p = 0; p < ports->len; p++) {
+        const struct port *port = port_at(ports, p);
 
-        if (!port_fits(port, lookup))
+        if (!port_fits(&port->clients.local, lookup))
             continue;
-        if (!port->info.active && would_fit_if_up(port, lookup))
+        if (!port_info(port)->active && would_fit_if_up(port, lookup))
             *cause = IBWAY_CAUSE_PORT_DOWN;
-        for (unsigned e = 0; port->info.active && e < port->endpoints->len; e++)
+        for (unsigned e = 0; port_info(port)->active && e < port->endpoints->len; e++)
             if (endpoint_fits(endpoint_at(port, e), lookup))
                 return endpoint_at(port, e);
     }
@@ -89,11 +89,11 @@ static bool chooses_path(const struct ibway_service_ranges *set, uint64_t servic
 
 struct path_key select_key(const struct endpoint *ep, const struct ibway_path *hint)
 {
-    const struct ibway_resolver_options *options = &ep->resolver->options;
-    struct path_key key = {.source_bits = hint->slid & lmc_mask(ep->port)};
+    const struct ibway_resolver_options *options = &ep->local.context->options;
+    struct path_key key = {.source_bits = hint->slid & lmc_mask(&ep->local.port->info)};
 
     /* A path that is built from a group is the same for every class. */
-    if (options->route_prot == IBWAY_ROUTE_SA && port_has_sa(ep->port)) {
+    if (options->route_prot == IBWAY_ROUTE_SA && port_has_sa(ep->local.port)) {
         key.qos_class = hint->qos_class & 0xfff;
         key.traffic_class = hint->traffic_class;
         if (chooses_path(&options->qos_service_ids, hint->service_id))

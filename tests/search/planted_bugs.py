@@ -3,6 +3,7 @@
 Run it to see what the search makes of each:  python3 tests/search/planted_bugs.py [NAME...]
 """
 import collections
+import itertools
 import json
 import pathlib
 import shlex
@@ -19,60 +20,59 @@ Bug = collections.namedtuple("Bug", "name file right wrong rules")
 
 BUGS = [
     Bug("response-credit-lost-on-a-failed-send", "resolver/resolver.c",
-        "ep->responses_in_flight -= ep->responses_in_flight > 0;",
-        "ep->responses_in_flight -= ok;", "credit recovery unverified"),
-    Bug("credit-lost-when-the-query-has-gone", "resolver/address.c",
-        "        find_neighbour(attempt->query);\n    attempt_release(attempt);",
-        "        find_neighbour(attempt->query);\n    else\n        attempt->released = true;\n"
-        "    attempt_release(attempt);", "credit recovery unverified"),
-    Bug("sa-depth-exceeded-by-one", "resolver/sa.c",
-        "sa->in_flight.length < (", "sa->in_flight.length <= (", "credit"),
-    Bug("new-qpn-ignored", "resolver/learn.c",
+        "        responder_on_sent(&ep->responder);",
+        "        ep->responder.in_flight -= ok;", "credit recovery unverified"),
+    Bug("credit-lost-when-the-query-has-gone", "query/address.c",
+        "        find_neighbour(attempt->query);\n",
+        "        find_neighbour(attempt->query);\n    else\n        attempt->released = true;\n",
+        "credit recovery unverified crash"),
+    Bug("sa-depth-exceeded-by-one", "query/sa_client.c",
+        "sa->credits.held.length < (", "sa->credits.held.length <= (", "credit"),
+    Bug("new-qpn-ignored", "cache/learn.c",
         "    peer->qpn = from->qpn;\n", "    if (!peer->qpn)\n        peer->qpn = from->qpn;\n",
         "recovery unverified"),
     Bug("waiter-never-queued", "resolver/waiter.c",
         "    waiter->rounds++;\n",
         "    if (query->waiters.length == 1 && query->tries)\n        return;\n"
         "    waiter->rounds++;\n", "deadline leak crash"),
-    Bug("old-lid-in-a-requery", "resolver/route.c",
+    Bug("old-lid-in-a-requery", "query/path.c",
         "    if (key->addr.type == IBWAY_ADDR_LID)\n",
         "    if (cache_peer_named(&query->ep->cache, &key->addr))\n"
         "        path.dlid = cache_peer_named(&query->ep->cache, &key->addr)->lid;\n"
         "    if (key->addr.type == IBWAY_ADDR_LID)\n", "recovery stale"),
     Bug("paths-kept-when-the-local-lid-changes", "resolver/port.c",
-        "endpoint_distrust(ep, change.moved);", "endpoint_distrust(ep, false);", "untrue"),
-    Bug("binding-follows-its-peer-to-a-new-lid", "resolver/learn.c",
+        "distrust(ep, change.moved);", "distrust(ep, false);", "untrue"),
+    Bug("binding-follows-its-peer-to-a-new-lid", "cache/cache.c",
         "binding->lid == binding->peer->lid && binding->qpn == binding->peer->qpn",
         "(binding->peer->lid || !binding->lid)", "untrue"),
-    Bug("verify-interval-in-minutes", "resolver/lookup.c",
+    Bug("verify-interval-in-minutes", "resolver/facts.c",
         "verify_interval_s * IBWAY_SECOND", "verify_interval_s * IBWAY_MINUTE", "stale"),
-    Bug("unverified-answer-not-counted", "resolver/lookup.c",
-        "address_due || peer_due || survey.suspect", "survey.suspect", "stale"),
-    Bug("join-is-not-retried", "resolver/sa.c",
+    Bug("unverified-answer-not-counted", "resolver/states.c",
+        "return IBWAY_STEP_ANSWER_UNVERIFIED;", "return IBWAY_STEP_ANSWER;", "stale"),
+    Bug("join-is-not-retried", "query/sa_client.c",
         "else if (is_for_path(query) || query->key.kind == QUERY_JOIN)",
         "else if (is_for_path(query))", "recovery unverified"),
     Bug("reregister-ignored", "resolver/port.c",
         "!change.any && prompt == IBWAY_PROMPT_NONE", "!change.any", "recovery unverified"),
     Bug("queue-pair-not-replaced", "resolver/resolver.c",
         "        endpoint_on_failed(ep);", "        endpoint_close(ep);", "recovery unverified"),
-    Bug("qos-class-left-out-of-the-key", "resolver/cache.c",
+    Bug("qos-class-left-out-of-the-key", "cache/keys.c",
         "a->qos_class == b->qos_class", "true", "untrue"),
-    Bug("budget-has-twice-the-burst", "resolver/address.c",
+    Bug("budget-has-twice-the-burst", "query/budget.c",
         "if (debt_ns <= IBWAY_MULTICAST_BURST", "if (debt_ns <= 2 * IBWAY_MULTICAST_BURST",
         "budget"),
-    Bug("queue-pair-opened-on-a-port-that-is-down", "resolver/endpoint.c",
+    Bug("queue-pair-opened-on-a-port-that-is-down", "query/queue_pair.c",
         "!ep->port->info.active || ", "", "port-down"),
     Bug("deadline-restarts-at-each-step", "resolver/waiter.c",
         "    waiter->rounds++;\n",
         "    waiter->rounds++;\n"
-        "    waiter->deadline_ns = time_now(waiter->ep) + port_deadline_ns(waiter->ep->port);\n",
-        "deadline"),
+        "    waiter->deadline_ns = time_now(ep) + port_deadline_ns(ep->port);\n", "deadline"),
     Bug("nodelay-answered-twice", "resolver/lookup.c",
         "successor = waiter_make(ep, FOR_CACHE, &waiter->target);",
         "successor = waiter_make(ep, FOR_CLIENT, &waiter->target);\n"
         "        successor.cookie = waiter->cookie;", "once"),
-    Bug("held-queries-forgotten-after-a-short-table", "resolver/bulk.c",
-        "    while (ep->bulk.held.length)", "    while (false)", "recovery credit"),
+    Bug("held-queries-forgotten-after-a-short-table", "query/table.c",
+        "    while (table->held.length)", "    while (false)", "recovery credit"),
 
     Bug("rejected-request-forgotten-at-once", "cm/teardown.c",
         "+ duplicate_window_ns(connection)", "+ duplicate_window_ns(connection) / 1000000",
@@ -113,7 +113,8 @@ def build_with(bug, folder):
     words = shlex.split(entry["command"])
     flags = [word for word in words if word.startswith(("-I", "-isystem", "-D", "-std"))]
     planted = folder / pathlib.Path(entry["output"]).name
-    subprocess.run([words[0], *flags, "-O1", "-c", folder / "bug.c", "-o", planted],
+    compiler = itertools.takewhile(lambda word: not word.startswith("-"), words)
+    subprocess.run([*compiler, *flags, "-O1", "-c", folder / "bug.c", "-o", planted],
                    cwd=BUILD, check=True)
 
     objects = folder / "objects.a"

@@ -1,0 +1,129 @@
+/*
+ * What an endpoint knows of other hosts: addresses are bound to peers, and peers have a LID, a
+ * QPN and paths. Each fact carries its time, and the newest wins in whatever order they come.
+ *
+ * This is the storage. learn.h has the rules for changing it, find.h those for reading it, and
+ * evict.h keeps it within its size. A pointer to a record holds until the next record is added.
+ */
+#ifndef IBWAY_CACHE_CACHE_H
+#define IBWAY_CACHE_CACHE_H
+
+#include "engine/base/tally.h"
+#include "engine/cache/keys.h"
+
+#include <ibway/resolver.h>
+
+/* A path record, less what its endpoint, peer and key already say. */
+struct cached_path {
+    uint64_t fetched_ns;
+    uint32_t flow_label : 20, hop_limit : 8, origin : 4; /* IBWAY_ORIGIN_NONE: there is no path */
+    uint16_t dlid;
+    uint16_t pkey;
+    uint16_t qos_class : 12, sl : 4;
+    uint8_t reversible : 1, source_bits : 7;
+    uint8_t traffic_class;
+    uint8_t mtu, rate, packet_life;
+    uint8_t preference;
+};
+
+struct peer {
+    struct ibway_gid gid;
+    uint64_t heard_ns;     /* when a packet last told its LID and QPN */
+    uint64_t asked_ns;     /* when the SA was last asked, and told its LID or that it has none */
+    struct binding *alias; /* an address that it answers to, should it be an ibacm */
+    struct cached_path path;
+    uint32_t qpn : 24; /* 0 if unknown */
+    uint32_t used : 1, has_keyed_paths : 1, pinned : 1, doomed : 1;
+    uint16_t lid;  /* 0 if unknown */
+    uint8_t group; /* 1 + the index of the best shared group; 0 if unknown */
+};
+
+/*
+ * A binding keeps the LID and QPN that its peer had when it was heard, and holds only while they
+ * last. Otherwise an address that has moved could be joined to its old owner's new LID, to give an
+ * answer that was never true.
+ */
+struct binding {
+    struct peer *peer;
+    uint64_t heard_ns;
+    uint32_t qpn : 24, origin : 4, used : 1, doomed : 1; /* IBWAY_ORIGIN_NONE: known to be wrong */
+    uint16_t lid;
+    uint8_t addr[]; /* a struct ibway_addr, cut off at its length */
+};
+
+struct cache {
+    const struct ibway_resolver_options *options;
+    const struct ibway_port_info *port; /* where its paths start */
+    struct tally *tally;
+
+    GHashTable *peers;       /* by GID */
+    GHashTable *lids;        /* the same peers, by LID */
+    GHashTable *bindings;    /* by address */
+    GHashTable *keyed_paths; /* those without the plain key */
+    uint32_t used_peers;
+    uint32_t used_bindings;
+    GQueue pins; /* the addresses that must not be evicted; see evict.h */
+
+    uint64_t distrust_ns; /* what is older than this must be confirmed, if it can be */
+    uint64_t moved_ns;    /* what is older than this was about another local LID or GID */
+    uint64_t arrival_ns;  /* when a new or changed peer last announced itself */
+};
+
+/* The pointers are kept, and must outlive the cache. */
+void cache_init(struct cache *cache, const struct ibway_resolver_options *options,
+                const struct ibway_port_info *port, struct tally *tally);
+void cache_destroy(struct cache *cache);
+/* Frees every record. */
+void cache_clear(struct cache *cache);
+
+/* Each gives NULL if there is none. */
+struct peer *cache_peer(const struct cache *cache, const struct ibway_gid *gid);
+struct peer *cache_peer_at(const struct cache *cache, uint16_t lid);
+/* The peer that an address of any type was last known to name. */
+struct peer *cache_peer_named(const struct cache *cache, const struct ibway_addr *addr);
+struct binding *cache_binding(const struct cache *cache, const struct ibway_addr *addr);
+struct cached_path *cache_path(const struct cache *cache, struct peer *peer,
+                               const struct path_key *key);
+
+/* These two add a record that is not there, whatever the cache's size. */
+struct peer *cache_insert_peer(struct cache *cache, const struct ibway_gid *gid);
+struct binding *cache_insert_binding(struct cache *cache, const struct ibway_addr *addr,
+                                     struct peer *peer);
+/* Finds or adds the place for a path. */
+struct cached_path *cache_add_path(struct cache *cache, struct peer *peer,
+                                   const struct path_key *key);
+
+/* Marks a record as one that a lookup has used, so that it is the last to be evicted. */
+void cache_use_peer(struct cache *cache, struct peer *peer);
+void cache_use_binding(struct cache *cache, struct binding *binding);
+/* Gives the peer a LID that no other has, or 0. Its paths are dropped. */
+void cache_set_lid(struct cache *cache, struct peer *peer, uint16_t lid);
+void cache_drop_paths(struct cache *cache, struct peer *peer);
+void cache_drop_all_paths(struct cache *cache);
+/* Frees the peers and bindings marked as doomed, and all that hangs on those peers. */
+void cache_sweep(struct cache *cache);
+
+/* The binding behind a key of the `bindings` table. */
+struct binding *binding_of_key(void *key);
+struct ibway_addr binding_addr(const struct binding *binding);
+void binding_set_peer(struct binding *binding, struct peer *peer);
+/* False if the binding is known to be wrong, or its peer or our port has changed since. */
+bool binding_holds(const struct cache *cache, const struct binding *binding);
+
+void path_pack(const struct cache *cache, struct cached_path *cached, const struct ibway_path *path,
+               enum ibway_origin origin, uint64_t fetched_ns);
+void path_unpack(const struct cache *cache, const struct peer *peer,
+                 const struct cached_path *cached, struct ibway_path *path);
+
+/* The bits of a LID that choose among the paths to one port. */
+static inline uint16_t lmc_mask(const struct ibway_port_info *port)
+{
+    return (uint16_t)((1U << port->lmc) - 1);
+}
+
+static inline uint64_t peer_confirmed_ns(const struct peer *peer)
+{
+    return MAX(peer->heard_ns, peer->asked_ns);
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* Facts about a local port. */
+#include "engine/query/local.h"
+
+bool port_has_gid(const struct local_port *port, const struct ibway_gid *gid)
+{
+    for (size_t i = 0; i < port->info.gid_count; i++)
+        if (ibway_gid_equal(&port->info.gids[i], gid))
+            return !ibway_gid_is_zero(gid);
+    return false;
+}
+
+bool port_has_lid(const struct local_port *port, uint16_t lid)
+{
+    return port->info.lid &&
+           (lid & ~lmc_mask(&port->info)) == (port->info.lid & ~lmc_mask(&port->info));
+}
+
+bool port_has_sa(const struct local_port *port)
+{
+    return !port->info.ethernet || !ibway_gid_is_zero(&port->context->options.sa_gid);
+}
+
+/* ibacm's sum, which takes a subnet timeout of 2^n x 4.096 us as 2^(n - 8) ms. */
+uint64_t port_deadline_ns(const struct local_port *port)
+{
+    const struct ibway_resolver_options *options = &port->context->options;
+    uint64_t subnet_ns = (IBWAY_MS << (port->info.subnet_timeout & 0x1f)) >> 8;
+
+    return ((uint64_t)options->retries + 1) *
+           ((uint64_t)options->timeout_ms * IBWAY_MS + subnet_ns);
+}
+
+void port_notice(const struct local_port *port, enum ibway_notice what, uint16_t pkey,
+                 uint32_t value)
+{
+    struct ibway_action *action = context_emit(port->context, IBWAY_ACTION_NOTICE, port->id, 0);
+
+    action->notice.what = what;
+    action->notice.pkey = pkey;
+    action->notice.value = value;
+}

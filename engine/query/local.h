@@ -1,0 +1,48 @@
+/* Our own end of a query: the port that it leaves by, and the partition that it is asked in. */
+#ifndef IBWAY_QUERY_LOCAL_H
+#define IBWAY_QUERY_LOCAL_H
+
+#include "engine/cache/cache.h"
+#include "engine/query/context.h"
+
+enum { ROCE_HOP_LIMIT = 64 };
+
+struct local_port {
+    struct context *context;
+    uint32_t id;
+    struct ibway_port_info info; /* the last active reading, even while the port is down */
+    uint32_t sa_queries;         /* of all its endpoints */
+    bool sa_away; /* a query that still waits is overdue, and nothing has come since it was sent */
+};
+
+/* A port in one partition. */
+struct local_endpoint {
+    struct context *context;
+    struct local_port *port;
+    uint16_t pkey;
+    uint16_t pkey_index;
+    GHashTable *queries; /* by their questions */
+    struct cache cache;  /* the query clients only read it */
+    struct tally tally;
+};
+
+bool port_has_gid(const struct local_port *port, const struct ibway_gid *gid);
+bool port_has_lid(const struct local_port *port, uint16_t lid);
+/* A RoCE port has none, unless `sa_gid` names one. */
+bool port_has_sa(const struct local_port *port);
+/* The longest that a lookup waits on this port. */
+uint64_t port_deadline_ns(const struct local_port *port);
+void port_notice(const struct local_port *port, enum ibway_notice what, uint16_t pkey,
+                 uint32_t value);
+
+static inline uint64_t time_now(const struct local_endpoint *ep)
+{
+    return ep->context->now_ns;
+}
+
+static inline void tally(struct local_endpoint *ep, enum ibway_counter counter)
+{
+    tally_add(&ep->tally, counter);
+}
+
+#endif

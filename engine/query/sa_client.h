@@ -1,0 +1,58 @@
+/*
+ * A port's dealings with the SA: credits, resends paced by the SA's latency, and noticing when it
+ * is away. It does not look inside records, which the client for each kind of query writes and
+ * reads.
+ */
+#ifndef IBWAY_QUERY_SA_CLIENT_H
+#define IBWAY_QUERY_SA_CLIENT_H
+
+#include "engine/query/attempt.h"
+#include "engine/wire/sa.h"
+
+struct sa_client {
+    struct local_port *port;
+    GQueue urgent; /* joins and tables, each of which many lookups may be waiting for */
+    GQueue paths;
+    struct credits credits;
+    uint64_t latency_ns;
+    uint64_t answered_ns;   /* IBWAY_NEVER before the first response */
+    bool reported;          /* its silence is in the log */
+    uint32_t silent_rounds; /* resends since it went away */
+    uint64_t next_resend_ns;
+};
+
+struct sa_request {
+    uint8_t method;
+    uint64_t components;
+    uint8_t record[IBWAY_SA_SEGMENT_SIZE];
+};
+
+struct sa_response {
+    struct query *query;
+    uint64_t asked_ns; /* when the packet that it answers was sent */
+    uint16_t status;
+    const uint8_t *records;
+    size_t size;
+    size_t record_size;
+};
+
+void sa_client_init(struct sa_client *sa, struct local_port *port);
+/* Has a query wait for a credit. */
+void sa_client_enqueue(struct sa_client *sa, struct query *query);
+/* The query whose turn it is, or NULL if there is none or no credit. Send it, or queue it
+ * elsewhere. */
+struct query *sa_client_next(const struct sa_client *sa);
+void sa_client_send(struct sa_client *sa, struct query *query, const struct sa_request *request);
+/* Matches a MAD to its query. False if no query is waiting for it. */
+bool sa_client_receive(struct sa_client *sa, const uint8_t *bytes, size_t size,
+                       struct sa_response *response);
+/* For TIMER_SA_QUERY. False if the query is overdue, and of a kind that is never resent. */
+bool sa_client_resend(struct sa_client *sa, struct query *query);
+/* For TIMER_SA_ATTEMPT. True if that shows the SA to have gone away. */
+bool sa_client_on_overdue(struct sa_client *sa, struct attempt *attempt);
+/* Drops the answers to all that was asked so far. Call sa_client_ask_again for each endpoint. */
+void sa_client_restart(struct sa_client *sa);
+/* Resends the endpoint's path queries, and ends those that can be done without. */
+void sa_client_ask_again(struct sa_client *sa, struct local_endpoint *ep);
+
+#endif

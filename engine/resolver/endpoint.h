@@ -1,0 +1,55 @@
+/* An endpoint is a port in one partition. It ties together a cache and the query clients. */
+#ifndef IBWAY_RESOLVER_ENDPOINT_H
+#define IBWAY_RESOLVER_ENDPOINT_H
+
+#include "engine/cache/negative_cache.h"
+#include "engine/query/address.h"
+#include "engine/query/respond.h"
+#include "engine/query/table.h"
+
+struct waiters;
+
+/* What the endpoints of one port share. */
+struct port_clients {
+    struct local_port local;
+    struct sa_client sa;
+    struct fabric_size fabric_size;
+    struct budget budget;
+    uint64_t next_check_ns; /* when `verify_rate` next allows a check through the SA */
+};
+
+struct endpoint {
+    struct local_endpoint local;
+    struct port_clients *port;
+    struct waiters *waiters;
+    struct negative_cache failures;
+    struct queue_pair qp;
+    struct groups groups;
+    struct announcer announcer;
+    struct address_client address;
+    struct responder responder;
+    struct table_client table;
+};
+
+struct endpoint *endpoint_new(struct port_clients *port, struct waiters *waiters, uint16_t pkey,
+                              uint16_t pkey_index);
+/* No lookup may be waiting on it. */
+void endpoint_free(struct endpoint *ep);
+/* Whether an address of any type is the endpoint's own. */
+bool endpoint_owns(const struct endpoint *ep, const struct ibway_addr *addr);
+/* Gets a queue pair, if it needs one and has none. */
+void endpoint_open(struct endpoint *ep);
+/* Waiting lookups are kept: they go on with the next queue pair. */
+void endpoint_close(struct endpoint *ep);
+void endpoint_on_opened(struct endpoint *ep, uint32_t qpn);
+void endpoint_on_failed(struct endpoint *ep);
+/* Joins its groups afresh. It must have a queue pair. */
+void endpoint_join(struct endpoint *ep, uint64_t delay_ns);
+void endpoint_on_joined(struct endpoint *ep);
+
+static inline struct endpoint *endpoint_of(const struct query *query)
+{
+    return IBWAY_OWNER(query->ep, struct endpoint, local);
+}
+
+#endif

@@ -1,0 +1,58 @@
+/* The five states, and what a lookup does in each. */
+#include "engine/resolver/states.h"
+
+#include <glib.h>
+
+enum ibway_state ibway_state_of(const struct ibway_facts *facts)
+{
+    if (facts->needs_address)
+        return facts->address_asked ? IBWAY_STATE_QUERY_ADDR : IBWAY_STATE_INIT;
+    if (facts->loopback || facts->path == IBWAY_PATH_CACHED)
+        return IBWAY_STATE_READY;
+    if (facts->path_asked)
+        return IBWAY_STATE_QUERY_ROUTE;
+    return facts->peer_known ? IBWAY_STATE_ADDR_RESOLVED : IBWAY_STATE_INIT;
+}
+
+static enum ibway_step get_path(const struct ibway_facts *facts)
+{
+    if (facts->binding == IBWAY_CHECKABLE)
+        return IBWAY_STEP_CHECK_ADDRESS;
+    if (facts->group_has_path)
+        return IBWAY_STEP_BUILD_PATH;
+    if (!facts->has_sa)
+        return IBWAY_STEP_FAIL_NO_PATH;
+    if (facts->path == IBWAY_PATH_SUSPECT && facts->sa_is_late)
+        return IBWAY_STEP_ANSWER_SUSPECT;
+    return IBWAY_STEP_ASK_FOR_PATH;
+}
+
+static enum ibway_step confirm_and_answer(const struct ibway_facts *facts)
+{
+    if (facts->loopback)
+        return IBWAY_STEP_ANSWER_LOOPBACK;
+    if (facts->binding == IBWAY_CHECKABLE)
+        return IBWAY_STEP_CHECK_ADDRESS;
+    /* A group's path is cheap, so it is built each time, and follows the groups as they change. */
+    if (facts->group_has_path)
+        return IBWAY_STEP_BUILD_PATH;
+    if (facts->binding == IBWAY_UNCHECKABLE || facts->peer == IBWAY_UNCHECKABLE)
+        return IBWAY_STEP_ANSWER_UNVERIFIED;
+    return facts->peer == IBWAY_CHECKABLE ? IBWAY_STEP_CHECK_PEER : IBWAY_STEP_ANSWER;
+}
+
+enum ibway_step ibway_next_step(const struct ibway_facts *facts)
+{
+    switch (ibway_state_of(facts)) {
+    case IBWAY_STATE_INIT: /* a GID or a LID goes straight to the SA */
+        return facts->needs_address ? IBWAY_STEP_ASK_FOR_ADDRESS : get_path(facts);
+    case IBWAY_STATE_QUERY_ADDR:
+        return IBWAY_STEP_ASK_FOR_ADDRESS;
+    case IBWAY_STATE_ADDR_RESOLVED:
+    case IBWAY_STATE_QUERY_ROUTE:
+        return get_path(facts);
+    case IBWAY_STATE_READY:
+        return confirm_and_answer(facts);
+    }
+    g_assert_not_reached();
+}

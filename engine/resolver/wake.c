@@ -1,0 +1,168 @@
+/* Ending queries, and moving their waiters on. */
+#include "engine/resolver/wake.h"
+
+#include "engine/resolver/lookup.h"
+
+/* The query must be gone before its waiters move on, since one of them may ask the same again. */
+static GQueue end_query(struct query *query)
+{
+    GQueue waiters = query->waiters;
+
+    for (GList *link = waiters.head; link; link = link->next) {
+        struct waiter *waiter = link->data;
+
+        g_assert(waiter->query == query);
+        waiter->query = NULL;
+    }
+    g_queue_init(&query->waiters);
+    query_end(query);
+    return waiters;
+}
+
+static void resume(struct waiter *waiter)
+{
+    if (waiter->role == FOR_REFRESH)
+        waiter_finish(waiter, &(struct ibway_answer){0});
+    else
+        lookup_advance(waiter);
+}
+
+void wake_to_resume(struct query *query)
+{
+    GQueue waiters = end_query(query);
+
+    for (GList *link; (link = g_queue_pop_head_link(&waiters));)
+        resume(link->data);
+}
+
+void wake_to_fail(struct query *query, enum ibway_cause cause, enum ibway_status status)
+{
+    bool gid_has_no_path = cause == IBWAY_CAUSE_SA_NO_PATH && query->key.kind == QUERY_PATH &&
+                           query->key.addr.type == IBWAY_ADDR_GID;
+    GQueue waiters = end_query(query);
+
+    for (GList *link; (link = g_queue_pop_head_link(&waiters));) {
+        struct waiter *waiter = link->data;
+
+        /* It gets another try, by the LID itself. */
+        if (gid_has_no_path && waiter->target.type == IBWAY_ADDR_LID)
+            resume(waiter);
+        else
+            waiter_finish(waiter, &(struct ibway_answer){.status = status, .cause = cause});
+    }
+}
+
+void wake_to_answer(struct query *query, const struct ibway_path *path)
+{
+    GQueue waiters = end_query(query);
+
+    for (GList *link; (link = g_queue_pop_head_link(&waiters));)
+        waiter_finish(link->data, &(struct ibway_answer){.origin = IBWAY_ORIGIN_SA, .path = *path});
+}
+
+void wake_for_address(struct endpoint *ep, const struct ibway_addr *addr)
+{
+    struct query *query = query_find(&ep->local, QUERY_ADDRESS, addr, NULL);
+
+    if (query)
+        wake_to_resume(query);
+}
+
+void wake_all_to_fail(struct endpoint *ep, enum ibway_cause cause)
+{
+    GList *queries = query_list_all(&ep->local);
+
+    for (GList *link = queries; link; link = link->next)
+        wake_to_fail(link->data, cause, ibway_cause_info(cause)->status);
+    g_list_free(queries);
+    table_release(&ep->table);
+}
+
+static enum ibway_cause why_unanswered(const struct query *query)
+{
+    const struct endpoint *ep = endpoint_of(query);
+
+    if (query->key.kind != QUERY_ADDRESS)
+        return IBWAY_CAUSE_SA_SILENT;
+    if (!ep->qp.qpn)
+        return IBWAY_CAUSE_NO_QUEUE_PAIR;
+    if (!ep->groups.all[0].joined)
+        return IBWAY_CAUSE_NOT_JOINED;
+    return query->tries ? IBWAY_CAUSE_NO_OWNER : IBWAY_CAUSE_MULTICAST_BUDGET;
+}
+
+static void end_if_unwanted(struct query *query)
+{
+    if (query->waiters.length)
+        return;
+
+    struct local_endpoint *ep = query->ep;
+    struct peer *peer =
+        query->key.kind == QUERY_PATH ? cache_peer_named(&ep->cache, &query->key.addr) : NULL;
+
+    if (peer && !peer->path.origin && !peer->has_keyed_paths)
+        learn_absent(&ep->cache, peer, time_now(ep));
+    query_end(query);
+}
+
+/* Takes a waiter off its query, to see how it gets on without the answer. */
+static void stop_waiting(struct waiter *waiter)
+{
+    struct query *query = waiter->query;
+
+    waiter_detach(waiter);
+    waiter->overdue_cause = why_unanswered(query);
+    if (query->key.kind == QUERY_DIRECT)
+        waiter_fail(waiter, waiter->overdue_cause);
+    else
+        resume(waiter);
+}
+
+static void remember_failure(const struct query *query, enum failure_kind kind)
+{
+    struct question failure = question_of(kind, &query->key.addr, NULL);
+
+    negative_cache_add(&endpoint_of(query)->failures, &failure, time_now(query->ep));
+}
+
+static void end_check(const struct query *query)
+{
+    struct local_endpoint *ep = query->ep;
+
+    if (address_is_disowned(query)) {
+        probe(ep->context, PROBE_ADDRESS_DISOWNED);
+        learn_binding_is_wrong(&ep->cache, &query->key.addr, time_now(ep));
+    } else if (query->tries) {
+        probe(ep->context, PROBE_CHECK_SILENT);
+        remember_failure(query, FAILED_CHECK);
+    }
+}
+
+void wake_on_timer(struct waiter *waiter)
+{
+    struct query *query = waiter->query;
+
+    if (waiter->checking)
+        end_check(query);
+    else if (why_unanswered(query) == IBWAY_CAUSE_NO_OWNER && query->tries > 1)
+        remember_failure(query, FAILED_ADDRESS);
+    stop_waiting(waiter);
+    end_if_unwanted(query);
+}
+
+void wake_on_sa_away(struct endpoint *ep)
+{
+    GList *queries = query_list(&ep->local, QUERY_PATH);
+
+    for (GList *entry = queries; entry; entry = entry->next) {
+        struct query *query = entry->data;
+        GList *waiters = g_list_copy(query->waiters.head);
+
+        for (GList *link = waiters; link; link = link->next)
+            if (((struct waiter *)link->data)->has_fallback)
+                stop_waiting(link->data);
+        g_list_free(waiters);
+        end_if_unwanted(query);
+    }
+    g_list_free(queries);
+}

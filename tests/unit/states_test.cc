@@ -1,0 +1,63 @@
+// The state machine, as a table of facts and what they must lead to.
+#include "engine/resolver/states.h"
+
+#include <gtest/gtest.h>
+
+namespace
+{
+
+struct Row {
+    const char *name;
+    ibway_facts facts;
+    ibway_state state;
+    ibway_step step;
+};
+
+#define ROW(name, state, step, ...) \
+    { \
+        name, {__VA_ARGS__}, IBWAY_STATE_##state, IBWAY_STEP_##step \
+    }
+
+const Row ROWS[] = {
+    ROW("a name that nobody has asked for", INIT, ASK_FOR_ADDRESS, .needs_address = true,
+        .has_sa = true),
+    ROW("a name that is being asked for", QUERY_ADDR, ASK_FOR_ADDRESS, .needs_address = true,
+        .address_asked = true),
+    ROW("an unknown GID", INIT, ASK_FOR_PATH, .has_sa = true),
+    ROW("an unknown GID that is being asked for", QUERY_ROUTE, ASK_FOR_PATH, .path_asked = true,
+        .has_sa = true),
+    ROW("an unknown LID with no SA", INIT, FAIL_NO_PATH),
+    ROW("an overheard peer", ADDR_RESOLVED, ASK_FOR_PATH, .peer_known = true, .has_sa = true),
+    ROW("a peer overheard long ago", ADDR_RESOLVED, CHECK_ADDRESS, .binding = IBWAY_CHECKABLE,
+        .peer_known = true, .has_sa = true),
+    ROW("a peer in our group", ADDR_RESOLVED, BUILD_PATH, .peer_known = true,
+        .group_has_path = true),
+    ROW("no path while the SA is away", ADDR_RESOLVED, ASK_FOR_PATH, .peer_known = true,
+        .has_sa = true, .sa_is_late = true),
+    ROW("a suspect path", ADDR_RESOLVED, ASK_FOR_PATH, .peer_known = true,
+        .path = IBWAY_PATH_SUSPECT, .has_sa = true),
+    ROW("a suspect path while the SA is away", QUERY_ROUTE, ANSWER_SUSPECT, .peer_known = true,
+        .path = IBWAY_PATH_SUSPECT, .path_asked = true, .has_sa = true, .sa_is_late = true),
+    ROW("a hit", READY, ANSWER, .peer_known = true, .path = IBWAY_PATH_CACHED, .has_sa = true),
+    ROW("a hit on an old binding", READY, CHECK_ADDRESS, .binding = IBWAY_CHECKABLE,
+        .peer = IBWAY_CHECKABLE, .path = IBWAY_PATH_CACHED),
+    ROW("a hit on an old peer", READY, CHECK_PEER, .peer = IBWAY_CHECKABLE,
+        .path = IBWAY_PATH_CACHED),
+    ROW("a hit on a silent owner", READY, ANSWER_UNVERIFIED, .binding = IBWAY_UNCHECKABLE,
+        .peer = IBWAY_CHECKABLE, .path = IBWAY_PATH_CACHED),
+    ROW("a hit on a silent peer", READY, ANSWER_UNVERIFIED, .peer = IBWAY_UNCHECKABLE,
+        .path = IBWAY_PATH_CACHED),
+    ROW("a hit on a group's path", READY, BUILD_PATH, .path = IBWAY_PATH_CACHED,
+        .group_has_path = true),
+    ROW("our own address", READY, ANSWER_LOOPBACK, .loopback = true),
+};
+
+TEST(States, FactsGiveTheStateAndTheNextStep)
+{
+    for (const Row &row : ROWS) {
+        EXPECT_EQ(ibway_state_of(&row.facts), row.state) << row.name;
+        EXPECT_EQ(ibway_next_step(&row.facts), row.step) << row.name;
+    }
+}
+
+} // namespace
