@@ -1,6 +1,8 @@
 /* Facts about a local port. */
 #include "engine/query/local.h"
 
+#include <string.h>
+
 bool port_has_gid(const struct local_port *port, const struct ibway_gid *gid)
 {
     for (size_t i = 0; i < port->info.gid_count; i++)
@@ -35,6 +37,7 @@ void port_notice(const struct local_port *port, enum ibway_notice what, uint16_t
 {
     struct ibway_action *action = context_emit(port->context, IBWAY_ACTION_NOTICE, port->id, 0);
 
+    memset(&action->notice, 0, sizeof(action->notice));
     action->notice.what = what;
     action->notice.pkey = pkey;
     action->notice.value = value;

@@ -111,7 +111,7 @@ void on_neighbour(struct endpoint *ep, const struct ibway_addr *addr, const stru
 {
     struct query *query = query_find(&ep->local, QUERY_ADDRESS, addr, NULL);
 
-    if (!query)
+    if (!query || ibway_gid_is_zero(gid))
         return;
     learn_neighbour(&ep->local.cache, addr, gid, query->started_ns, time_now(&ep->local));
     wake_to_resume(query);

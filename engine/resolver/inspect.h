@@ -27,6 +27,9 @@ struct ibway_resolver_status {
 void ibway_resolver_status(const struct ibway_resolver *resolver,
                            struct ibway_resolver_status *status);
 
+/* Whether the SA has said that it applies a QoS policy. */
+enum ibway_qos { IBWAY_QOS_UNKNOWN, IBWAY_QOS_OFF, IBWAY_QOS_ON };
+
 struct ibway_port_status {
     uint32_t id;
     const struct ibway_port_info *info;
@@ -37,6 +40,7 @@ struct ibway_port_status {
     uint32_t sa_in_flight;   /* credits taken, of sa_depth */
     uint32_t sa_queued;
     uint32_t fabric_size; /* 0 while unknown */
+    enum ibway_qos qos;
 };
 
 /* Ports are in the order in which they were added. False past the last. */
@@ -44,6 +48,13 @@ bool ibway_resolver_port(const struct ibway_resolver *resolver, size_t index,
                          struct ibway_port_status *status);
 
 #define IBWAY_MAX_ENDPOINT_GROUPS 2
+
+/* Two hosts that claim one address. */
+struct ibway_conflict {
+    struct ibway_addr addr; /* IBWAY_ADDR_NONE if there has been none */
+    struct ibway_gid gids[2];
+    uint64_t at_ns;
+};
 
 struct ibway_endpoint_status {
     uint32_t port;
@@ -65,6 +76,7 @@ struct ibway_endpoint_status {
     uint32_t requests_queued;
     uint32_t responses_in_flight; /* of send_depth */
     uint32_t responses_queued;
+    struct ibway_conflict conflict; /* the latest */
 };
 
 /* Endpoints are in order of port, then pkey index, ports that are down included. */

@@ -52,6 +52,12 @@ static const struct ibway_cause_info causes[IBWAY_CAUSE_COUNT] = {
                                "the peer and the SA keep giving different answers",
                                "look for two ports with one LID or GUID, or a flapping link",
                                IBWAY_TIMED_OUT},
+    [IBWAY_CAUSE_OFF_LINK] = {"off-link", "address", "the address is behind an IP gateway",
+                              "nothing: the program asks the kernel instead", IBWAY_NO_DATA},
+    [IBWAY_CAUSE_NO_UMAD] =
+        {"no-umad", "route", "queries to the SA cannot be sent from this host",
+         "see the log; load ib_umad, and check the rights on /dev/infiniband/umad*",
+         IBWAY_NOT_CONNECTED},
 };
 
 const struct ibway_cause_info *ibway_cause_info(enum ibway_cause cause)
@@ -79,6 +85,10 @@ static const struct ibway_counter_info counters[IBWAY_COUNTER_COUNT] = {
     [IBWAY_COUNTER_TABLES] = {"tables", "Whole path tables asked of the SA"},
     [IBWAY_COUNTER_PEER_CHANGES] = {"peer_changes", "Peers seen with a new LID or QPN"},
     [IBWAY_COUNTER_EVICTIONS] = {"evictions", "Entries dropped from a full cache"},
+    [IBWAY_COUNTER_CONFLICTS] = {"conflicts", "Times that two hosts claimed one address"},
+    [IBWAY_COUNTER_AUDITS] = {"audits", "Cached paths compared with the SA's in the background"},
+    [IBWAY_COUNTER_AUDIT_DIFFERENCES] = {"audit_differences",
+                                         "Paths that the SA changed unannounced"},
 };
 
 const struct ibway_counter_info *ibway_counter_info(enum ibway_counter counter)
@@ -114,6 +124,7 @@ const char *ibway_notice_text(enum ibway_notice notice)
         [IBWAY_NOTICE_JOIN_REFUSED] = "the SA refuses a join; check min_rate and min_mtu",
         [IBWAY_NOTICE_SA_SILENT] = "the SA does not answer",
         [IBWAY_NOTICE_SA_BACK] = "the SA answers again",
+        [IBWAY_NOTICE_ADDRESS_CONFLICT] = "two hosts claim one address",
     };
 
     return WORD_AT(texts, notice);

@@ -252,6 +252,9 @@ static void dispatch(struct ibway_resolver *resolver, const struct ibway_event *
 
     switch (event->type) {
     case IBWAY_EVENT_TICK:
+    case IBWAY_EVENT_SA_FAILED:
+    case IBWAY_EVENT_PRELOAD_BEGIN:
+    case IBWAY_EVENT_PRELOAD_END:
         break;
     case IBWAY_EVENT_LOOKUP:
         on_lookup(resolver, event->lookup);

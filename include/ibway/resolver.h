@@ -39,10 +39,13 @@ struct ibway_port_info {
     uint8_t subnet_timeout; /* an exponent */
     uint8_t mtu_code;
     uint8_t rate_code;
-    const struct ibway_gid *gids; /* the first is the source of every packet and path */
+    /* The whole table, aliases included. The first has the subnet's prefix, and sends our packets.
+     */
+    const struct ibway_gid *gids;
     size_t gid_count;
     const uint16_t *pkeys; /* the whole table, holes included */
     size_t pkey_count;
+    bool requires_grh; /* as a virtual function does, even towards the SA */
 };
 
 /* What prompted the driver to read a port. The resolver trusts the reading, not the prompt. */
@@ -62,7 +65,13 @@ enum ibway_lookup_flag {
     IBWAY_LOOKUP_NODELAY = 1 << 0,
     /* Bypass the cache, and ask the SA with every field of `hint` that is not zero. */
     IBWAY_LOOKUP_QUERY_SA = 1 << 1,
+    /* Ask again for the address and the path, and correct the cache. Nothing unverified is given.
+     */
+    IBWAY_LOOKUP_CONFIRM = 1 << 2,
 };
+
+/* The kernel keeps what it is given, so it gets a confirmed path or an error. */
+#define IBWAY_OWNER_KERNEL UINT32_MAX
 
 /*
  * The endpoint is the first, on an active port, that fits all that is given of `port`, `source`
@@ -77,6 +86,7 @@ struct ibway_lookup {
     struct ibway_addr source; /* IBWAY_ADDR_NONE for any */
     struct ibway_addr target; /* IBWAY_ADDR_NONE takes the hint's DLID, or else its DGID */
     struct ibway_path hint;
+    uint32_t owner; /* a user id, or IBWAY_OWNER_KERNEL. Owners take turns, and each has a share */
 };
 
 /* Why a lookup failed. */
@@ -96,6 +106,8 @@ enum ibway_cause {
     IBWAY_CAUSE_SA_NO_PATH,
     IBWAY_CAUSE_SA_REFUSED,
     IBWAY_CAUSE_UNSETTLED,
+    IBWAY_CAUSE_OFF_LINK,
+    IBWAY_CAUSE_NO_UMAD,
     IBWAY_CAUSE_COUNT,
 };
 
@@ -160,7 +172,10 @@ enum ibway_event_type {
     IBWAY_EVENT_PACKET,
     /* port, mad: a response from the SA, reassembled if it was a table. Timeouts are not passed. */
     IBWAY_EVENT_SA_RESPONSE,
-    /* port, neighbour: the answer to IBWAY_ACTION_FIND_NEIGHBOUR. There is none for a failure. */
+    /*
+     * port, neighbour: the answer to IBWAY_ACTION_FIND_NEIGHBOUR, or news of an IPoIB neighbour
+     * entry that has changed. A GID of zero says that the entry has failed.
+     */
     IBWAY_EVENT_NEIGHBOUR,
     /* port, neighbour (without its pkey): from a file, for the endpoints that the port has now. */
     IBWAY_EVENT_PRELOAD_ADDRESS,
@@ -171,6 +186,14 @@ enum ibway_event_type {
     IBWAY_EVENT_FLUSH,
     /* options. Caches and waiting lookups are kept. */
     IBWAY_EVENT_OPTIONS,
+    /* port, mad: the request of an IBWAY_ACTION_SEND_SA that could not leave this host. */
+    IBWAY_EVENT_SA_FAILED,
+    /*
+     * port. These enclose one reading of the preload files, with any other events in between. At
+     * the end, whatever the files said before and have not said again is forgotten.
+     */
+    IBWAY_EVENT_PRELOAD_BEGIN,
+    IBWAY_EVENT_PRELOAD_END,
 };
 
 struct ibway_packet {
@@ -212,6 +235,7 @@ struct ibway_event {
             struct ibway_addr addr;
             uint16_t pkey;
             struct ibway_gid gid;
+            bool off_link; /* it is behind an IP gateway, so it can have no entry */
         } neighbour;
         const struct ibway_path *path;
         const struct ibway_resolver_options *options;
@@ -229,7 +253,7 @@ enum ibway_action_type {
     IBWAY_ACTION_ATTACH,
     /* port, qp, send: always with a GRH and IBWAY_QKEY. */
     IBWAY_ACTION_SEND,
-    /* port, sa: send once, and accept a response for timeout_ns. A failure needs no event. */
+    /* port, sa: send once, and accept a response for timeout_ns. A timeout needs no event. */
     IBWAY_ACTION_SEND_SA,
     /* port, neighbour: find this IP address's GID in the IPoIB neighbour table, probing for it. */
     IBWAY_ACTION_FIND_NEIGHBOUR,
@@ -258,6 +282,7 @@ enum ibway_notice {
     IBWAY_NOTICE_JOIN_REFUSED, /* pkey; the value is the SA's status */
     IBWAY_NOTICE_SA_SILENT,
     IBWAY_NOTICE_SA_BACK,
+    IBWAY_NOTICE_ADDRESS_CONFLICT, /* pkey, addr, gids */
 };
 
 /* A phrase such as "the SA does not answer". */
@@ -285,7 +310,7 @@ struct ibway_action {
             uint8_t bytes[IBWAY_MAD_SIZE];
         } send;
         struct {
-            struct ibway_route to; /* the DGID is zero, for no GRH, but on Ethernet */
+            struct ibway_route to; /* a DGID of zero means no GRH */
             uint16_t pkey_index;
             uint64_t timeout_ns;
             uint8_t bytes[IBWAY_MAD_SIZE];
@@ -298,6 +323,8 @@ struct ibway_action {
             enum ibway_notice what;
             uint16_t pkey;
             uint32_t value;
+            struct ibway_addr addr;
+            struct ibway_gid gids[2];
         } notice;
     };
 };
