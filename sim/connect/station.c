@@ -72,6 +72,9 @@ static void deliver_in_calm(struct delayed_call *call)
     receive(call->station, call->delivery.to, send->route.pkey,
             (struct ibway_packet){.bytes = send->bytes,
                                   .size = IBWAY_MAD_SIZE,
+                                  .sgid = ibway_gid_is_zero(&send->route.to.dgid)
+                                              ? send->route.to.dgid
+                                              : call->delivery.from->gid,
                                   .qpn = IBWAY_GSI_QPN,
                                   .slid = call->delivery.from->lid,
                                   .sl = send->route.to.sl});
@@ -81,7 +84,8 @@ static void deliver_in_calm(struct delayed_call *call)
 static void transmit_in_calm(struct connections *all, const struct fabric_port *from,
                              const struct ibway_cm_send *send)
 {
-    const struct fabric_port *to = fabric_port_by_lid(all->fabric, send->route.to.dlid);
+    const struct fabric_port *to =
+        fabric_addressee(all->fabric, send->route.to.dlid, &send->route.to.dgid);
     struct station *station = to && to->host ? &all->stations[to->host->index] : NULL;
 
     if (!station || !to->active || to->ordinal > station->mailbox_count)

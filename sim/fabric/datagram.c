@@ -204,14 +204,15 @@ static struct qp *find_qp(const struct fabric_port *port, uint32_t qpn)
 static void unicast_arrives(struct event *event)
 {
     const struct fabric_packet *packet = &event->packet->visible;
-    const struct fabric_port *port = fabric_port_by_lid(event->fabric, packet->to.dlid);
+    const struct fabric_port *port = packet_addressee(event->fabric, packet);
     struct qp *qp = port ? find_qp(port, packet->to.qpn) : NULL;
 
     if (!port)
         packet_trace(event->fabric, event->packet, FABRIC_WRONG_LID, NULL);
     else if (!port->active)
         packet_trace(event->fabric, event->packet, FABRIC_RECEIVER_DOWN, port);
-    else if (packet->grh && !ibway_gid_equal(&packet->to.dgid, &port->gid))
+    else if (packet->grh && !ibway_gid_equal(&packet->to.dgid, &port->gid) &&
+             fabric_port_by_gid(event->fabric, &packet->to.dgid) != port)
         packet_trace(event->fabric, event->packet, FABRIC_WRONG_GID, port);
     else if (!qp)
         packet_trace(event->fabric, event->packet, FABRIC_WRONG_QPN, port);
@@ -308,8 +309,7 @@ static void transmit(struct qp *qp, const struct fabric_send *send)
     if (!packet)
         return;
     if (!fabric_packet_is_multicast(&header))
-        packet_travel(fabric, packet, fabric_port_by_lid(fabric, send->to.dlid), unicast_arrives,
-                      NULL);
+        packet_travel(fabric, packet, packet_addressee(fabric, &header), unicast_arrives, NULL);
     else if (!fabric->fan_out || !fabric->fan_out(fabric->fan_out_data, &packet->visible))
         event_add(fabric, at_ns, fan_out, packet, NULL)->value = at_ns;
     fabric_packet_release(&packet->visible);

@@ -169,6 +169,7 @@ enum fabric_fate {
     FABRIC_SA_DOWN,
     FABRIC_SA_OVERLOADED,
     FABRIC_MALFORMED,
+    FABRIC_NO_GRH,
     FABRIC_FATE_COUNT,
 };
 

@@ -30,6 +30,7 @@ static struct fabric_port *add_port(struct fabric *fabric, const struct topology
         .lanes = cable ? cable->lanes : 4,
         .speed = cable ? cable->speed : link_speed_find("SDR", NULL),
         .gid = ibway_gid_make(FABRIC_GID_PREFIX, state->guid),
+        .physical = port,
         .pkeys = g_new(uint16_t, 1),
         .pkey_count = 1,
         .state = state,
@@ -96,6 +97,8 @@ struct fabric *fabric_new(const struct topology *topology, uint64_t seed)
         .host_states = g_new0(struct host_state, topology->host_count),
         .by_lid = g_ptr_array_new(),
         .by_guid = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .prefix = FABRIC_GID_PREFIX,
+        .by_alias = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
         .by_cable = g_hash_table_new(NULL, NULL),
         .in_guid_order = g_ptr_array_new(),
         .drop_rules = g_ptr_array_new_with_free_func(drop_rule_free),
@@ -117,6 +120,8 @@ void fabric_free(struct fabric *fabric)
     for (uint32_t i = 0; i < fabric->port_count; i++) {
         close_queue_pairs(&fabric->ports[i]);
         g_clear_pointer(&fabric->port_states[i].memberships, g_array_unref);
+        g_clear_pointer(&fabric->port_states[i].gids, g_array_unref);
+        g_slist_free(fabric->port_states[i].sharers);
         g_free(fabric->ports[i].pkeys);
     }
     for (uint32_t i = 0; i < fabric_host_count(fabric); i++) {
@@ -129,6 +134,7 @@ void fabric_free(struct fabric *fabric)
     routes_clear(fabric);
     g_ptr_array_unref(fabric->by_lid);
     g_hash_table_unref(fabric->by_guid);
+    g_hash_table_unref(fabric->by_alias);
     g_hash_table_unref(fabric->by_cable);
     g_ptr_array_unref(fabric->in_guid_order);
     g_hash_table_unref(fabric->ip_owners);

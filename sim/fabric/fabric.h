@@ -21,9 +21,10 @@
 
 IBWAY_BEGIN_DECLS
 
-#define FABRIC_GID_PREFIX UINT64_C(0xfe80000000000000)
+#define FABRIC_GID_PREFIX UINT64_C(0xfe80000000000000) /* the default, and the link-local one */
 #define FABRIC_SUBNET_TIMEOUT 18
 #define FABRIC_MAX_PKEYS 128
+#define FABRIC_MAX_GIDS 128
 
 /* Whatever has a LID: an adapter's cabled port, or a switch's management port. */
 struct fabric_port {
@@ -42,7 +43,11 @@ struct fabric_port {
     uint8_t rate_code;
     uint8_t lanes;
     const struct link_speed *speed;
-    struct ibway_gid gid;
+    struct ibway_gid gid; /* the first of its table; see fabric_port_gid() for aliases */
+    /* The port whose LID and link it has: itself, unless it is virtual or behind a router. */
+    struct fabric_port *physical;
+    bool requires_grh; /* it is a virtual function */
+    bool remote;       /* it is in another subnet, so it has paths but carries no packet here */
     uint16_t *pkeys;
     uint16_t pkey_count;
     void *driver;
@@ -102,9 +107,15 @@ uint32_t fabric_port_count(const struct fabric *fabric);
 struct fabric_port *fabric_port(const struct fabric *fabric, uint32_t index);
 /* The port that has this name, IP address, GID or LID now, whether it is up or down. */
 struct fabric_port *fabric_owner(const struct fabric *fabric, const struct ibway_addr *addr);
+/* An alias finds its port, and the link-local prefix stands for the subnet's. */
 struct fabric_port *fabric_port_by_gid(const struct fabric *fabric, const struct ibway_gid *gid);
-/* Any LID of its LMC range finds a port. */
+/* Any LID of its LMC range finds a physical port. */
 struct fabric_port *fabric_port_by_lid(const struct fabric *fabric, uint16_t lid);
+/* The port that gets a unicast. `dgid` is NULL without a GRH, and chooses among virtual ports. */
+struct fabric_port *fabric_addressee(const struct fabric *fabric, uint16_t dlid,
+                                     const struct ibway_gid *dgid);
+/* An entry of the port's GID table, or NULL past its end. */
+const struct ibway_gid *fabric_port_gid(const struct fabric_port *port, uint32_t index);
 /* The IBWAY_ADDR_NAME, IBWAY_ADDR_IPV4 or IBWAY_ADDR_IPV6 address that a host is born with. */
 struct ibway_addr fabric_birth_address(const struct fabric_host *host, enum ibway_addr_type type);
 /* The port's entry for a partition, with its own membership bit, or 0. */
@@ -113,6 +124,7 @@ uint16_t fabric_port_pkey(const struct fabric_port *port, uint16_t partition);
 void fabric_read_port(const struct fabric *fabric, const struct fabric_port *port,
                       struct ibway_port_info *info);
 uint16_t fabric_sm_lid(const struct fabric *fabric);
+uint64_t fabric_prefix(const struct fabric *fabric);
 
 /* What the programs on a host are told. Either may be NULL. */
 struct fabric_watch_calls {
@@ -136,6 +148,8 @@ enum fabric_change_type {
     FABRIC_CHANGE_PKEYS,           /* port */
     FABRIC_CHANGE_ADDRESS_ADDED,   /* port, address */
     FABRIC_CHANGE_ADDRESS_REMOVED, /* port, address */
+    FABRIC_CHANGE_LINK,            /* port, or NULL: the rate of some paths may have changed */
+    FABRIC_CHANGE_QOS,             /* the SL of some paths may have changed */
     FABRIC_CHANGE_SA_DOWN,
     FABRIC_CHANGE_SA_UP,
     FABRIC_CHANGE_SM_RESTART, /* after the changes of LID that came with it */

@@ -1,5 +1,6 @@
 /* Changes to ports and to the SM, each told to the observers and raised as a port event. */
 #include "sim/fabric/addresses.h"
+#include "sim/fabric/clock.h"
 #include "sim/fabric/groups.h"
 #include "sim/fabric/ports.h"
 #include "sim/fabric/sa_service.h"
@@ -34,14 +35,65 @@ static void publish(struct fabric *fabric, const struct fabric_change *change,
         fabric_raise(fabric, change->port, prompt);
 }
 
-void fabric_set_port_active(struct fabric *fabric, struct fabric_port *port, bool active)
+/* Returns whether the port's state changed. */
+static bool set_one_down(struct fabric *fabric, struct fabric_port *port, enum down_reason reason,
+                         bool down)
 {
-    if (port->active == active)
-        return;
-    port->active = active;
+    port->state->down = down ? port->state->down | reason : port->state->down & ~reason;
+    if (port->active == !port->state->down)
+        return false;
+    port->active = !port->state->down;
     groups_leave_all(fabric, port);
     publish(fabric, &(struct fabric_change){.type = FABRIC_CHANGE_STATE, .port = port},
-            active ? IBWAY_PROMPT_PORT_ACTIVE : IBWAY_PROMPT_PORT_ERROR);
+            port->active ? IBWAY_PROMPT_PORT_ACTIVE : IBWAY_PROMPT_PORT_ERROR);
+    return true;
+}
+
+static void set_down(struct fabric *fabric, struct fabric_port *port, enum down_reason reason,
+                     bool down)
+{
+    if (set_one_down(fabric, port, reason, down))
+        for (GSList *item = port->state->sharers; item; item = item->next)
+            set_one_down(fabric, item->data, DOWN_WITH_PHYSICAL, down);
+}
+
+void fabric_set_port_active(struct fabric *fabric, struct fabric_port *port, bool active)
+{
+    set_down(fabric, port, DOWN_DISABLED, !active);
+}
+
+static void end_retraining(struct event *event)
+{
+    if (event->port->state->retrained_ns <= event->fabric->now_ns)
+        set_down(event->fabric, event->port, DOWN_RETRAINING, false);
+}
+
+static void set_link(struct fabric_port *port, const struct link_speed *speed, uint8_t lanes)
+{
+    port->speed = speed;
+    port->lanes = lanes ? lanes : port->lanes;
+    port->rate_code = ibway_link_rate_code(port->lanes, speed->lane_mbps);
+}
+
+void fabric_retrain(struct fabric *fabric, struct fabric_port *port, const struct link_speed *speed,
+                    uint8_t lanes)
+{
+    port = port->physical;
+    set_down(fabric, port, DOWN_RETRAINING, true);
+    set_link(port, speed, lanes);
+    for (GSList *item = port->state->sharers; item; item = item->next)
+        set_link(item->data, speed, lanes);
+    tell_observers(fabric, &(struct fabric_change){.type = FABRIC_CHANGE_LINK, .port = port});
+    port->state->retrained_ns = fabric->now_ns + FABRIC_RETRAIN_NS;
+    event_add(fabric, port->state->retrained_ns, end_retraining, NULL, NULL)->port = port;
+}
+
+static void publish_lid(struct fabric *fabric, struct fabric_port *port, uint16_t old_lid)
+{
+    struct fabric_change change = {FABRIC_CHANGE_LID, port, .old_lid = old_lid};
+
+    if (port->lid != old_lid)
+        publish(fabric, &change, IBWAY_PROMPT_LID_CHANGE);
 }
 
 /* All change before anyone is told, so that nobody sees two ports with one LID. */
@@ -57,19 +109,15 @@ static void renumber(struct fabric *fabric, struct fabric_port *const *ports, co
     for (size_t i = 0; i < count; i++) {
         ports[i]->lid = lids[i];
         index_lids(fabric, ports[i], ports[i]);
+        for (GSList *item = ports[i]->state->sharers; item; item = item->next)
+            ((struct fabric_port *)item->data)->lid = lids[i];
     }
     for (size_t i = 0; i < count; i++) {
-        struct fabric_change change = {FABRIC_CHANGE_LID, ports[i], .old_lid = old_lids[i]};
-
-        if (lids[i] != old_lids[i])
-            publish(fabric, &change, IBWAY_PROMPT_LID_CHANGE);
+        publish_lid(fabric, ports[i], old_lids[i]);
+        for (GSList *item = ports[i]->state->sharers; item; item = item->next)
+            publish_lid(fabric, item->data, old_lids[i]);
     }
     g_free(old_lids);
-}
-
-static const char *port_name(const struct fabric_port *port)
-{
-    return port->host ? port->host->name : port->state->node->description;
 }
 
 static bool check_infiniband(const struct fabric_port *port, GError **error)
@@ -90,11 +138,11 @@ bool fabric_set_lid(struct fabric *fabric, struct fabric_port *port, uint16_t li
     for (unsigned each = lid; each < lid + count; each++) {
         const struct fabric_port *owner = fabric_port_by_lid(fabric, (uint16_t)each);
 
-        if (owner ? owner != port : each == fabric->sm_lid)
+        if (owner ? owner != port->physical : each == fabric->sm_lid)
             return input_fail(error, "LID %u is in use by %s", each,
                               owner ? port_name(owner) : "the SM");
     }
-    renumber(fabric, &port, &lid, 1);
+    renumber(fabric, &port->physical, &lid, 1);
     return true;
 }
 
@@ -105,7 +153,8 @@ bool fabric_swap_lids(struct fabric *fabric, struct fabric_port *a, struct fabri
         return false;
     if (a->lmc != b->lmc)
         return input_fail(error, "%s and %s differ in LMC", port_name(a), port_name(b));
-    renumber(fabric, (struct fabric_port *[]){a, b}, (uint16_t[]){b->lid, a->lid}, 2);
+    renumber(fabric, (struct fabric_port *[]){a->physical, b->physical},
+             (uint16_t[]){b->lid, a->lid}, 2);
     return true;
 }
 
@@ -117,13 +166,13 @@ bool fabric_set_guid(struct fabric *fabric, struct fabric_port *port, uint64_t g
     if (!check_infiniband(port, error))
         return false;
     if (owner)
-        return owner == port ||
+        return guid == port->state->guid ||
                input_fail(error, "the GUID 0x%016" G_GINT64_MODIFIER "x is in use by %s", guid,
                           port_name(owner));
     groups_leave_all(fabric, port);
     g_hash_table_remove(fabric->by_guid, &port->state->guid);
     port->state->guid = guid;
-    port->gid = ibway_gid_make(FABRIC_GID_PREFIX, guid);
+    port_set_gid(port, ibway_gid_prefix(&port->gid), guid);
     g_hash_table_insert(fabric->by_guid, &port->state->guid, port);
     g_ptr_array_set_size(fabric->in_guid_order, 0);
     publish(fabric, &change, IBWAY_PROMPT_GID_CHANGE);
@@ -200,7 +249,8 @@ static void rotate_lids(struct fabric *fabric, uint8_t lmc)
     size_t count = 0;
 
     for (uint32_t i = 0; i < fabric->port_count; i++)
-        if (fabric->ports[i].host && !fabric->ports[i].ethernet && fabric->ports[i].lmc == lmc)
+        if (fabric->ports[i].host && !fabric->ports[i].ethernet && fabric->ports[i].lmc == lmc &&
+            fabric->ports[i].physical == &fabric->ports[i])
             ports[count++] = &fabric->ports[i];
     for (size_t i = 0; i < count; i++)
         lids[i] = ports[(i + 1) % count]->lid;
@@ -245,10 +295,13 @@ void fabric_fail_over_sm(struct fabric *fabric)
     start_new_sm(fabric, FABRIC_CHANGE_SM_FAILOVER);
 }
 
-void fabric_make_ethernet(struct fabric *fabric, struct fabric_port *port)
+bool fabric_make_ethernet(struct fabric *fabric, struct fabric_port *port, GError **error)
 {
     if (port->ethernet)
-        return;
+        return true;
+    if (port->physical != port || port->state->sharers || port->state->gids)
+        return input_fail(error, "port %u of %s shares its LID, so it cannot be Ethernet",
+                          port->ordinal, port_name(port));
     fabric_set_pkeys(fabric, port, (uint16_t[]){IBWAY_PKEY_FULL | IBWAY_PKEY_DEFAULT}, 1);
     index_lids(fabric, port, NULL);
     g_hash_table_remove(fabric->by_guid, &port->state->guid);
@@ -256,6 +309,7 @@ void fabric_make_ethernet(struct fabric *fabric, struct fabric_port *port)
     port->lid = 0;
     port->lmc = 0;
     port->mtu_code = ibway_mtu_code(1024);
+    return true;
 }
 
 void fabric_share_guid(struct fabric *fabric, struct fabric_host *host)

@@ -11,6 +11,7 @@ IBWAY_BEGIN_DECLS
 #define FABRIC_ALWAYS UINT64_MAX
 /* From a change to its port event, unless `events delay=` adds to it. */
 #define FABRIC_EVENT_NS (10 * IBWAY_US)
+#define FABRIC_RETRAIN_NS (10 * IBWAY_MS)
 
 struct delay_range {
     uint64_t min_ns;
@@ -41,10 +42,14 @@ void fabric_fail_sends(struct fabric_host *host, uint64_t count);
 void fabric_fail_handles(struct fabric_host *host, uint64_t count);
 void fabric_fail_queue_pairs(struct fabric *fabric, struct fabric_host *host);
 
-/* A port that goes down leaves its groups. */
+/* A port that goes down leaves its groups, and takes along those that share its link. */
 void fabric_set_port_active(struct fabric *fabric, struct fabric_port *port, bool active);
+/* The link is down for FABRIC_RETRAIN_NS, and comes back so. 0 lanes keeps its width. */
+void fabric_retrain(struct fabric *fabric, struct fabric_port *port, const struct link_speed *speed,
+                    uint8_t lanes);
 /* An event with no change behind it. */
 void fabric_raise(struct fabric *fabric, struct fabric_port *port, enum ibway_port_prompt prompt);
+/* A port that shares a LID stands for the physical one, and all that share it change. */
 bool fabric_set_lid(struct fabric *fabric, struct fabric_port *port, uint16_t lid, GError **error);
 bool fabric_swap_lids(struct fabric *fabric, struct fabric_port *a, struct fabric_port *b,
                       GError **error);
@@ -71,8 +76,6 @@ void fabric_set_sa_down(struct fabric *fabric, bool down);
 void fabric_restart_sm(struct fabric *fabric, bool new_lids);
 void fabric_fail_over_sm(struct fabric *fabric);
 
-/* Setting up, before any driver is attached. */
-
 /* The first rule that matches a query gives its SL. */
 struct qos_rule {
     bool by_service;
@@ -80,8 +83,23 @@ struct qos_rule {
     uint8_t sl;
 };
 
+/* Both turn QoS on. The second replaces the rule for that class or service, and raises no event. */
 void fabric_add_qos_rule(struct fabric *fabric, const struct qos_rule *rule);
-void fabric_make_ethernet(struct fabric *fabric, struct fabric_port *port);
+void fabric_replace_qos_rule(struct fabric *fabric, const struct qos_rule *rule);
+
+/* Setting up, before any driver is attached. */
+
+/* Has the SA say that it has a QoS policy, even while that has no rule. */
+void fabric_enable_qos(struct fabric *fabric);
+void fabric_set_prefix(struct fabric *fabric, uint64_t prefix);
+bool fabric_add_alias(struct fabric *fabric, struct fabric_port *port, uint64_t guid,
+                      GError **error);
+/* With both, the port gives up its own LID and link for the other's, and keeps its GUID. */
+bool fabric_make_virtual(struct fabric *fabric, struct fabric_port *port,
+                         struct fabric_port *physical, GError **error);
+bool fabric_make_remote(struct fabric *fabric, struct fabric_port *port, struct fabric_port *router,
+                        uint64_t prefix, GError **error);
+bool fabric_make_ethernet(struct fabric *fabric, struct fabric_port *port, GError **error);
 /* Makes each of the host's ports a device of its own, all with one node GUID. */
 void fabric_share_guid(struct fabric *fabric, struct fabric_host *host);
 /* Puts each host's IP addresses on the partition that is now first in its first port's table. */

@@ -19,10 +19,21 @@ struct span {
     GList *listener;   /* a queue pair's place among the listeners to the MLID */
 };
 
+/* Why a port is down. It is active while there is no reason. */
+enum down_reason {
+    DOWN_DISABLED = 1 << 0,
+    DOWN_RETRAINING = 1 << 1,
+    DOWN_WITH_PHYSICAL = 1 << 2, /* the port whose link it shares is down */
+};
+
 struct port_state {
     const struct topology_node *node;
     const struct topology_port *cable; /* NULL for a switch */
     uint64_t guid;
+    GArray *gids;          /* its whole GID table; NULL unless it has aliases */
+    GSList *sharers;       /* the virtual and remote ports that have its LID */
+    unsigned down;         /* of enum down_reason */
+    uint64_t retrained_ns; /* when its last retraining ends */
     uint64_t packets_sent;
     uint64_t events_raised;
     GSList *qps;
@@ -47,6 +58,7 @@ struct group {
 struct sa {
     struct sa_costs costs;
     struct sa_stats stats;
+    bool qos_on;
     GArray *qos_rules;
     GPtrArray *groups;
     GQueue clients;
@@ -82,7 +94,9 @@ struct fabric {
     struct port_state *port_states;
     uint32_t port_count;
     GPtrArray *by_lid;
+    uint64_t prefix;
     GHashTable *by_guid;
+    GHashTable *by_alias; /* owns its keys */
     GHashTable *by_cable;
     GPtrArray *in_guid_order; /* empty when it must be sorted again */
     GHashTable *ip_owners;

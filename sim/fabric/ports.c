@@ -70,13 +70,61 @@ struct fabric_port *port_of_switch(const struct fabric *fabric, uint32_t index)
 
 struct fabric_port *port_by_guid(const struct fabric *fabric, uint64_t guid)
 {
-    return g_hash_table_lookup(fabric->by_guid, &guid);
+    struct fabric_port *port = g_hash_table_lookup(fabric->by_guid, &guid);
+
+    return port ? port : g_hash_table_lookup(fabric->by_alias, &guid);
 }
 
 struct fabric_port *fabric_port_by_gid(const struct fabric *fabric, const struct ibway_gid *gid)
 {
-    return ibway_gid_prefix(gid) == FABRIC_GID_PREFIX ? port_by_guid(fabric, ibway_gid_guid(gid))
-                                                      : NULL;
+    struct fabric_port *port = port_by_guid(fabric, ibway_gid_guid(gid));
+    uint64_t prefix = ibway_gid_prefix(gid);
+
+    return port && (prefix == ibway_gid_prefix(&port->gid) ||
+                    (prefix == FABRIC_GID_PREFIX && !port->remote))
+               ? port
+               : NULL;
+}
+
+struct fabric_port *fabric_addressee(const struct fabric *fabric, uint16_t dlid,
+                                     const struct ibway_gid *dgid)
+{
+    struct fabric_port *physical = fabric_port_by_lid(fabric, dlid);
+    struct fabric_port *named =
+        physical && physical->state->sharers && dgid ? fabric_port_by_gid(fabric, dgid) : NULL;
+
+    return named && named->physical == physical && !named->remote ? named : physical;
+}
+
+const struct ibway_gid *fabric_port_gid(const struct fabric_port *port, uint32_t index)
+{
+    const GArray *gids = port->state->gids;
+
+    if (index == 0)
+        return &port->gid;
+    return gids && index < gids->len ? &g_array_index(gids, struct ibway_gid, index) : NULL;
+}
+
+void port_set_gid(struct fabric_port *port, uint64_t prefix, uint64_t guid)
+{
+    GArray *gids = port->state->gids;
+
+    port->gid = ibway_gid_make(prefix, guid);
+    for (guint i = 0; gids && i < gids->len; i++) {
+        struct ibway_gid *gid = &g_array_index(gids, struct ibway_gid, i);
+
+        *gid = ibway_gid_make(prefix, i ? ibway_gid_guid(gid) : guid);
+    }
+}
+
+const char *port_name(const struct fabric_port *port)
+{
+    return port->host ? port->host->name : port->state->node->description;
+}
+
+uint64_t fabric_prefix(const struct fabric *fabric)
+{
+    return fabric->prefix;
 }
 
 struct fabric_port *fabric_port_by_lid(const struct fabric *fabric, uint16_t lid)
@@ -98,6 +146,8 @@ uint16_t fabric_port_pkey(const struct fabric_port *port, uint16_t partition)
 void fabric_read_port(const struct fabric *fabric, const struct fabric_port *port,
                       struct ibway_port_info *info)
 {
+    const GArray *gids = port->state->gids;
+
     *info = (struct ibway_port_info){
         .device_guid = port->device_guid,
         .number = port->number,
@@ -110,8 +160,8 @@ void fabric_read_port(const struct fabric *fabric, const struct fabric_port *por
         .subnet_timeout = port->ethernet ? 0 : FABRIC_SUBNET_TIMEOUT,
         .mtu_code = port->mtu_code,
         .rate_code = port->rate_code,
-        .gids = &port->gid,
-        .gid_count = 1,
+        .gids = gids ? &g_array_index(gids, struct ibway_gid, 0) : &port->gid,
+        .gid_count = gids ? gids->len : 1,
         .pkeys = port->pkeys,
         .pkey_count = port->pkey_count,
     };

@@ -8,6 +8,11 @@
 void index_lids(struct fabric *fabric, const struct fabric_port *port, struct fabric_port *owner);
 /* The lowest free range of LIDs, or 0. */
 uint16_t free_lid(const struct fabric *fabric, uint8_t lmc);
+/* Sets its first GID, and gives its aliases the same prefix. The indexes are left alone. */
+void port_set_gid(struct fabric_port *port, uint64_t prefix, uint64_t guid);
+/* For messages: its host's name, or its node's description. */
+const char *port_name(const struct fabric_port *port);
+/* An alias finds its port too. */
 struct fabric_port *port_by_guid(const struct fabric *fabric, uint64_t guid);
 struct fabric_port *port_of_switch(const struct fabric *fabric, uint32_t index);
 

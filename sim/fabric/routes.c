@@ -106,7 +106,9 @@ static const uint8_t *rates_from(struct fabric *fabric, uint32_t start)
 /* The port's own switch, or the node at the other end of its cable. */
 static const struct topology_node *edge_of(const struct fabric_port *port)
 {
-    return port->state->cable ? port->state->cable->peer->node : port->state->node;
+    const struct port_state *state = port->physical->state;
+
+    return state->cable ? state->cable->peer->node : state->node;
 }
 
 uint8_t route_rate(struct fabric *fabric, const struct fabric_port *from,

@@ -7,6 +7,8 @@
 
 IBWAY_BEGIN_DECLS
 
+#define FABRIC_SA_GUID UINT64_C(0x0200000000000002) /* the well-known one */
+
 /* Gets each response, reassembled, with its request's whole transaction id. There is no timeout. */
 typedef void fabric_sa_receive(void *data, const uint8_t *bytes, size_t size);
 
@@ -14,7 +16,13 @@ struct fabric_sa_client *fabric_sa_open(struct fabric *fabric, struct fabric_por
                                         fabric_sa_receive *receive, void *data);
 /* Responses still on their way are dropped. */
 void fabric_sa_close(struct fabric_sa_client *client);
-/* Lost unless `dlid` is the SM's, and the entry at `pkey_index` is of the default partition. */
+/*
+ * Lost unless the DLID is the SM's, and the entry at `pkey_index` is of the default partition. A
+ * DGID that is not zero adds a GRH, and must be the subnet's prefix and FABRIC_SA_GUID.
+ */
+void fabric_sa_send_to(struct fabric_sa_client *client, const struct ibway_route *to,
+                       uint16_t pkey_index, const uint8_t *bytes, size_t size);
+/* The same as the kernel sends it: with a GRH if the port requires one. */
 void fabric_sa_send(struct fabric_sa_client *client, uint16_t dlid, uint16_t pkey_index,
                     const uint8_t *bytes, size_t size);
 

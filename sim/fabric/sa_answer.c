@@ -1,11 +1,36 @@
 /* Turns an SA request into its response. */
+#include "engine/base/bytes.h"
 #include "sim/fabric/sa_records.h"
 
 #include <string.h>
 
+#define CLASS_PORT_INFO 0x0001
+#define CAPABILITIES 0x2602
+#define CAPABILITY_2_QOS 0x2
+#define RESPONSE_TIME_EXPONENT 16
+
+/* Of OpenSM's second mask, only the bit for QoS is modelled. */
+static uint16_t answer_class_port_info(struct query *query)
+{
+    if (query->header.method != IBWAY_SA_GET)
+        return IBWAY_SA_UNSUPPORTED;
+
+    uint8_t *record = query_add_record(query);
+
+    record[0] = 1; /* the base version */
+    record[1] = 2; /* the class version */
+    ibway_put16(record + 2, CAPABILITIES);
+    ibway_put32(record + 4,
+                (query->fabric->sa.qos_on ? CAPABILITY_2_QOS : 0) << 5 | RESPONSE_TIME_EXPONENT);
+    return 0;
+}
+
 static uint16_t find_records(struct query *query)
 {
     switch (query->header.attribute) {
+    case CLASS_PORT_INFO:
+        query->record_size = IBWAY_SA_SEGMENT_SIZE;
+        return answer_class_port_info(query);
     case IBWAY_SA_PATH:
         query->record_size = IBWAY_PATH_SIZE;
         return query_is_reading(query) ? answer_paths(query) : IBWAY_SA_UNSUPPORTED;
@@ -48,7 +73,8 @@ size_t sa_answer(struct fabric *fabric, const struct fabric_port *requester, con
     } else if (header->method == IBWAY_SA_GET_TABLE) {
         header->rmpp_flags = IBWAY_RMPP_ACTIVE;
     }
-    header->record_size = query.records ? (uint32_t)query.record_size : 0;
+    header->record_size =
+        query.records && header->attribute != CLASS_PORT_INFO ? (uint32_t)query.record_size : 0;
     header->method =
         (header->method == IBWAY_SA_SET ? IBWAY_SA_GET : header->method) | IBWAY_SA_RESPONSE;
     header->sm_key = 0;

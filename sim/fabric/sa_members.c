@@ -212,7 +212,7 @@ uint16_t answer_members(struct query *query)
             offer_group(query, &asked, ((struct group *)groups->pdata[i])->record);
         return 0;
     }
-    if (ibway_gid_prefix(&asked.port_gid) != FABRIC_GID_PREFIX)
+    if (ibway_gid_prefix(&asked.port_gid) != query->fabric->prefix)
         return IBWAY_SA_INVALID_GID;
 
     struct fabric_port *port = known_port(fabric_port_by_gid(query->fabric, &asked.port_gid));

@@ -3,6 +3,7 @@
 #include "sim/fabric/routes.h"
 #include "sim/fabric/sa_records.h"
 #include "sim/fabric/scales.h"
+#include "sim/fabric/watch.h"
 
 /* A table of all pairs would otherwise take all memory on a large fabric. */
 #define MAX_RECORDS 1000000
@@ -28,9 +29,33 @@ static bool has(const struct search *search, uint64_t components)
     return (search->components & components) == components;
 }
 
+void fabric_enable_qos(struct fabric *fabric)
+{
+    fabric->sa.qos_on = true;
+}
+
 void fabric_add_qos_rule(struct fabric *fabric, const struct qos_rule *rule)
 {
+    fabric_enable_qos(fabric);
     g_array_append_vals(fabric->sa.qos_rules, rule, 1);
+}
+
+void fabric_replace_qos_rule(struct fabric *fabric, const struct qos_rule *rule)
+{
+    GArray *rules = fabric->sa.qos_rules;
+    struct qos_rule *old = NULL;
+
+    for (guint i = rules->len; i-- > 0;) {
+        struct qos_rule *each = &g_array_index(rules, struct qos_rule, i);
+
+        if (each->by_service == rule->by_service && each->value == rule->value)
+            old = each;
+    }
+    if (old)
+        *old = *rule;
+    else
+        fabric_add_qos_rule(fabric, rule);
+    tell_observers(fabric, &(struct fabric_change){.type = FABRIC_CHANGE_QOS});
 }
 
 static bool choose_sl(const struct search *search, uint8_t *sl)
@@ -50,7 +75,7 @@ static bool choose_sl(const struct search *search, uint8_t *sl)
     }
     /* A policy has a default level, which is as binding as the rest. */
     *sl = has(search, IBWAY_PATH_SL) ? asked->sl : 0;
-    return !rules->len || *sl == 0;
+    return !search->fabric->sa.qos_on || *sl == 0;
 }
 
 static uint16_t choose_pkey(const struct search *search, const struct fabric_port *from,
@@ -87,13 +112,19 @@ static bool select_code(enum scale scale, uint8_t selected, uint8_t *code)
     }
 }
 
+/* A hop limit above 0 has the path's user send a GRH. */
+static uint8_t hop_limit(const struct fabric_port *from, const struct fabric_port *to)
+{
+    return to->remote ? UINT8_MAX : from->requires_grh || to->requires_grh;
+}
+
 static bool build_path(const struct search *search, const struct fabric_port *from,
                        const struct fabric_port *to, struct ibway_path *path)
 {
     const struct ibway_path *asked = &search->asked;
     uint8_t mtu = MIN(from->mtu_code, to->mtu_code);
     uint8_t rate = route_rate(search->fabric, from, to);
-    uint8_t life = from == to ? 0 : FABRIC_SUBNET_TIMEOUT;
+    uint8_t life = from->physical == to->physical ? 0 : FABRIC_SUBNET_TIMEOUT;
 
     if ((has(search, IBWAY_PATH_MTU_SELECTOR | IBWAY_PATH_MTU) &&
          !select_code(SCALE_MTU, asked->mtu, &mtu)) ||
@@ -103,10 +134,14 @@ static bool build_path(const struct search *search, const struct fabric_port *fr
          !select_code(SCALE_LIFE, asked->packet_life, &life)))
         return false;
     *path = (struct ibway_path){
-        .dgid = to->gid,
+        /* The GUID may be an alias. OpenSM corrects the prefix of the DGID alone. */
+        .dgid = has(search, IBWAY_PATH_DGID)
+                    ? ibway_gid_make(ibway_gid_prefix(&to->gid), ibway_gid_guid(&asked->dgid))
+                    : to->gid,
         .sgid = has(search, IBWAY_PATH_SGID) ? asked->sgid : from->gid,
         .dlid = to->lid,
         .slid = from->lid,
+        .hop_limit = hop_limit(from, to),
         .reversible = true,
         .pkey = choose_pkey(search, from, to),
         .mtu = ibway_exactly(mtu),
@@ -189,20 +224,30 @@ static void take_every_port(struct fabric *fabric, struct ends *ends)
 
     if (!ordered->len) {
         for (uint32_t i = 0; i < fabric->port_count; i++)
-            g_ptr_array_add(ordered, &fabric->ports[i]);
+            if (!fabric->ports[i].remote)
+                g_ptr_array_add(ordered, &fabric->ports[i]);
         g_ptr_array_sort(ordered, compare_guids);
     }
     ends->ports = (struct fabric_port *const *)ordered->pdata;
     ends->count = ordered->len;
 }
 
+/* OpenSM takes any prefix in fe80::/10 for the subnet's own. */
+static struct fabric_port *port_with_gid(const struct fabric *fabric, const struct ibway_gid *gid)
+{
+    struct ibway_gid local = ibway_gid_make(FABRIC_GID_PREFIX, ibway_gid_guid(gid));
+    struct fabric_port *port = fabric_port_by_gid(fabric, gid);
+
+    return port || (ibway_gid_prefix(gid) & LINK_LOCAL_MASK) != FABRIC_GID_PREFIX
+               ? port
+               : fabric_port_by_gid(fabric, &local);
+}
+
 /* `gid` and `lid` are NULL unless given. Returns false if they name two different ports. */
 static bool find_ends(struct fabric *fabric, const struct ibway_gid *gid, const uint16_t *lid,
                       struct ends *ends)
 {
-    bool local = gid && (ibway_gid_prefix(gid) & LINK_LOCAL_MASK) == FABRIC_GID_PREFIX;
-    struct fabric_port *by_gid =
-        local ? known_port(port_by_guid(fabric, ibway_gid_guid(gid))) : NULL;
+    struct fabric_port *by_gid = gid ? known_port(port_with_gid(fabric, gid)) : NULL;
     struct fabric_port *by_lid = lid ? known_port(fabric_port_by_lid(fabric, *lid)) : NULL;
 
     ends->only = by_gid ? by_gid : by_lid;
@@ -210,7 +255,7 @@ static bool find_ends(struct fabric *fabric, const struct ibway_gid *gid, const 
     ends->count = (gid && !by_gid) || (lid && !by_lid) ? 0 : 1;
     if (!gid && !lid)
         take_every_port(fabric, ends);
-    return !by_gid || !by_lid || by_gid == by_lid;
+    return !by_gid || !by_lid || by_gid->physical == by_lid;
 }
 
 static uint16_t check_components(const struct search *search)
@@ -249,7 +294,7 @@ uint16_t answer_paths(struct query *query)
         const struct fabric_port *from = known_port(sources.ports[pair % sources.count]);
         const struct fabric_port *to = known_port(targets.ports[pair / sources.count]);
 
-        if (from && to)
+        if (from && to && !from->remote)
             add_paths(&search, from, to);
         if (query->records && query->header.method == IBWAY_SA_GET)
             break;

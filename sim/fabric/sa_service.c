@@ -60,7 +60,7 @@ static void response_arrives(struct event *event)
     const struct fabric_packet *packet = &event->packet->visible;
     enum fabric_fate fate = FABRIC_DELIVERED;
 
-    if (fabric_port_by_lid(event->fabric, packet->to.dlid) != client->port)
+    if (fabric_port_by_lid(event->fabric, packet->to.dlid) != client->port->physical)
         fate = FABRIC_WRONG_LID;
     else if (!client->port->active)
         fate = FABRIC_RECEIVER_DOWN;
@@ -124,8 +124,9 @@ static uint64_t service_time(const struct sa *sa, size_t records)
 static enum fabric_fate begin_serving(struct fabric *fabric, struct exchange *exchange)
 {
     const struct fabric_packet *request = &exchange->request->visible;
-    /* OpenSM knows who is asking only by the LID. */
-    const struct fabric_port *requester = known_port(fabric_port_by_lid(fabric, request->slid));
+    /* The SA knows who is asking only by the headers. */
+    const struct fabric_port *requester =
+        known_port(fabric_addressee(fabric, request->slid, request->grh ? &request->sgid : NULL));
     struct sa *sa = &fabric->sa;
 
     if (fabric->now_ns - exchange->arrived_ns > sa->costs.queue_ns) {
@@ -184,6 +185,11 @@ static void count_request(struct sa_stats *stats, enum packet_kind kind)
     stats->joins += kind == PACKET_JOIN;
 }
 
+static bool is_sa_gid(const struct fabric *fabric, const struct ibway_gid *gid)
+{
+    return ibway_gid_prefix(gid) == fabric->prefix && ibway_gid_guid(gid) == FABRIC_SA_GUID;
+}
+
 static void request_arrives(struct event *event)
 {
     struct fabric *fabric = event->fabric;
@@ -193,6 +199,8 @@ static void request_arrives(struct event *event)
 
     if (request->to.dlid != fabric->sm_lid)
         fate = FABRIC_WRONG_LID;
+    else if (request->grh && !is_sa_gid(fabric, &request->to.dgid))
+        fate = FABRIC_WRONG_GID;
     else if (!ibway_same_partition(request->pkey, IBWAY_PKEY_DEFAULT))
         fate = FABRIC_WRONG_PKEY;
     else
@@ -233,13 +241,14 @@ void fabric_sa_close(struct fabric_sa_client *client)
     g_rc_box_release(client);
 }
 
-void fabric_sa_send(struct fabric_sa_client *client, uint16_t dlid, uint16_t pkey_index,
-                    const uint8_t *bytes, size_t size)
+void fabric_sa_send_to(struct fabric_sa_client *client, const struct ibway_route *to,
+                       uint16_t pkey_index, const uint8_t *bytes, size_t size)
 {
     struct fabric_port *port = client->port;
     struct fabric_packet header = {
         .from = port,
-        .to = {.dlid = dlid, .qpn = GENERAL_SERVICES_QPN},
+        .to = {.dgid = to->dgid, .dlid = to->dlid, .qpn = GENERAL_SERVICES_QPN},
+        .grh = !ibway_gid_is_zero(&to->dgid),
         .sgid = port->gid,
         .source_qpn = GENERAL_SERVICES_QPN,
         .qkey = IBWAY_QKEY,
@@ -254,6 +263,16 @@ void fabric_sa_send(struct fabric_sa_client *client, uint16_t dlid, uint16_t pke
         return;
     packet_travel(client->fabric, packet, NULL, request_arrives, client);
     fabric_packet_release(&packet->visible);
+}
+
+void fabric_sa_send(struct fabric_sa_client *client, uint16_t dlid, uint16_t pkey_index,
+                    const uint8_t *bytes, size_t size)
+{
+    struct ibway_route to = {.dlid = dlid};
+
+    if (client->port->requires_grh)
+        to.dgid = ibway_gid_make(client->fabric->prefix, FABRIC_SA_GUID);
+    fabric_sa_send_to(client, &to, pkey_index, bytes, size);
 }
 
 void fabric_sa_redirect(struct fabric *fabric, fabric_sa_relay *relay, void *data)

@@ -125,8 +125,10 @@ static enum fabric_fate departure(const struct fabric_packet *packet)
 
     if (!from)
         return FABRIC_SENT;
-    if (!from->active || from->ethernet)
+    if (!from->active || from->ethernet || from->remote)
         return FABRIC_SENDER_DOWN;
+    if (from->requires_grh && !packet->grh)
+        return FABRIC_NO_GRH;
     if (packet->size > ibway_mtu_bytes(from->mtu_code))
         return FABRIC_TOO_LONG;
     if (!(packet->pkey & IBWAY_PKEY_DEFAULT))
@@ -135,6 +137,12 @@ static enum fabric_fate departure(const struct fabric_packet *packet)
         !span_find(from->state->memberships, &packet->to.dgid, packet->to.dlid))
         return FABRIC_NO_GROUP;
     return FABRIC_SENT;
+}
+
+struct fabric_port *packet_addressee(const struct fabric *fabric,
+                                     const struct fabric_packet *packet)
+{
+    return fabric_addressee(fabric, packet->to.dlid, packet->grh ? &packet->to.dgid : NULL);
 }
 
 struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *header,
@@ -165,8 +173,7 @@ struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *
     packet_trace(fabric, packet, FABRIC_SENT, visible->from);
 
     enum fabric_fate fate = departure(visible);
-    const struct fabric_port *party =
-        client_port ? client_port : fabric_port_by_lid(fabric, visible->to.dlid);
+    const struct fabric_port *party = client_port ? client_port : packet_addressee(fabric, visible);
 
     if (fate == FABRIC_SENT && !apply_drop_rules(fabric, packet, party))
         return packet;

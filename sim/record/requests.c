@@ -20,12 +20,23 @@ struct ibway_addr request_target(const struct journal *journal, const struct req
     if (statement->resolve.by == IBWAY_ADDR_LID)
         return ibway_addr_of_lid((uint16_t)request->target_id);
     if (statement->resolve.by == IBWAY_ADDR_GID) {
-        struct ibway_gid gid = ibway_gid_make(FABRIC_GID_PREFIX, request->target_id);
+        const struct fabric_port *port = fabric_host(journal->fabric, request->target)->ports;
+        struct ibway_gid gid = ibway_gid_make(ibway_gid_prefix(&port->gid), request->target_id);
 
         return ibway_addr_of_gid(&gid);
     }
     return fabric_birth_address(fabric_host(journal->fabric, request->target),
                                 statement->resolve.by);
+}
+
+struct ibway_gid request_source_gid(const struct journal *journal, const struct request *request)
+{
+    const struct statement *statement = request_statement(journal, request);
+    const struct fabric_host *host = fabric_host(journal->fabric, request->source);
+    const struct ibway_gid *gid = fabric_port_gid(&host->ports[MAX(statement->resolve.port, 1) - 1],
+                                                  statement->resolve.gid_index);
+
+    return gid ? *gid : ibway_gid_make(FABRIC_GID_PREFIX, UINT64_MAX);
 }
 
 const char *request_target_text(const struct journal *journal, const struct request *request,
@@ -86,7 +97,8 @@ const struct fabric_address *workload_source(const struct fabric_host *host,
                                              const struct statement *statement,
                                              const struct ibway_addr *target)
 {
-    if (statement->resolve.port || statement->resolve.pkey || !ibway_addr_is_ip(target))
+    if (statement->resolve.port || statement->resolve.pkey || statement->resolve.gid_index ||
+        !ibway_addr_is_ip(target))
         return NULL;
     for (uint32_t i = 0; i < host->address_count; i++)
         if (host->addresses[i].addr.type == target->type)

@@ -7,6 +7,8 @@
 IBWAY_BEGIN_DECLS
 
 #define NO_HOST UINT32_MAX
+/* How long the daemon lets a query of the kernel wait. The kernel itself gives up after 2 s. */
+#define KERNEL_WAIT_NS (1500 * IBWAY_MS)
 
 struct request {
     uint64_t issued_ns;
@@ -45,6 +47,8 @@ const struct fabric_address *workload_source(const struct fabric_host *host,
 const struct statement *request_statement(const struct journal *journal,
                                           const struct request *request);
 struct ibway_addr request_target(const struct journal *journal, const struct request *request);
+/* The entry of its source port's GID table that it names. Past the end, it is a GID of no port. */
+struct ibway_gid request_source_gid(const struct journal *journal, const struct request *request);
 /* The target host's name, or the literal. */
 const char *request_target_text(const struct journal *journal, const struct request *request,
                                 char text[IBWAY_ADDR_TEXT_SIZE]);

@@ -53,8 +53,8 @@ static void perform(struct daemon *daemon, const struct ibway_action *action)
         daemon_qp_open(port, action);
         break;
     case IBWAY_ACTION_SEND_SA:
-        fabric_sa_send(port->sa, action->sa.to.dlid, action->sa.pkey_index, action->sa.bytes,
-                       sizeof(action->sa.bytes));
+        fabric_sa_send_to(port->sa, &action->sa.to, action->sa.pkey_index, action->sa.bytes,
+                          sizeof(action->sa.bytes));
         break;
     case IBWAY_ACTION_FIND_NEIGHBOUR:
         neighbour_probe(port, &action->neighbour.addr, action->neighbour.pkey);
@@ -213,7 +213,8 @@ bool daemon_launch(struct daemon *daemon, GError **error)
     struct fabric_host *host = daemon->host;
     uint64_t seed = ibway_mix(ibway_mix(daemon->run->scenario->seed, host->index), daemon->starts);
 
-    if (daemon->resolver)
+    /* A host behind a router is in another subnet, and so is any daemon that it has. */
+    if (daemon->resolver || host->ports->remote)
         return true;
     daemon->starts++;
     daemon->resolver = ibway_resolver_new(&daemon->options->resolver, seed);

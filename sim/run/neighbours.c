@@ -34,8 +34,8 @@ static bool gets_through(const struct neighbour_probe *probe, const struct fabri
     for (int packet = 0; packet < 2; packet++)
         if (ibway_random_below(&fate, FABRIC_CERTAIN) < fabric_impairments(fabric)->loss_ppm)
             return false;
-    return owner->active && probe->port->port->active && !fabric_sa_stats(fabric)->down &&
-           is_on_partition(owner, probe) &&
+    return owner->active && !owner->remote && probe->port->port->active &&
+           !fabric_sa_stats(fabric)->down && is_on_partition(owner, probe) &&
            fabric_true_path(fabric, probe->port->port, owner, &question, &path);
 }
 

@@ -60,7 +60,8 @@ static char *describe(const struct fabric_packet *packet)
 
 static char *destination_of(const struct run *run, const struct fabric_packet *packet)
 {
-    const struct fabric_port *port = fabric_port_by_lid(run->fabric, packet->to.dlid);
+    const struct fabric_port *port =
+        fabric_addressee(run->fabric, packet->to.dlid, packet->grh ? &packet->to.dgid : NULL);
 
     if (fabric_packet_is_multicast(packet))
         return g_strdup_printf("the group of partition 0x%04x", packet->pkey | IBWAY_PKEY_FULL);

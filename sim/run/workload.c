@@ -85,8 +85,14 @@ static struct ibway_lookup lookup_of(const struct run *run, const struct request
 
     if (source)
         lookup.source = source->addr;
-    if (lookup.flags & IBWAY_LOOKUP_QUERY_SA) {
-        lookup.hint.sgid = host->ports[lookup.port ? lookup.port - 1 : 0].gid;
+    if (lookup.flags & IBWAY_LOOKUP_QUERY_SA || statement->resolve.kernel ||
+        statement->resolve.gid_index)
+        lookup.hint.sgid = request_source_gid(&run->journal, request);
+    if (statement->resolve.kernel) {
+        lookup.port = MAX(lookup.port, 1);
+        lookup.max_wait_ns = KERNEL_WAIT_NS;
+    }
+    if (lookup.flags & IBWAY_LOOKUP_QUERY_SA || statement->resolve.kernel) {
         if (lookup.target.type == IBWAY_ADDR_LID)
             lookup.hint.dlid = ibway_addr_lid(&lookup.target);
         else

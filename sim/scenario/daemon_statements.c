@@ -3,14 +3,13 @@
 
 #include <string.h>
 
-#define MAX_QOS_CLASS 4095
 #define MAX_INJECTED_SIZE 4096
 
 static bool parse_resolve(struct parser *parser, struct statement *statement)
 {
     /* In the order of enum ibway_addr_type. */
     static const char *const types[] = {"name", "ipv4", "ipv6", "gid", "lid", NULL};
-    enum { PKEY, QOS, SERVICE, TCLASS, PORT, WINDOW, REPEAT, NODELAY, QUERY_SA };
+    enum { PKEY, QOS, SERVICE, TCLASS, PORT, WINDOW, REPEAT, GID_INDEX, NODELAY, QUERY_SA, KERNEL };
     struct setting settings[] = {
         [PKEY] = {"pkey", SETTING_PKEY},
         [QOS] = {"qos", SETTING_NUMBER, 0, MAX_QOS_CLASS},
@@ -19,10 +18,12 @@ static bool parse_resolve(struct parser *parser, struct statement *statement)
         [PORT] = {"port", SETTING_NUMBER, 1, UINT16_MAX},
         [WINDOW] = {"window", SETTING_NUMBER, 1, UINT32_MAX},
         [REPEAT] = {"repeat", SETTING_NUMBER, 1, SCENARIO_MAX_REQUESTS, .value = 1},
+        [GID_INDEX] = {"gid-index", SETTING_NUMBER, 0, FABRIC_MAX_GIDS - 1},
+        [KERNEL] = {"kernel", SETTING_FLAG},
         [NODELAY] = {"nodelay", SETTING_FLAG},
         [QUERY_SA] = {"query-sa", SETTING_FLAG},
     };
-    unsigned type = 0;
+    unsigned type = UINT_MAX;
 
     if (!take_targets(parser, &statement->targets) ||
         !take_settings(parser, settings, G_N_ELEMENTS(settings)))
@@ -30,7 +31,16 @@ static bool parse_resolve(struct parser *parser, struct statement *statement)
     if (take_if(parser, "by") && (!take_choice(parser, "a type of address", types, &type) ||
                                   !take_settings(parser, settings, G_N_ELEMENTS(settings))))
         return false;
-    statement->resolve.by = IBWAY_ADDR_NAME + type;
+    statement->resolve.kernel = settings[KERNEL].value;
+    statement->resolve.gid_index = (uint8_t)settings[GID_INDEX].value;
+    statement->resolve.by = type != UINT_MAX            ? IBWAY_ADDR_NAME + type
+                            : statement->resolve.kernel ? IBWAY_ADDR_GID
+                                                        : IBWAY_ADDR_NAME;
+    if (statement->resolve.kernel &&
+        (settings[NODELAY].value || settings[QUERY_SA].value ||
+         (statement->targets.type == TARGETS_LITERAL ? statement->targets.literal.type
+                                                     : statement->resolve.by) != IBWAY_ADDR_GID))
+        return parse_fail(parser, "the kernel asks only by GID, and with no nodelay or query-sa");
     statement->resolve.flags = (settings[NODELAY].text ? IBWAY_LOOKUP_NODELAY : 0) |
                                (settings[QUERY_SA].text ? IBWAY_LOOKUP_QUERY_SA : 0);
     statement->resolve.window = (uint32_t)settings[WINDOW].value;
@@ -202,7 +212,7 @@ static bool parse_expect(struct parser *parser, struct statement *statement)
 const struct statement_form daemon_statements[] = {
     {SUBJECT_HOSTS, "resolve",
      "TARGETS [by name|ipv4|ipv6|gid|lid] [pkey=P] [qos=N] [service=ID] [tclass=N] [port=N] "
-     "[nodelay] [query-sa] [window=N] [repeat=N] as LABEL",
+     "[gid-index=N] [nodelay] [query-sa] [kernel] [window=N] [repeat=N] as LABEL",
      STATEMENT_RESOLVE, parse_resolve},
     {SUBJECT_HOSTS, "daemon stop", "", STATEMENT_DAEMON_STOP},
     {SUBJECT_HOSTS, "daemon start", "", STATEMENT_DAEMON_START},

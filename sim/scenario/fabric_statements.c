@@ -7,11 +7,6 @@
 #define KIND(kind) (1U << PACKET_##kind)
 #define UNCHANGED UINT64_MAX
 
-/* Every row's `apply` has one signature, of which each uses a part. */
-#define APPLY(name) \
-    bool name(G_GNUC_UNUSED struct fabric *fabric, G_GNUC_UNUSED struct fabric_host *host, \
-              G_GNUC_UNUSED const struct statement *statement, G_GNUC_UNUSED GError **error)
-
 static struct fabric_port *main_port(struct fabric_host *host)
 {
     for (uint32_t i = 0; i < host->port_count; i++)
@@ -127,11 +122,7 @@ static APPLY(apply_swap)
 
 static bool parse_guid(struct parser *parser, struct statement *statement)
 {
-    const char *word = take_word(parser, "the GUID");
-
-    return word && ((ibway_parse_hex(word, UINT64_MAX, &statement->fault.number) &&
-                     statement->fault.number) ||
-                    parse_fail(parser, "'%.80s' is not a GUID such as 0x0002c90300a1b2c3", word));
+    return take_guid(parser, &statement->fault.number);
 }
 
 static APPLY(apply_guid)

@@ -6,6 +6,8 @@
 
 IBWAY_BEGIN_DECLS
 
+#define MAX_QOS_CLASS 4095
+
 /* What stands before the verb. It is read into the statement's `hosts`. */
 enum subject { SUBJECT_NONE, SUBJECT_HOSTS, SUBJECT_HOST };
 
@@ -35,9 +37,16 @@ struct statement_form {
     int variant; /* for rows that share a function */
 };
 
+/* Every row's `apply` has one signature, of which each uses a part. */
+#define APPLY(name) \
+    bool name(G_GNUC_UNUSED struct fabric *fabric, G_GNUC_UNUSED struct fabric_host *host, \
+              G_GNUC_UNUSED const struct statement *statement, G_GNUC_UNUSED GError **error)
+
 /* Each table ends with a row whose verb is NULL. */
 extern const struct statement_form header_statements[];
 extern const struct statement_form fabric_statements[];
+extern const struct statement_form site_header_statements[];
+extern const struct statement_form site_statements[];
 extern const struct statement_form daemon_statements[];
 extern const struct statement_form connection_statements[];
 
@@ -61,6 +70,7 @@ bool take_choice(struct parser *parser, const char *what, const char *const *cho
 bool take_number(struct parser *parser, const char *what, uint64_t min, uint64_t max,
                  uint64_t *value);
 bool take_duration(struct parser *parser, uint64_t *ns);
+bool take_guid(struct parser *parser, uint64_t *guid);
 bool take_hosts(struct parser *parser, struct host_set *set);
 bool take_one_host(struct parser *parser, struct host_set *set);
 /* HOSTS, `random K`, an IP address, name:TEXT, lid:N or gid:GID. */
@@ -100,6 +110,7 @@ bool read_duration(struct parser *parser, const char *word, uint64_t *ns);
 bool read_delay(struct parser *parser, char *word, struct delay_range *range);
 bool read_percent(struct parser *parser, const char *word, uint32_t *ppm);
 bool read_pkey(struct parser *parser, const char *word, uint16_t *pkey);
+bool read_speed(struct parser *parser, const char *word, const struct link_speed **speed);
 bool read_hosts(struct parser *parser, const char *word, struct host_set *set);
 /* Fails unless each of the statement's hosts has an Nth port. */
 bool check_port(struct parser *parser, uint64_t ordinal);
@@ -109,6 +120,8 @@ bool check_port(struct parser *parser, uint64_t ordinal);
 bool parse_sa_costs(struct parser *parser, struct statement *statement);
 bool apply_sa_costs(struct fabric *fabric, struct fabric_host *host,
                     const struct statement *statement, GError **error);
+/* HOSTS speed=S [width=W], into the statement's `hosts` and `link`. */
+bool parse_link_change(struct parser *parser, struct statement *statement);
 /* OPTION VALUE, into the statement's `set`. */
 bool take_option(struct parser *parser, struct statement *statement);
 

@@ -4,17 +4,6 @@
 #include <string.h>
 
 #define MAX_HOST_PORTS 16
-#define MAX_QOS_CLASS 4095
-#define MAX_SL 15
-
-static bool read_speed(struct parser *parser, const char *word, const struct link_speed **speed)
-{
-    struct ibway_nearest nearest = {.word = word};
-
-    *speed = link_speed_find(word, &nearest);
-    return *speed || parse_fail(parser, "unknown link speed '%.80s' (they run from SDR to XDR)%s",
-                                word, ibway_nearest_hint(&nearest));
-}
 
 static bool parse_fat_tree(struct parser *parser, struct statement *statement)
 {
@@ -175,11 +164,12 @@ static bool apply_shaping(struct fabric *fabric, struct fabric_host *host,
 {
     for (uint32_t i = 0; i < statement->hosts.count; i++) {
         host = fabric_host(fabric, host_set_at(&statement->hosts, i));
-        if (statement->form->variant == SHAPE_ETHERNET)
-            fabric_make_ethernet(fabric, &host->ports[statement->fault.port - 1]);
-        else if (statement->form->variant == SHAPE_SHARED_GUID)
+        if (statement->form->variant == SHAPE_ETHERNET &&
+            !fabric_make_ethernet(fabric, &host->ports[statement->fault.port - 1], error))
+            return false;
+        if (statement->form->variant == SHAPE_SHARED_GUID)
             fabric_share_guid(fabric, host);
-        else
+        else if (statement->form->variant == SHAPE_PKEYS)
             for (uint32_t j = 0; j < host->port_count; j++)
                 fabric_set_pkeys(fabric, &host->ports[j], statement->extra,
                                  statement->fault.number);
@@ -190,22 +180,12 @@ static bool apply_shaping(struct fabric *fabric, struct fabric_host *host,
 /* Cables are the topology's, so this line takes effect as it is read. */
 static bool parse_link(struct parser *parser, struct statement *statement)
 {
-    struct setting settings[] = {{"speed", SETTING_TEXT, .required = true},
-                                 {"width", SETTING_TEXT}};
-    const struct link_speed *speed;
-    uint64_t lanes = 0;
-
-    if (!take_hosts(parser, &statement->hosts) ||
-        !take_settings(parser, settings, G_N_ELEMENTS(settings)) ||
-        !read_speed(parser, settings[0].text, &speed))
+    if (!parse_link_change(parser, statement))
         return false;
-    if (settings[1].text) {
-        char *end;
 
-        lanes = g_ascii_strtoull(settings[1].text, &end, 10);
-        if (!link_width_valid(lanes) || (*end && !word_is(end, "x")))
-            return parse_fail(parser, "a link's width is 1, 2, 4, 8 or 12");
-    }
+    const struct link_speed *speed = statement->link.speed;
+    uint8_t lanes = statement->link.lanes;
+
     for (uint32_t i = 0; i < statement->hosts.count; i++) {
         GPtrArray *ports = parser->topology->hosts[host_set_at(&statement->hosts, i)].ports;
 
@@ -214,38 +194,9 @@ static bool parse_link(struct parser *parser, struct statement *statement)
 
             port->speed = port->peer->speed = speed;
             if (lanes)
-                port->lanes = port->peer->lanes = (uint8_t)lanes;
+                port->lanes = port->peer->lanes = lanes;
         }
     }
-    return true;
-}
-
-static bool parse_qos(struct parser *parser, struct statement *statement)
-{
-    enum { CLASS, SERVICE, SL };
-    struct setting settings[] = {
-        [CLASS] = {"class", SETTING_NUMBER, 0, MAX_QOS_CLASS},
-        [SERVICE] = {"service", SETTING_NUMBER, 0, UINT64_MAX},
-        [SL] = {"sl", SETTING_NUMBER, 0, MAX_SL, .required = true},
-    };
-
-    if (!take_settings(parser, settings, G_N_ELEMENTS(settings)))
-        return false;
-    if (!settings[CLASS].text == !settings[SERVICE].text)
-        return parse_misused(parser, "give one of class= and service=");
-
-    struct qos_rule rule = {settings[SERVICE].text != NULL,
-                            settings[CLASS].value | settings[SERVICE].value,
-                            (uint8_t)settings[SL].value};
-
-    statement->extra = g_memdup2(&rule, sizeof rule);
-    return true;
-}
-
-static bool apply_qos(struct fabric *fabric, G_GNUC_UNUSED struct fabric_host *host,
-                      const struct statement *statement, G_GNUC_UNUSED GError **error)
-{
-    fabric_add_qos_rule(fabric, statement->extra);
     return true;
 }
 
@@ -260,7 +211,6 @@ const struct statement_form header_statements[] = {
     HEADER("seed", "N", parse_seed),
     {SUBJECT_NONE, "set", "OPTION VALUE [on HOSTS]", STATEMENT_SET, parse_set},
     HEADER("partition", "PKEY [full=HOSTS] [limited=HOSTS]", parse_partition, apply_partition),
-    HEADER("qos", "class=N|service=ID sl=M", parse_qos, apply_qos),
     HEADER("sa", SA_COSTS_ARGUMENTS, parse_sa_costs, apply_sa_costs),
     HEADER("pkeys", "HOSTS PKEY[,PKEY...]", parse_pkeys, apply_shaping, SHAPE_PKEYS),
     HEADER("ethernet", "HOSTS port=N", parse_ethernet, apply_shaping, SHAPE_ETHERNET),

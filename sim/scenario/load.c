@@ -216,6 +216,22 @@ static struct statement *take_statements(GArray *array, size_t *count)
     return (struct statement *)(void *)g_array_free(array, false);
 }
 
+/* Whether header lines conflict shows only when they are applied, so that is tried once here. */
+static bool try_header(const struct scenario *scenario, struct ibway_problems *problems)
+{
+    struct fabric *fabric = fabric_new(scenario->topology, scenario->seed);
+
+    for (size_t i = 0; i < scenario->header_count; i++) {
+        g_autoptr(GError) error = NULL;
+
+        if (!scenario_apply(fabric, &scenario->header[i], &error))
+            ibway_problems_add(problems, scenario->header[i].line, IBWAY_PROBLEM_ERROR, "%s",
+                               error->message);
+    }
+    fabric_free(fabric);
+    return !problems->errors;
+}
+
 struct scenario *scenario_parse(const char *text, size_t size, const char *name,
                                 const char *fabric_file, GError **error)
 {
@@ -239,7 +255,7 @@ struct scenario *scenario_parse(const char *text, size_t size, const char *name,
     scenario->statements = take_statements(loader.timed, &scenario->statement_count);
     if (!name)
         scenario->name = g_strdup("scenario");
-    if (ok) {
+    if (ok && (!scenario->checks_header || try_header(scenario, &problems))) {
         settle_options(scenario);
         return scenario;
     }
@@ -285,6 +301,8 @@ struct fabric *scenario_build(const struct scenario *scenario)
 {
     struct fabric *fabric = fabric_new(scenario->topology, scenario->seed);
 
+    if (scenario->has_qos)
+        fabric_enable_qos(fabric);
     for (size_t i = 0; i < scenario->header_count; i++)
         scenario_apply(fabric, &scenario->header[i], NULL);
     fabric_finish_setup(fabric);

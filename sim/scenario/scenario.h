@@ -109,7 +109,9 @@ struct statement {
             uint32_t window;         /* 0 is all at once */
             uint32_t repeat;         /* at least 1 */
             uint32_t port;           /* the source's Nth port; 0 is any */
-            uint64_t service_id;     /* these four are 0 unless given */
+            uint8_t gid_index;       /* in the source port's table */
+            bool kernel;
+            uint64_t service_id; /* these four are 0 unless given */
             uint16_t pkey;
             uint16_t qos_class;
             uint8_t traffic_class;
@@ -118,6 +120,10 @@ struct statement {
             const char *option;
             const char *value;
         } set;
+        struct {
+            const struct link_speed *speed;
+            uint8_t lanes; /* 0 unless given */
+        } link;
         uint64_t duration_ns;
         struct {
             const uint8_t *bytes;
@@ -160,6 +166,8 @@ struct scenario {
     struct topology *topology;
     uint64_t seed; /* change it before scenario_build() to run with another */
     enum delivery delivery;
+    bool has_qos;       /* some line is about QoS, so the SA has it from the start */
+    bool checks_header; /* some header line can conflict with another */
     uint64_t clock_ns;
     struct host_set stopped;
     struct statement *header;

@@ -4,9 +4,10 @@
 
 #include <string.h>
 
-static const struct statement_form *const header_tables[] = {header_statements, NULL};
-static const struct statement_form *const timed_tables[] = {fabric_statements, daemon_statements,
-                                                            connection_statements, NULL};
+static const struct statement_form *const header_tables[] = {header_statements,
+                                                             site_header_statements, NULL};
+static const struct statement_form *const timed_tables[] = {
+    fabric_statements, site_statements, daemon_statements, connection_statements, NULL};
 
 /* How many words the verb takes up, or 0 if they are not its. */
 static size_t match_verb(const char *verb, char **words)

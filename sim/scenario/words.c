@@ -428,3 +428,20 @@ bool take_option(struct parser *parser, struct statement *statement)
     statement->set.value = both + strlen(option) + 1;
     return true;
 }
+
+bool read_speed(struct parser *parser, const char *word, const struct link_speed **speed)
+{
+    struct ibway_nearest nearest = {.word = word};
+
+    *speed = link_speed_find(word, &nearest);
+    return *speed || parse_fail(parser, "unknown link speed '%.80s' (they run from SDR to XDR)%s",
+                                word, ibway_nearest_hint(&nearest));
+}
+
+bool take_guid(struct parser *parser, uint64_t *guid)
+{
+    const char *word = take_word(parser, "the GUID");
+
+    return word && ((ibway_parse_hex(word, UINT64_MAX, guid) && *guid) ||
+                    parse_fail(parser, "'%.80s' is not a GUID such as 0x0002c90300a1b2c3", word));
+}
