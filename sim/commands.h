@@ -5,6 +5,9 @@
 #include <glib.h>
 #include <stdbool.h>
 
+/* In each live host's /run, a link to this program, which by that name is `ibway-sim rsh`. */
+#define LIVE_SHELL "ibway-rsh"
+
 enum exit_status { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_BAD_INPUT = 2 };
 
 struct command {
@@ -31,6 +34,8 @@ int search_command(int argc, char **argv);
 int topology_command(int argc, char **argv);
 int live_command(int argc, char **argv);
 int exec_command(int argc, char **argv);
+int rsh_command(int argc, char **argv);
 int do_command(int argc, char **argv);
+int with_command(int argc, char **argv);
 
 #endif

@@ -13,6 +13,8 @@ static const struct command commands[] = {
     {"live", "FILE --dir DIR", "Serve a scenario's fabric to real programs", live_command},
     {"exec", "--dir DIR HOST -- COMMAND...", "Run a program on a live fabric's host", exec_command},
     {"do", "--dir DIR 'STATEMENT'", "Apply one statement to a live fabric", do_command},
+    {"rsh", "--dir DIR HOST [COMMAND...]", "Run a shell command on a host, as ssh would", rsh_command},
+    {"with", "[FILE] -- COMMAND...", "Start a live fabric, run a command on it, and clean up", with_command},
 };
 
 static void print_help(FILE *out)
@@ -27,10 +29,20 @@ static void print_help(FILE *out)
           out);
 }
 
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
 int main(int argc, char **argv)
 {
     /* GLib converts arguments and help by the character set. Numbers stay as C prints them. */
     setlocale(LC_CTYPE, "");
+    if (argc > 0 && g_str_has_suffix(argv[0], "/" LIVE_SHELL))
+        return command_run(find_command("rsh"), argc, argv);
     if (argc < 2) {
         print_help(stderr);
         return STATUS_BAD_INPUT;
@@ -43,14 +55,13 @@ int main(int argc, char **argv)
         printf("ibway-sim %s\n", ibway_version());
         return STATUS_OK;
     }
+    if (find_command(argv[1]))
+        return command_run(find_command(argv[1]), argc - 1, argv + 1);
 
     struct ibway_nearest nearest = {.word = argv[1]};
 
-    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-        if (strcmp(argv[1], commands[i].name) == 0)
-            return command_run(&commands[i], argc - 1, argv + 1);
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         ibway_nearest_offer(&nearest, commands[i].name);
-    }
     ibway_nearest_offer(&nearest, "--help");
     ibway_nearest_offer(&nearest, "--version");
     fprintf(stderr, "ibway-sim: unknown command '%s'%s\n'ibway-sim --help' lists the commands.\n",

@@ -9,6 +9,8 @@ IBWAY_BEGIN_DECLS
 #define FABRIC_LATENCY_NS (2 * IBWAY_US)
 #define FABRIC_COMPLETION_NS IBWAY_US
 #define FABRIC_FIRST_MLID 0xc000
+/* A datagram with this Q_Key only asks whether it would arrive, and is not counted or captured. */
+#define FABRIC_PROBE_QKEY 0x8001c0deU
 
 /* What a packet carries, as far as `drop next` tells packets apart. */
 enum packet_kind {

@@ -132,6 +132,7 @@ void fabric_free(struct fabric *fabric)
     clock_clear(fabric);
     sa_clear(fabric);
     routes_clear(fabric);
+    g_clear_pointer(&fabric->distances, g_hash_table_unref);
     g_ptr_array_unref(fabric->by_lid);
     g_hash_table_unref(fabric->by_guid);
     g_hash_table_unref(fabric->by_alias);

@@ -112,6 +112,7 @@ struct fabric {
     GArray *observers;
     struct fabric_traffic traffic;
     struct routes routes;
+    GHashTable *distances; /* forwarding.c's; NULL until a route is asked for */
     struct sa sa;
 };
 

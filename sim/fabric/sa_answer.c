@@ -44,7 +44,7 @@ static uint16_t find_records(struct query *query)
         query->record_size = IBWAY_SWITCH_INFO_SIZE;
         return answer_switches(query);
     default:
-        return IBWAY_SA_UNSUPPORTED;
+        return query_is_reading(query) ? answer_nodes(query) : IBWAY_SA_UNSUPPORTED;
     }
 }
 

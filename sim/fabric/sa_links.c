@@ -1,5 +1,6 @@
 /* Answers LinkRecord and SwitchInfoRecord queries as OpenSM does. */
 #include "engine/base/bytes.h"
+#include "sim/fabric/forwarding.h"
 #include "sim/fabric/ports.h"
 #include "sim/fabric/sa_records.h"
 
@@ -7,14 +8,6 @@
 #define LINK_COMPONENT_TO_PORT 4
 #define LINK_COMPONENT_TO_LID 8
 #define LINEAR_TABLE_SIZE (IBWAY_MAX_UNICAST_LID + 1)
-
-/* The port that holds the LID for this end of a cable, if it is up. */
-static const struct fabric_port *port_at(const struct fabric *fabric,
-                                         const struct topology_port *end)
-{
-    return known_port(end->node->is_switch ? port_of_switch(fabric, end->node->index)
-                                           : g_hash_table_lookup(fabric->by_cable, end));
-}
 
 /* OpenSM clears the path bits of a switch's LID too, and then may not know it. */
 static bool lid_matches(const struct query *query, uint64_t component, size_t at,
@@ -28,11 +21,11 @@ static bool lid_matches(const struct query *query, uint64_t component, size_t at
 
 static void offer_link(struct query *query, const struct topology_port *end)
 {
-    const struct fabric_port *from = port_at(query->fabric, end);
-    const struct fabric_port *to = port_at(query->fabric, end->peer);
+    const struct fabric_port *from = cable_port(query->fabric, end);
+    const struct fabric_port *to = cable_port(query->fabric, end->peer);
     const uint8_t *asked = query->record;
 
-    if (!from || !to ||
+    if (!cable_is_up(query->fabric, end) ||
         !lid_matches(query, IBWAY_LINK_COMPONENT_FROM_LID, IBWAY_LINK_FROM_LID_AT, from) ||
         !lid_matches(query, LINK_COMPONENT_TO_LID, IBWAY_LINK_TO_LID_AT, to) ||
         (query_has(query, LINK_COMPONENT_FROM_PORT) &&

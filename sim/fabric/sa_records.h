@@ -8,5 +8,7 @@ uint16_t answer_paths(struct query *query);
 uint16_t answer_members(struct query *query);
 uint16_t answer_links(struct query *query);
 uint16_t answer_switches(struct query *query);
+/* Any of the records that repeat an attribute of a node; other kinds are unsupported. */
+uint16_t answer_nodes(struct query *query);
 
 #endif

@@ -1,4 +1,4 @@
-/* `ibway-sim exec` and `ibway-sim do`: one request each to a running fabric. */
+/* `ibway-sim exec`, `rsh` and `do`: one request each to a running fabric. */
 #include "sim/commands.h"
 #include "sim/live/live.h"
 
@@ -71,56 +71,95 @@ static int ask(const char *dir, enum live_type type, const char *text, struct an
     return error ? STATUS_FAILED : answer->status;
 }
 
-static int become(const struct answer *host, char **command)
+/* Returns only if it fails. */
+static int become(const char *dir, const char *host, char **command)
 {
     g_autoptr(GError) error = NULL;
+    struct answer answer = {0};
+    int status = ask(dir, LIVE_ENTER, host, &answer);
 
-    if (enter_host(host->namespaces, host->text, &error)) {
+    if (status == STATUS_OK && enter_host(answer.namespaces, answer.text, &error)) {
         execvp(command[0], command);
         system_fail(&error, "cannot run %s", command[0]);
     }
-    fprintf(stderr, "ibway-sim exec: %s\n", error->message);
-    return STATUS_FAILED;
+    if (error)
+        fprintf(stderr, "%s: %s\n", g_get_prgname(), error->message);
+    g_free(answer.text);
+    return error ? STATUS_FAILED : status;
 }
 
-#define DIR_FLAG(variable) \
-    { \
-        "dir", 0, 0, G_OPTION_ARG_FILENAME, &(variable), "The folder of a running fabric", "DIR" \
-    }
+/* A program on a host finds its own fabric's socket in /run. False once it has said why. */
+static bool take_dir(int *argc, char ***argv, char **dir)
+{
+    const GOptionEntry flags[] = {
+        {"dir", 0, 0, G_OPTION_ARG_FILENAME, dir,
+         "The folder of a running fabric (on a host: its own)", "DIR"},
+        {NULL},
+    };
+
+    if (!command_parse(argc, argv, flags))
+        return false;
+    if (!*dir && access("/run/" LIVE_SOCKET, F_OK) == 0)
+        *dir = g_strdup("/run");
+    if (!*dir)
+        command_misused("--dir is missing");
+    return *dir;
+}
 
 int exec_command(int argc, char **argv)
 {
     g_autofree char *dir = NULL;
-    const GOptionEntry flags[] = {DIR_FLAG(dir), {NULL}};
-    struct answer answer = {0};
 
-    if (!command_parse(&argc, &argv, flags))
+    if (!take_dir(&argc, &argv, &dir))
         return STATUS_BAD_INPUT;
 
     int first = argc > 2 && strcmp(argv[2], "--") == 0 ? 3 : 2;
 
-    if (argc <= first || !dir)
-        return command_misused(dir ? "name a host, then -- and a command" : "--dir is missing");
-
-    int status = ask(dir, LIVE_ENTER, argv[1], &answer);
-
+    if (argc <= first)
+        return command_misused("name a host, then -- and a command");
     argv[argc] = NULL;
-    if (status == STATUS_OK)
-        status = become(&answer, argv + first);
-    g_free(answer.text);
-    return status;
+    return become(dir, argv[1], argv + first);
+}
+
+/* Launchers give these flags of ssh's, which mean nothing here. Returns the word after them. */
+static char **skip_ssh_flags(char **words)
+{
+    while (*words && words[0][0] == '-' && words[0][1] && strchr("lopxnqtT", words[0][1]))
+        words += strchr("lop", words[0][1]) && !words[0][2] && words[1] ? 2 : 1;
+    return words;
+}
+
+int rsh_command(int argc, char **argv)
+{
+    g_autofree char *dir = NULL;
+    int own = 1;
+
+    /* The words after the host are the command's, so only the leading flags are parsed. */
+    while (own < argc && (g_str_has_prefix(argv[own], "--") || g_str_equal(argv[own - 1], "--dir")))
+        own++;
+
+    char **host = skip_ssh_flags(argv + own);
+
+    if (!take_dir(&own, &argv, &dir))
+        return STATUS_BAD_INPUT;
+    if (!*host)
+        return command_misused("name a host");
+
+    g_autofree char *line = g_strjoinv(" ", skip_ssh_flags(host + 1));
+    const char *shell[] = {"/bin/sh", *line ? "-c" : NULL, line, NULL};
+
+    return become(dir, *host, (char **)shell);
 }
 
 int do_command(int argc, char **argv)
 {
     g_autofree char *dir = NULL;
-    const GOptionEntry flags[] = {DIR_FLAG(dir), {NULL}};
     struct answer answer = {0};
 
-    if (!command_parse(&argc, &argv, flags))
+    if (!take_dir(&argc, &argv, &dir))
         return STATUS_BAD_INPUT;
-    if (argc < 2 || !dir)
-        return command_misused(dir ? "give a statement" : "--dir is missing");
+    if (argc < 2)
+        return command_misused("give a statement");
     argv[argc] = NULL;
 
     /* A statement reads the same without its quotes. */

@@ -5,6 +5,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Each host's files take four blocks, which would be 720 MB for a whole subnet. */
+#define MOST_HOSTS_WRITTEN_AT_START 4096
+
+/* The line of an options file that a `set` stands for. */
+struct option_line {
+    struct host_set hosts;
+    char *text;
+};
+
+struct host_files {
+    GArray *options; /* of struct option_line, in order */
+    bool written[];  /* by host index */
+};
+
 char *host_path(const struct live *live, const struct fabric_host *host, const char *name)
 {
     return g_build_filename(live->dir, host->name, name, NULL);
@@ -50,15 +64,26 @@ static GString *read_lines(const char *path, GError **error)
 }
 
 /* Preload files are relative to the scenario, as under `run`; the daemons start elsewhere. */
-static void add_option(const struct live *live, GString *text, const struct statement *set)
+static const char *keep_option(struct live *live, const struct statement *set)
 {
     g_autofree char *name = g_ascii_strdown(set->set.option, -1);
     g_autofree char *value = g_str_has_suffix(name, "_data_file")
                                  ? g_canonicalize_filename(set->set.value, live->scenario_dir)
                                  : g_strdup(set->set.value);
     const char *quote = strpbrk(value, " \t#") ? "\"" : "";
+    struct option_line line = {.text = g_strdup_printf("%s %s%s%s\n", name, quote, value, quote)};
 
-    g_string_append_printf(text, "%s %s%s%s\n", name, quote, value, quote);
+    host_set_copy(&line.hosts, &set->hosts);
+    g_array_append_val(live->files->options, line);
+    return line.text;
+}
+
+static void clear_option(void *data)
+{
+    struct option_line *line = data;
+
+    host_set_clear(&line->hosts);
+    g_free(line->text);
 }
 
 /* ibacm finds the partition only by the very value in the port's table, membership bit and all. */
@@ -74,7 +99,7 @@ static void add_address(GString *text, const struct fabric_address *address)
 
 static bool write_host(struct live *live, const struct fabric_host *host, GError **error)
 {
-    const struct scenario *scenario = live->scenario;
+    const GArray *lines = live->files->options;
     g_autofree char *folder = host_path(live, host, NULL), *run = host_path(live, host, "run");
     g_autofree char *options_path = host_path(live, host, OPTIONS_FILE);
     g_autofree char *addresses_path = host_path(live, host, ADDRESS_FILE);
@@ -88,44 +113,77 @@ static bool write_host(struct live *live, const struct fabric_host *host, GError
     if ((mkdir(folder, 0777) < 0 && errno != EEXIST) || (mkdir(run, 0777) < 0 && errno != EEXIST))
         return system_fail(error, "cannot make the folder %s", run);
 
-    for (size_t i = 0; i < scenario->header_count; i++) {
-        const struct statement *line = &scenario->header[i];
+    for (guint i = 0; i < lines->len; i++) {
+        const struct option_line *line = &g_array_index(lines, struct option_line, i);
 
-        if (line->type == STATEMENT_SET && host_set_has(&line->hosts, host->index))
-            add_option(live, options, line);
+        if (host_set_has(&line->hosts, host->index))
+            g_string_append(options, line->text);
     }
     for (uint32_t i = 0; i < host->address_count; i++)
         add_address(addresses, &host->addresses[i]);
     return write_text(options_path, options, error) && write_text(addresses_path, addresses, error);
 }
 
+bool files_provide(struct live *live, const struct fabric_host *host, GError **error)
+{
+    bool *written = &live->files->written[host->index];
+
+    *written = *written || write_host(live, host, error);
+    return *written;
+}
+
+void files_end(struct live *live)
+{
+    if (live->files)
+        g_array_unref(live->files->options);
+    g_free(live->files);
+}
+
 bool files_write(struct live *live, GError **error)
 {
+    const struct scenario *scenario = live->scenario;
+    uint32_t count = fabric_host_count(live->fabric);
     g_autofree char *path = g_build_filename(live->dir, HOSTS_FILE, NULL);
     g_autoptr(GString) names = g_string_new("127.0.0.1 localhost\n::1 ip6-localhost\n");
 
-    for (uint32_t i = 0; i < fabric_host_count(live->fabric); i++) {
+    live->files = g_malloc0(sizeof *live->files + count * sizeof *live->files->written);
+    live->files->options = g_array_new(false, false, sizeof(struct option_line));
+    g_array_set_clear_func(live->files->options, clear_option);
+    for (size_t i = 0; i < scenario->header_count; i++)
+        if (scenario->header[i].type == STATEMENT_SET)
+            keep_option(live, &scenario->header[i]);
+    for (uint32_t i = 0; i < count; i++) {
         const struct fabric_host *host = fabric_host(live->fabric, i);
         struct ibway_addr ip = fabric_birth_address(host, IBWAY_ADDR_IPV4);
         char text[IBWAY_ADDR_TEXT_SIZE];
 
-        if (!write_host(live, host, error))
+        if (count <= MOST_HOSTS_WRITTEN_AT_START && !files_provide(live, host, error))
             return false;
         g_string_append_printf(names, "%s %s\n", ibway_addr_format(&ip, text), host->name);
     }
     return write_text(path, names, error);
 }
 
-bool files_set_option(struct live *live, const struct fabric_host *host,
-                      const struct statement *set, GError **error)
+static bool add_option(const struct live *live, const struct fabric_host *host, const char *line,
+                       GError **error)
 {
     g_autofree char *path = host_path(live, host, OPTIONS_FILE);
     g_autoptr(GString) text = read_lines(path, error);
 
-    if (!text)
-        return false;
-    add_option(live, text, set);
-    return replace_text(path, text, error);
+    return text && replace_text(path, g_string_append(text, line), error);
+}
+
+bool files_set_option(struct live *live, const struct statement *set, GError **error)
+{
+    const char *line = keep_option(live, set);
+
+    for (uint32_t i = 0; i < set->hosts.count; i++) {
+        const struct fabric_host *host = fabric_host(live->fabric, host_set_at(&set->hosts, i));
+
+        if (live->files->written[host->index] && !add_option(live, host, line, error))
+            return false;
+    }
+    return true;
 }
 
 static bool lists_address(const char *line, size_t length, const struct fabric_address *address)
@@ -146,6 +204,9 @@ static bool lists_address(const char *line, size_t length, const struct fabric_a
 bool files_change_address(struct live *live, const struct fabric_address *address, bool added,
                           GError **error)
 {
+    if (!live->files->written[address->port->host->index])
+        return true;
+
     g_autofree char *path = host_path(live, address->port->host, ADDRESS_FILE);
     g_autoptr(GString) text = read_lines(path, error);
 

@@ -2,6 +2,7 @@
 #ifndef SIM_LIVE_LIVE_H
 #define SIM_LIVE_LIVE_H
 
+#include "sim/fabric/agents.h"
 #include "sim/live/protocol.h"
 #include "sim/scenario/scenario.h"
 
@@ -22,6 +23,9 @@ struct watch {
 struct live {
     struct scenario *scenario;
     struct fabric *fabric;
+    struct agents *agents;
+    bool captures;      /* every datagram must pass through the model, for --pcap */
+    struct host_files *files;
     char *dir;          /* absolute */
     char *scenario_dir; /* likewise */
     int dir_fd;
@@ -166,9 +170,12 @@ void mads_drop(struct live *live, const struct connection *owner, const struct a
 #define ADDRESS_FILE "ibacm_addr.cfg"
 #define HOSTS_FILE ".ibway-hosts"
 char *host_path(const struct live *live, const struct fabric_host *host, const char *name);
+/* Writes the list of hosts, and on a small fabric every host's files. */
 bool files_write(struct live *live, GError **error);
-bool files_set_option(struct live *live, const struct fabric_host *host,
-                      const struct statement *set, GError **error);
+/* Writes a host's files, unless this fabric has done so. */
+bool files_provide(struct live *live, const struct fabric_host *host, GError **error);
+void files_end(struct live *live);
+bool files_set_option(struct live *live, const struct statement *set, GError **error);
 bool files_change_address(struct live *live, const struct fabric_address *address, bool added,
                           GError **error);
 

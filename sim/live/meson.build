@@ -41,6 +41,7 @@ sim_program_sources += files(
   'statements.c',
   'status.c',
   'system.c',
+  'with.c',
 )
 
 sim_program_dependencies += declare_dependency(

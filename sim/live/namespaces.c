@@ -15,7 +15,7 @@
 
 #define HOST_NAMESPACES (CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUTS)
 
-static const char *const linked_files[] = {LIVE_SOCKET, LIVE_NOTIFY, LIVE_PRELOAD};
+static const char *const linked_files[] = {LIVE_SOCKET, LIVE_NOTIFY, LIVE_PRELOAD, LIVE_SHELL};
 
 static bool write_setting(pid_t pid, const char *name, const char *text)
 {
@@ -132,14 +132,18 @@ static void unlink_files(const struct live_host *host)
 static bool link_files(const struct live_host *host, GError **error)
 {
     const struct live *live = host->live;
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
 
     unlink_files(host);
     for (size_t i = 0; i < G_N_ELEMENTS(linked_files); i++) {
         const char *file = linked_files[i];
         g_autofree char *name = g_build_filename(host->model->name, "run", file, NULL);
+        const char *target = g_str_equal(file, LIVE_PRELOAD) ? live->preload_path
+                             : g_str_equal(file, LIVE_SHELL) ? self
+                                                             : NULL;
 
-        if (strcmp(file, LIVE_PRELOAD) == 0 ? symlinkat(live->preload_path, live->dir_fd, name)
-                                            : linkat(live->dir_fd, file, live->dir_fd, name, 0))
+        if (target ? symlinkat(target, live->dir_fd, name)
+                   : linkat(live->dir_fd, file, live->dir_fd, name, 0))
             return system_fail(error, "cannot make the link %s/%s", live->dir, name);
     }
     return true;
@@ -192,7 +196,7 @@ bool namespaces_make(struct live_host *host, GError **error)
         g_propagate_error(error, g_error_copy(live->no_namespaces));
         return false;
     }
-    if (!link_files(host, error))
+    if (!files_provide(host->live, host->model, error) || !link_files(host, error))
         return false;
     if (unshare(HOST_NAMESPACES) < 0)
         return system_fail(error, "cannot make namespaces for %s", host->model->name);
@@ -250,9 +254,19 @@ static void refuse_unknown_host(struct connection *to, const char *name)
     connection_reply_text(to, STATUS_BAD_INPUT, text);
 }
 
+/* By its name, or as @N by its number. */
+static struct fabric_host *find_host(const struct fabric *fabric, const char *name)
+{
+    uint64_t number;
+
+    if (name[0] == '@' && ibway_parse_number(name + 1, UINT32_MAX, &number))
+        return fabric_host(fabric, (uint32_t)number - 1);
+    return fabric_find_host(fabric, name);
+}
+
 void on_enter(struct connection *from, const struct live_message *message, const void *payload)
 {
-    struct fabric_host *model = fabric_find_host(from->live->fabric, payload);
+    struct fabric_host *model = find_host(from->live->fabric, payload);
     g_autoptr(GError) error = NULL;
 
     (void)message;

@@ -2,6 +2,8 @@
 #include "sim/commands.h"
 #include "sim/input.h"
 #include "sim/live/live.h"
+#include "sim/outputs.h"
+#include "sim/report/pcap.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -17,6 +19,7 @@ struct server {
     struct watch signals;
     uint64_t origin_ns;
     const char *sa_path;
+    struct pcap_writer *pcap; /* NULL without --pcap */
 };
 
 void loop_watch(struct live *live, struct watch *watch, uint32_t events)
@@ -101,6 +104,8 @@ static void turn(struct server *server)
         watch->ready(watch, events[i].events);
     }
     catch_up(server);
+    if (server->pcap)
+        pcap_flush(server->pcap);
     orders_advance(live);
     connections_flush(live);
 }
@@ -260,7 +265,7 @@ static bool serve(struct server *server, const char *dir, const struct host_set 
 }
 
 static bool run_scenario(struct scenario *scenario, const char *dir, const struct host_set *hosts,
-                         const char *sa_path, GError **error)
+                         const char *sa_path, struct pcap_writer *pcap, GError **error)
 {
     struct server server = {.live = {
                                 .scenario = scenario,
@@ -274,6 +279,11 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
     struct live *live = &server.live;
 
     server.sa_path = sa_path;
+    server.pcap = pcap;
+    live->captures = pcap;
+    if (pcap)
+        pcap_record(pcap, live->fabric);
+    live->agents = agents_new(live->fabric, NULL, NULL);
     if (scenario->statement_count > 0)
         fprintf(stderr, "ibway-sim live: leaving out the %zu timed lines of %s; `do` applies one\n",
                 scenario->statement_count, scenario->name);
@@ -287,6 +297,8 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
     g_ptr_array_unref(live->hosts);
     network_end(live);
     outside_sa_end(live);
+    files_end(live);
+    agents_free(live->agents);
     fabric_free(live->fabric);
     g_hash_table_unref(live->pairs);
     g_hash_table_unref(live->mad_files);
@@ -299,9 +311,17 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
     return served;
 }
 
+static bool open_capture(const char *path, struct scenario *scenario, struct pcap_writer **pcap,
+                         GError **error)
+{
+    return !path || (outputs_are_safe(&path, 1, (struct scenario *[]){scenario, NULL}, error) &&
+                     (*pcap = pcap_open(path, error)));
+}
+
 int live_command(int argc, char **argv)
 {
     g_autofree char *dir = NULL, *start = NULL, *fabric_file = NULL, *sa_path = NULL;
+    g_autofree char *pcap_path = NULL;
     const GOptionEntry flags[] = {
         {"dir", 0, 0, G_OPTION_ARG_FILENAME, &dir, "Keep sockets and hosts' files here", "DIR"},
         {"start", 0, 0, G_OPTION_ARG_FILENAME, &start,
@@ -310,10 +330,12 @@ int live_command(int argc, char **argv)
          "Use this topology in place of the file's fabric line", "FILE"},
         {"sa", 0, 0, G_OPTION_ARG_FILENAME, &sa_path,
          "Take the SA's answers from the program that listens here", "SOCKET"},
+        {"pcap", 0, 0, G_OPTION_ARG_FILENAME, &pcap_path, "Write datagrams and CM messages for Wireshark", "FILE"},
         {NULL},
     };
     g_autoptr(GError) error = NULL;
     struct host_set hosts = {0};
+    struct pcap_writer *pcap = NULL;
 
     if (!command_parse(&argc, &argv, flags))
         return STATUS_BAD_INPUT;
@@ -322,8 +344,10 @@ int live_command(int argc, char **argv)
 
     struct scenario *scenario = scenario_load(argv[1], fabric_file, &error);
 
-    if (scenario && choose_hosts(&hosts, scenario, start, &error))
-        run_scenario(scenario, dir, &hosts, sa_path, &error);
+    if (scenario && choose_hosts(&hosts, scenario, start, &error) && open_capture(pcap_path, scenario, &pcap, &error))
+        run_scenario(scenario, dir, &hosts, sa_path, pcap, &error);
+    if (pcap)
+        pcap_close(pcap, error ? NULL : &error);
     host_set_clear(&hosts);
     g_clear_pointer(&scenario, scenario_free);
     if (!error)

@@ -48,12 +48,10 @@ static bool set_option(struct live *live, const struct statement *statement, GEr
     for (uint32_t i = 0; i < statement->hosts.count; i++) {
         struct fabric_host *model = host_at(live, &statement->hosts, i);
 
-        if (!files_set_option(live, model, statement, error))
-            return false;
         if (model->driver)
             live_host(live, model)->daemon.stale = true;
     }
-    return true;
+    return files_set_option(live, statement, error);
 }
 
 static void steer_daemon(struct live_host *host, const struct statement *statement)

@@ -1,4 +1,5 @@
 /* What `live`, `exec` and `do` share: finding their files, and moving a process onto a host. */
+#include "sim/commands.h"
 #include "sim/live/live.h"
 
 #include <fcntl.h>
@@ -78,6 +79,24 @@ static bool is_own_user_namespace(int fd)
            given.st_dev == own.st_dev && given.st_ino == own.st_ino;
 }
 
+/*
+ * MPI's launchers reach other hosts by our shell. Every host has all of this machine's cores, so
+ * ranks must share them and not each take the first. Settings that the user has made stand.
+ */
+static void set_launcher_defaults(void)
+{
+    static const char *const defaults[][2] = {
+        {"OMPI_MCA_plm_rsh_agent", "/run/" LIVE_SHELL},
+        {"OMPI_MCA_hwloc_base_binding_policy", "none"},
+        {"OMPI_MCA_mpi_yield_when_idle", "1"},
+        {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
+        {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(defaults); i++)
+        g_setenv(defaults[i][0], defaults[i][1], FALSE);
+}
+
 bool enter_host(const int namespaces[LIVE_NAMESPACES], const char *name, GError **error)
 {
     g_autofree char *folder = g_get_current_dir();
@@ -96,6 +115,7 @@ bool enter_host(const int namespaces[LIVE_NAMESPACES], const char *name, GError 
     g_setenv(LIVE_HOST_VARIABLE, name, TRUE);
     if (g_getenv("HOSTNAME"))
         g_setenv("HOSTNAME", name, TRUE);
+    set_launcher_defaults();
     prepend("LD_PRELOAD", "/run/" LIVE_PRELOAD);
     /* GCC's sanitizer refuses to run behind a preloaded library, though ours hides nothing of it.
      */

@@ -63,6 +63,11 @@ struct pcap_writer *pcap_open(const char *path, GError **error)
     return writer;
 }
 
+void pcap_flush(struct pcap_writer *writer)
+{
+    fflush(writer->file);
+}
+
 bool pcap_close(struct pcap_writer *writer, GError **error)
 {
     bool ok = !ferror(writer->file);
@@ -172,7 +177,7 @@ static void on_packet(void *data, const struct fabric_packet *packet, enum fabri
     const struct pcap_writer *writer = data;
     struct ibway_sa_header header;
 
-    if (fate != FABRIC_SENT)
+    if (fate != FABRIC_SENT || packet->qkey == FABRIC_PROBE_QKEY)
         return;
     if (!packet->from && ibway_sa_header_decode(&header, packet->bytes, packet->size))
         write_response(writer->file, packet, &header);

@@ -12,7 +12,6 @@ struct topology_node *topology_add_node(struct topology *topology, bool is_switc
                                         char *description);
 /* A 4x SDR port with no peer yet. Its node must not have one of that number. */
 struct topology_port *topology_add_port(struct topology_node *node, uint8_t number);
-struct topology_port *topology_find_port(const struct topology_node *node, unsigned number);
 
 /* Gives fresh LIDs where they are missing, repeated or invalid. False if they run out. */
 bool topology_settle_lids(struct topology *topology);

@@ -80,6 +80,8 @@ void topology_free(struct topology *topology);
 
 /* The host's number, from 1, or 0 if there is none. Ignores case. */
 uint32_t topology_find_host(const struct topology *topology, const char *name);
+/* NULL if that port has no cable. */
+struct topology_port *topology_find_port(const struct topology_node *node, unsigned number);
 /* The rate code of the cable at this port. */
 uint8_t topology_link_rate(const struct topology_port *port);
 
