@@ -1,6 +1,8 @@
 /* Gives every command the same help, flags and usage errors. */
 #include "sim/commands.h"
 
+#include "sim/terminal.h"
+
 #include <ibway/text.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,8 +16,8 @@ int command_misused(const char *format, ...)
     va_start(arguments, format);
     g_autofree char *complaint = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    fprintf(stderr, "ibway-sim %s: %s\nUsage: ibway-sim %s [OPTION...] %s\n", running->name,
-            complaint, running->name, running->operands);
+    terminal_print(stderr, "ibway-sim %s: %s\nUsage: ibway-sim %s [OPTION...] %s\n", running->name,
+                   complaint, running->name, running->operands);
     return STATUS_BAD_INPUT;
 }
 

@@ -29,7 +29,7 @@ command's options.
 	Run one random fault scenario for each seed, and write each failure,
 	shrunk, as a scenario file.
 
-*live* _file_ *--dir* _dir_ [*--start* _hosts_] [*--fabric* _topology_] [*--sa* _socket_]
+*live* _file_ *--dir* _dir_ [*--start* _hosts_] [*--fabric* _topology_] [*--sa* _socket_] [*--pcap* _file_]
 	Serve the fabric of a scenario's header lines until SIGTERM, and print
 	*ready* once it can be used. *--start* names the hosts that get an
 	*ibwayd*(8): *none*, or by default all, on up to 64 hosts. *--sa* takes
@@ -42,6 +42,15 @@ command's options.
 *do* *--dir* _dir_ _statement_
 	Apply one statement, such as a fault, to a live fabric.
 
+*rsh* *--dir* _dir_ _host_ [_command_...]
+	Give a command line to a shell on that host, as *ssh*(1) would. Every
+	host has this as _/run/ibway-rsh_, and Open MPI uses it. On a host, *exec*,
+	*do* and *rsh* need no *--dir*.
+
+*with* [_file_] [*--hosts* _n_] [*--on* _host_] [*--dir* _dir_] *--* _command_...
+	Start a live fabric, run the command on its first host, then end whatever
+	is left running and stop the fabric. The exit status is the command's.
+
 # EXIT STATUS
 
 0 on success, 1 if what was asked for failed, and 2 for bad usage or bad input.
@@ -53,9 +62,11 @@ echo 'fabric fat-tree hosts=8' >lab.scn
 ibway-sim live lab.scn --dir /tmp/lab &    # wait for "ready"
 ibway-sim exec --dir /tmp/lab node1 -- ibwayctl resolve node2
 ibway-sim do --dir /tmp/lab 'node2 lid 900'
+
+ibway-sim with --hosts 2 -- mpirun -H node1,node2 ./allreduce
 ```
 
 # SEE ALSO
 
-*ibwayd*(8), *ibwayctl*(1), and _scenarios.md_ and _live-fabric.md_ in the
+*ibwayd*(8), *ibwayctl*(1), and _scenarios.md_, _jobs.md_ and _live-fabric.md_ in the
 package's documentation.

@@ -1,5 +1,6 @@
 /* ibway-sim: chooses the command. */
 #include "sim/commands.h"
+#include "sim/terminal.h"
 
 #include <ibway/text.h>
 #include <locale.h>
@@ -13,8 +14,10 @@ static const struct command commands[] = {
     {"live", "FILE --dir DIR", "Serve a scenario's fabric to real programs", live_command},
     {"exec", "--dir DIR HOST -- COMMAND...", "Run a program on a live fabric's host", exec_command},
     {"do", "--dir DIR 'STATEMENT'", "Apply one statement to a live fabric", do_command},
-    {"rsh", "--dir DIR HOST [COMMAND...]", "Run a shell command on a host, as ssh would", rsh_command},
-    {"with", "[FILE] -- COMMAND...", "Start a live fabric, run a command on it, and clean up", with_command},
+    {"rsh", "--dir DIR HOST [COMMAND...]", "Run a shell command on a host, as ssh would",
+     rsh_command},
+    {"with", "[FILE] -- COMMAND...", "Start a live fabric, run a command on it, and clean up",
+     with_command},
 };
 
 static void print_help(FILE *out)
@@ -64,7 +67,8 @@ int main(int argc, char **argv)
         ibway_nearest_offer(&nearest, commands[i].name);
     ibway_nearest_offer(&nearest, "--help");
     ibway_nearest_offer(&nearest, "--version");
-    fprintf(stderr, "ibway-sim: unknown command '%s'%s\n'ibway-sim --help' lists the commands.\n",
-            argv[1], ibway_nearest_hint(&nearest));
+    terminal_print(stderr,
+                   "ibway-sim: unknown command '%s'%s\n'ibway-sim --help' lists the commands.\n",
+                   argv[1], ibway_nearest_hint(&nearest));
     return STATUS_BAD_INPUT;
 }

@@ -1,11 +1,12 @@
 /* ibway-sim run: replays scenarios, and writes their results, traces and captures. */
-#include "sim/cli/outputs.h"
 #include "sim/commands.h"
 #include "sim/input.h"
 #include "sim/report/pcap.h"
 #include "sim/report/report.h"
 #include "sim/run/results.h"
 #include "sim/run/size.h"
+#include "sim/scenario/outputs.h"
+#include "sim/terminal.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -29,7 +30,7 @@ struct settings {
 
 static int complain(const GError *error)
 {
-    fprintf(stderr, "%s\n", g_strchomp(error->message));
+    terminal_print(stderr, "%s\n", g_strchomp(error->message));
     return STATUS_BAD_INPUT;
 }
 

@@ -1,6 +1,7 @@
 /* ibway-sim search: runs a range of seeds, and writes each failure as a short scenario. */
 #include "sim/commands.h"
 #include "sim/search/search.h"
+#include "sim/terminal.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -38,9 +39,9 @@ static void write_failure(uint64_t seed, const char *folder)
     g_autoptr(GError) error = NULL;
 
     if (g_file_set_contents(path, text, -1, &error))
-        printf("%s: %s\n", path, what);
+        terminal_print(stdout, "%s: %s\n", path, what);
     else
-        fprintf(stderr, "%s\n%s", error->message, text);
+        terminal_print(stderr, "%s\n%s", error->message, text);
 }
 
 /* Returns how many were never hit. */

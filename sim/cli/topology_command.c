@@ -1,5 +1,6 @@
 /* ibway-sim topology: reads a topology file, and says what is in it. */
 #include "sim/commands.h"
+#include "sim/terminal.h"
 #include "sim/topology/topology.h"
 
 #include <jansson.h>
@@ -66,7 +67,7 @@ int topology_command(int argc, char **argv)
     struct topology *topology = topology_load(argv[1], &error);
 
     if (!topology) {
-        fprintf(stderr, "%s\n", error->message);
+        terminal_print(stderr, "%s\n", error->message);
         return STATUS_BAD_INPUT;
     }
     (json ? print_json : ports ? print_ports : print_counts)(topology);

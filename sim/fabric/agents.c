@@ -3,8 +3,8 @@
 
 #include "engine/base/bytes.h"
 #include "sim/fabric/attributes.h"
-#include "sim/fabric/ports.h"
 #include "sim/fabric/port_counters.h"
+#include "sim/fabric/ports.h"
 
 #include <infiniband/umad_sm.h>
 #include <string.h>
@@ -112,13 +112,14 @@ bool agents_answer(struct agents *agents, const struct fabric_port *from, uint16
 
     G_STATIC_ASSERT(sizeof smp == IBWAY_MAD_SIZE);
     memcpy(&smp, mad, sizeof smp);
-    if (!agents_serve(mad) || from->ethernet ||
+    if (!agents_serve(mad) || from->ethernet || from->remote ||
         (smp.method != UMAD_METHOD_GET && smp.method != UMAD_METHOD_SET))
         return false;
 
-    struct place place = find_place(agents->fabric, from, dlid, &smp);
+    struct place place = find_place(agents->fabric, from->physical, dlid, &smp);
     /* It is the SM itself that gives its SMInfo, and not the agent of its port. */
-    bool asks_sm = smp.mgmt_class != UMAD_CLASS_PERF_MGMT && be16toh(smp.attr_id) == ATTRIBUTE_SM_INFO;
+    bool asks_sm =
+        smp.mgmt_class != UMAD_CLASS_PERF_MGMT && be16toh(smp.attr_id) == ATTRIBUTE_SM_INFO;
 
     if (!place.node || (asks_sm && fabric_sa_stats(agents->fabric)->down))
         return false;

@@ -177,7 +177,8 @@ static uint16_t get_vendor_port_info(const struct request *request, uint8_t *dat
 {
     struct asked_port port = port_of(request, (uint8_t)request->modifier);
 
-    data[7] = data[11] = data[15] = g_str_equal(link_of(request->fabric, port).speed->name, "FDR10");
+    data[7] = data[11] = data[15] =
+        g_str_equal(link_of(request->fabric, port).speed->name, "FDR10");
     return port.number > request->place.node->port_count ? MAD_INVALID_FIELD : 0;
 }
 

@@ -172,6 +172,7 @@ enum fabric_fate {
     FABRIC_SA_OVERLOADED,
     FABRIC_MALFORMED,
     FABRIC_NO_GRH,
+    FABRIC_SA_REFUSED, /* `sa tables=drop` */
     FABRIC_FATE_COUNT,
 };
 

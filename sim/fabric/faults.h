@@ -86,6 +86,8 @@ struct qos_rule {
 /* Both turn QoS on. The second replaces the rule for that class or service, and raises no event. */
 void fabric_add_qos_rule(struct fabric *fabric, const struct qos_rule *rule);
 void fabric_replace_qos_rule(struct fabric *fabric, const struct qos_rule *rule);
+/* Where no rule matches, each pair of hosts has an SL of its own below `count`, as under LASH. */
+void fabric_spread_service_levels(struct fabric *fabric, uint8_t count);
 
 /* Setting up, before any driver is attached. */
 

@@ -18,9 +18,17 @@ struct fabric_port *cable_port(const struct fabric *fabric, const struct topolog
                                 : g_hash_table_lookup(fabric->by_cable, end);
 }
 
+/* A virtual function, or a port behind a router, has given up the cable that the topology shows. */
+static bool end_is_up(const struct fabric *fabric, const struct topology_port *end)
+{
+    const struct fabric_port *port = known_port(cable_port(fabric, end));
+
+    return port && port->physical == port;
+}
+
 bool cable_is_up(const struct fabric *fabric, const struct topology_port *end)
 {
-    return known_port(cable_port(fabric, end)) && known_port(cable_port(fabric, end->peer));
+    return end_is_up(fabric, end) && end_is_up(fabric, end->peer);
 }
 
 struct link cable_link(const struct fabric *fabric, const struct topology_port *end)
@@ -85,8 +93,8 @@ void forwarding_forget(struct fabric *fabric)
 
 static const struct distance *distances_to(struct fabric *fabric, const struct topology_node *goal)
 {
-    if (fabric->distances &&
-        g_hash_table_size(fabric->distances) > MAX_CACHED_DISTANCES / fabric->topology->switches->len)
+    if (fabric->distances && g_hash_table_size(fabric->distances) >
+                                 MAX_CACHED_DISTANCES / fabric->topology->switches->len)
         forwarding_forget(fabric);
     if (!fabric->distances)
         fabric->distances = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -147,10 +155,10 @@ struct place forwarding_follow(struct fabric *fabric, const struct fabric_port *
                                forwarding_visit *visit, void *data)
 {
     const struct fabric_port *target = forwarding_target(fabric, dlid);
-    const struct topology_port *out = from->state->cable;
+    const struct topology_port *out = from->physical->state->cable;
 
-    if (target == from)
-        return (struct place){from->state->node, out ? out->number : 0};
+    if (target == from->physical)
+        return (struct place){target->state->node, out ? out->number : 0};
     if (!out)
         out = forwarding_port(fabric, from->state->node, dlid);
     while (out && cable_is_up(fabric, out)) {

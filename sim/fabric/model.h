@@ -60,6 +60,7 @@ struct sa {
     struct sa_stats stats;
     bool qos_on;
     GArray *qos_rules;
+    uint8_t pair_levels; /* how many SLs the pairs of hosts are spread over; 0 without QoS */
     GPtrArray *groups;
     GQueue clients;
     GQueue queue;               /* of struct exchange */

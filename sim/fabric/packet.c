@@ -46,6 +46,7 @@ const char *fabric_fate_text(enum fabric_fate fate)
         [FABRIC_SA_DOWN] = "the SA is away",
         [FABRIC_SA_OVERLOADED] = "it waited too long at the SA",
         [FABRIC_MALFORMED] = "the SA cannot read it",
+        [FABRIC_SA_REFUSED] = "the SA ignores such queries",
     };
 
     return texts[fate];

@@ -146,8 +146,8 @@ static void on_packet(void *data, const struct fabric_packet *packet, enum fabri
         return;
     if (fate == FABRIC_SENT && !load.multicast)
         forwarding_follow(fabric, from, packet->to.dlid, cross_cable, &load);
-    else if (fate == FABRIC_SENT && cable_is_up(fabric, from->state->cable))
-        cross_cable(&load, from->state->cable);
+    else if (fate == FABRIC_SENT && cable_is_up(fabric, from->physical->state->cable))
+        cross_cable(&load, from->physical->state->cable);
     else if (fate == FABRIC_DELIVERED && load.multicast)
         forwarding_follow(fabric, from, at->lid, cross_cable, &load);
 }

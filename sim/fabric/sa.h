@@ -32,6 +32,7 @@ struct sa_costs {
     uint64_t record_ns;
     uint64_t segment_ns;
     uint64_t queue_ns; /* a request that has waited longer is dropped */
+    bool drops_tables; /* table, link and switch queries get no response, and cost nothing */
 };
 
 struct sa_stats {

@@ -55,7 +55,12 @@ static uint32_t pkey_blocks(G_GNUC_UNUSED const struct fabric *fabric,
 }
 
 static const struct record_kind kinds[] = {
-    {NODE_RECORD, ATTRIBUTE_NODE_INFO, 112, 4, 0, one,
+    {NODE_RECORD,
+     ATTRIBUTE_NODE_INFO,
+     112,
+     4,
+     0,
+     one,
      {{4, 6, 1}, {6, 8, 8}, {7, 16, 8}, {8, 24, 8}, {12, 40, 1}, {14, 44, ATTRIBUTE_SIZE}}},
     {PORT_INFO_RECORD, ATTRIBUTE_PORT_INFO, 72, 4, 1, ports_behind_lid, {{1, 2, 1}, {5, 20, 2}}},
     {0x15, ATTRIBUTE_FORWARDING_TABLE, 72, 8, 2, forwarding_blocks, {{1, 2, 2}}},
@@ -112,7 +117,7 @@ static uint16_t offer_all(struct query *query, const struct record_kind *kind)
     for (uint32_t i = 0; i < fabric->port_count; i++) {
         const struct fabric_port *port = known_port(&fabric->ports[i]);
 
-        if (!port || (query_has(query, 1) && port != only) ||
+        if (!port || port->physical != port || (query_has(query, 1) && port != only) ||
             !ports_see_each_other(query->requester, port))
             continue;
 

@@ -1,4 +1,5 @@
 /* Answers PathRecord queries as OpenSM does. */
+#include "engine/base/random.h"
 #include "sim/fabric/ports.h"
 #include "sim/fabric/routes.h"
 #include "sim/fabric/sa_records.h"
@@ -58,7 +59,26 @@ void fabric_replace_qos_rule(struct fabric *fabric, const struct qos_rule *rule)
     tell_observers(fabric, &(struct fabric_change){.type = FABRIC_CHANGE_QOS});
 }
 
-static bool choose_sl(const struct search *search, uint8_t *sl)
+void fabric_spread_service_levels(struct fabric *fabric, uint8_t count)
+{
+    fabric_enable_qos(fabric);
+    fabric->sa.pair_levels = count;
+}
+
+/* It is the same both ways, as a reversible path needs, and whatever the seed. */
+static uint8_t sl_of_pair(const struct sa *sa, const struct fabric_port *from,
+                          const struct fabric_port *to)
+{
+    if (!sa->pair_levels || !from->host || !to->host || from->host == to->host)
+        return 0;
+
+    uint32_t a = from->host->index, b = to->host->index;
+
+    return (uint8_t)(ibway_mix(ibway_mix(0, MIN(a, b)), MAX(a, b)) % sa->pair_levels);
+}
+
+static bool choose_sl(const struct search *search, const struct fabric_port *from,
+                      const struct fabric_port *to, uint8_t *sl)
 {
     const GArray *rules = search->fabric->sa.qos_rules;
     const struct ibway_path *asked = &search->asked;
@@ -74,8 +94,10 @@ static bool choose_sl(const struct search *search, uint8_t *sl)
         }
     }
     /* A policy has a default level, which is as binding as the rest. */
-    *sl = has(search, IBWAY_PATH_SL) ? asked->sl : 0;
-    return !search->fabric->sa.qos_on || *sl == 0;
+    uint8_t level = sl_of_pair(&search->fabric->sa, from, to);
+
+    *sl = has(search, IBWAY_PATH_SL) ? asked->sl : level;
+    return !search->fabric->sa.qos_on || *sl == level;
 }
 
 static uint16_t choose_pkey(const struct search *search, const struct fabric_port *from,
@@ -148,7 +170,7 @@ static bool build_path(const struct search *search, const struct fabric_port *fr
         .rate = ibway_exactly(rate),
         .packet_life = ibway_exactly(life),
     };
-    return choose_sl(search, &path->sl) && path->pkey;
+    return choose_sl(search, from, to, &path->sl) && path->pkey;
 }
 
 bool fabric_true_path(struct fabric *fabric, const struct fabric_port *from,

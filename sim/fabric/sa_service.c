@@ -120,6 +120,16 @@ static uint64_t service_time(const struct sa *sa, size_t records)
     return ns;
 }
 
+/* What an SA that distrusts its hosts keeps from them: the layout of the fabric. */
+static bool asks_about_fabric(const struct fabric_packet *request)
+{
+    struct ibway_sa_header header;
+
+    return request->kind == PACKET_TABLE_QUERY ||
+           (ibway_sa_header_decode(&header, request->bytes, request->size) &&
+            (header.attribute == IBWAY_SA_LINK || header.attribute == IBWAY_SA_SWITCH_INFO));
+}
+
 /* The answer is that of the moment when the work on it begins. */
 static enum fabric_fate begin_serving(struct fabric *fabric, struct exchange *exchange)
 {
@@ -135,6 +145,8 @@ static enum fabric_fate begin_serving(struct fabric *fabric, struct exchange *ex
     }
     if (!requester)
         return FABRIC_SENDER_DOWN;
+    if (sa->costs.drops_tables && asks_about_fabric(request))
+        return FABRIC_SA_REFUSED;
 
     size_t records = sa_answer(fabric, requester, request->bytes, request->size, sa->response);
 

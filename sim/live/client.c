@@ -1,6 +1,7 @@
 /* `ibway-sim exec`, `rsh` and `do`: one request each to a running fabric. */
 #include "sim/commands.h"
 #include "sim/live/live.h"
+#include "sim/terminal.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -67,7 +68,7 @@ static int ask(const char *dir, enum live_type type, const char *text, struct an
     if (fd >= 0 && !(live_write(fd, request, text) && take_answer(fd, answer)))
         g_set_error(&error, LIVE_ERROR, 0, "the fabric in %s stopped before it answered", dir);
     if (error || answer->status != STATUS_OK)
-        fprintf(stderr, "%s: %s\n", g_get_prgname(), error ? error->message : answer->text);
+        terminal_print(stderr, "%s: %s\n", g_get_prgname(), error ? error->message : answer->text);
     return error ? STATUS_FAILED : answer->status;
 }
 
@@ -83,7 +84,7 @@ static int become(const char *dir, const char *host, char **command)
         system_fail(&error, "cannot run %s", command[0]);
     }
     if (error)
-        fprintf(stderr, "%s: %s\n", g_get_prgname(), error->message);
+        terminal_print(stderr, "%s: %s\n", g_get_prgname(), error->message);
     g_free(answer.text);
     return error ? STATUS_FAILED : status;
 }

@@ -1,5 +1,6 @@
 /* The daemons that `live` starts: their starting, stopping, pausing and reloading. */
 #include "sim/live/live.h"
+#include "sim/terminal.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -64,7 +65,7 @@ static _Noreturn void run_child(const struct live_host *host, const char *const 
         execv(command[0], (char **)command);
         system_fail(&error, "cannot run %s", command[0]);
     }
-    fprintf(stderr, "%s\n", error->message);
+    terminal_print(stderr, "%s\n", error->message);
     _exit(1);
 }
 
@@ -170,7 +171,7 @@ static void on_daemon_ended(struct live_host *host, int status)
         g_autofree char *text = describe_end(host, "ibwayd", status);
 
         daemon->crashes++;
-        fprintf(stderr, "ibway-sim live: %s\n", text);
+        terminal_print(stderr, "ibway-sim live: %s\n", text);
     }
     if (phase == DAEMON_STOPPING && daemon->wanted)
         daemon_start(host);

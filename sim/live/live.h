@@ -24,7 +24,7 @@ struct live {
     struct scenario *scenario;
     struct fabric *fabric;
     struct agents *agents;
-    bool captures;      /* every datagram must pass through the model, for --pcap */
+    bool captures; /* every datagram must pass through the model, for --pcap */
     struct host_files *files;
     char *dir;          /* absolute */
     char *scenario_dir; /* likewise */

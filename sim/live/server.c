@@ -2,8 +2,9 @@
 #include "sim/commands.h"
 #include "sim/input.h"
 #include "sim/live/live.h"
-#include "sim/outputs.h"
 #include "sim/report/pcap.h"
+#include "sim/scenario/outputs.h"
+#include "sim/terminal.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -285,8 +286,9 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
         pcap_record(pcap, live->fabric);
     live->agents = agents_new(live->fabric, NULL, NULL);
     if (scenario->statement_count > 0)
-        fprintf(stderr, "ibway-sim live: leaving out the %zu timed lines of %s; `do` applies one\n",
-                scenario->statement_count, scenario->name);
+        terminal_print(stderr,
+                       "ibway-sim live: leaving out the %zu timed lines of %s; `do` applies one\n",
+                       scenario->statement_count, scenario->name);
 
     g_autofree char *scenario_path = g_canonicalize_filename(scenario->name, NULL);
 
@@ -330,7 +332,8 @@ int live_command(int argc, char **argv)
          "Use this topology in place of the file's fabric line", "FILE"},
         {"sa", 0, 0, G_OPTION_ARG_FILENAME, &sa_path,
          "Take the SA's answers from the program that listens here", "SOCKET"},
-        {"pcap", 0, 0, G_OPTION_ARG_FILENAME, &pcap_path, "Write datagrams and CM messages for Wireshark", "FILE"},
+        {"pcap", 0, 0, G_OPTION_ARG_FILENAME, &pcap_path,
+         "Write datagrams and CM messages for Wireshark", "FILE"},
         {NULL},
     };
     g_autoptr(GError) error = NULL;
@@ -344,7 +347,8 @@ int live_command(int argc, char **argv)
 
     struct scenario *scenario = scenario_load(argv[1], fabric_file, &error);
 
-    if (scenario && choose_hosts(&hosts, scenario, start, &error) && open_capture(pcap_path, scenario, &pcap, &error))
+    if (scenario && choose_hosts(&hosts, scenario, start, &error) &&
+        open_capture(pcap_path, scenario, &pcap, &error))
         run_scenario(scenario, dir, &hosts, sa_path, pcap, &error);
     if (pcap)
         pcap_close(pcap, error ? NULL : &error);
@@ -355,6 +359,7 @@ int live_command(int argc, char **argv)
 
     bool bad_input = error->domain == INPUT_ERROR;
 
-    fprintf(stderr, "%s%s\n", bad_input ? "" : "ibway-sim live: ", g_strchomp(error->message));
+    terminal_print(stderr, "%s%s\n",
+                   bad_input ? "" : "ibway-sim live: ", g_strchomp(error->message));
     return bad_input ? STATUS_BAD_INPUT : STATUS_FAILED;
 }

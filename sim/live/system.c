@@ -1,6 +1,7 @@
 /* What `live`, `exec` and `do` share: finding their files, and moving a process onto a host. */
 #include "sim/commands.h"
 #include "sim/live/live.h"
+#include "sim/terminal.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -110,7 +111,7 @@ bool enter_host(const int namespaces[LIVE_NAMESPACES], const char *name, GError 
 
     /* A new mount namespace starts at its root. The old folder may have no path in it. */
     if (chdir(folder) < 0 && fchdir(folder_fd) < 0)
-        fprintf(stderr, "ibway-sim: cannot stay in %s, so starting in /\n", folder);
+        terminal_print(stderr, "ibway-sim: cannot stay in %s, so starting in /\n", folder);
 
     g_setenv(LIVE_HOST_VARIABLE, name, TRUE);
     if (g_getenv("HOSTNAME"))

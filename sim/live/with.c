@@ -1,6 +1,8 @@
-/* `ibway-sim with`: starts a fabric, runs one command on a host of it, and leaves nothing behind. */
+/* `ibway-sim with`: starts a fabric, runs one command on a host of it, and leaves nothing behind.
+ */
 #include "sim/commands.h"
 #include "sim/live/live.h"
+#include "sim/terminal.h"
 
 #include <fcntl.h>
 #include <ftw.h>
@@ -140,10 +142,17 @@ static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *statu
     return 0;
 }
 
+/* The list ends in NULL. */
+static void add_words(GStrvBuilder *arguments, const char *const *words)
+{
+    while (*words)
+        g_strv_builder_add(arguments, *words++);
+}
+
 static void add_flag(GStrvBuilder *arguments, const char *flag, const char *value)
 {
     if (value)
-        g_strv_builder_add_many(arguments, flag, value, NULL);
+        add_words(arguments, (const char *[]){flag, value, NULL});
 }
 
 /* With no scenario named, one of a single line is written. */
@@ -188,20 +197,21 @@ int with_command(int argc, char **argv)
     g_autoptr(GError) error = NULL;
     g_autoptr(GStrvBuilder) live = g_strv_builder_new(), exec = g_strv_builder_new();
     g_autofree char *scratch = g_dir_make_tmp("ibway-XXXXXX", &error);
+    const char *folder = dir ? dir : scratch;
     int status = STATUS_FAILED;
 
-    g_strv_builder_add_many(live, "ibway-sim", "live", "--dir", dir ? dir : scratch, NULL);
+    add_words(live, (const char *[]){"ibway-sim", "live", "--dir", folder, NULL});
     add_flag(live, "--start", start);
     add_flag(live, "--fabric", fabric);
     add_flag(live, "--pcap", pcap);
-    g_strv_builder_add_many(exec, "ibway-sim", "exec", "--dir", dir ? dir : scratch,
-                            host ? host : "@1", "--", NULL);
-    g_strv_builder_addv(exec, (const char **)command);
+    add_words(exec, (const char *[]){"ibway-sim", "exec", "--dir", folder, NULL});
+    add_flag(exec, host ? host : "@1", "--");
+    add_words(exec, (const char **)command);
     if (scratch && add_scenario(live, own == 2 ? argv[1] : NULL, scratch, hosts, &error))
         status = run_job(live, exec, &error);
     if (scratch)
         nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
     if (error)
-        fprintf(stderr, "ibway-sim with: %s\n", error->message);
+        terminal_print(stderr, "ibway-sim with: %s\n", error->message);
     return status;
 }

@@ -5,6 +5,7 @@
 #include "engine/base/random.h"
 #include "sim/record/requests.h"
 #include "sim/report/report.h"
+#include "sim/terminal.h"
 
 #include <inttypes.h>
 
@@ -45,11 +46,10 @@ void journal_trace(const struct journal *journal, const char *who, const char *f
     va_end(arguments);
 
     /* Addresses in packets can hold anything. */
-    for (char *at = text; *at; at++)
-        if (g_ascii_iscntrl(*at))
-            *at = '?';
+    g_autofree char *shown = terminal_escape(text);
+
     fprintf(journal->trace, "%4" PRIu64 ".%06" PRIu64 "  %-10s %s\n", now_ns / IBWAY_SECOND,
-            now_ns % IBWAY_SECOND / IBWAY_US, who ? who : "--", text);
+            now_ns % IBWAY_SECOND / IBWAY_US, who ? who : "--", shown);
 }
 
 void journal_digest(struct journal *journal, uint64_t value)

@@ -124,6 +124,8 @@ struct workload_totals workload_totals(const struct workload *workload)
         if (request->outcome == OUTCOME_PENDING)
             continue;
         latencies[done++] = request->latency_ns;
+        totals.span_ns = MAX(totals.span_ns,
+                             request->issued_ns + request->latency_ns - workload->statement->at_ns);
         totals.ok += request->outcome == OUTCOME_OK;
         totals.stale += request->stale;
         totals.unverified += request->unverified;

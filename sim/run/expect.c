@@ -142,9 +142,24 @@ static void expect_host_counter(struct daemon *daemon, const struct statement *s
                  status.counters ? status.counters[statement->counter.which] : 0);
 }
 
+/* Host numbers past the last are left out of a list, which can leave nothing to check. */
+static const char *nothing_to_check(const struct run *run, const struct statement *statement)
+{
+    if (statement->type == STATEMENT_EXPECT_OUTCOME || statement->type == STATEMENT_EXPECT_PATH)
+        return run->journal.labels[statement->label].count ? NULL : "its label has no request";
+    if (statement->type == STATEMENT_EXPECT_COUNTER || statement->hosts.count)
+        return NULL;
+    return "it names no host of this fabric";
+}
+
 void run_expect(struct run *run, const struct statement *statement)
 {
-    if (statement->type == STATEMENT_EXPECT_OUTCOME) {
+    const char *emptiness = nothing_to_check(run, statement);
+
+    if (emptiness) {
+        journal_fail(&run->journal, statement->line, "expect",
+                     "this expectation checks nothing: %s", emptiness);
+    } else if (statement->type == STATEMENT_EXPECT_OUTCOME) {
         expect_outcome(run, statement);
     } else if (statement->type == STATEMENT_EXPECT_PATH) {
         expect_path(run, statement);

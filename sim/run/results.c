@@ -2,6 +2,7 @@
 #include "sim/run/results.h"
 
 #include "sim/record/requests.h"
+#include "sim/terminal.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -57,6 +58,7 @@ static json_t *label_json(const struct run *run, const struct workload *workload
     put_number(label, "p50_ns", totals.p50_ns);
     put_number(label, "p99_ns", totals.p99_ns);
     put_number(label, "max_ns", totals.max_ns);
+    put_number(label, "span_ns", totals.span_ns);
     if (workload->count <= MOST_LISTED_RESULTS) {
         json_t *results = json_array();
 
@@ -120,7 +122,7 @@ void run_print_json(const struct run *run, FILE *out)
     json_object_set_new(object, "labels", labels);
     json_object_set_new(object, "failures", failures_json(run));
 
-    json_dumpf(object, out, JSON_COMPACT);
+    json_dumpf(object, out, JSON_COMPACT | JSON_ENSURE_ASCII);
     fputc('\n', out);
     json_decref(object);
 }
@@ -137,7 +139,7 @@ static void print_label(const char *name, const struct workload *workload, FILE 
                   {totals.pending, "pending"}};
     char p50[DURATION_TEXT_SIZE], p99[DURATION_TEXT_SIZE], max[DURATION_TEXT_SIZE];
 
-    fprintf(out, "  %s: %" PRIu64 " of %" PRIu64 " ok", name, totals.ok, workload->count);
+    terminal_print(out, "  %s: %" PRIu64 " of %" PRIu64 " ok", name, totals.ok, workload->count);
     for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
         if (others[i].count)
             fprintf(out, ", %" PRIu64 " %s", others[i].count, others[i].what);
@@ -151,10 +153,11 @@ void run_print_summary(const struct run *run, FILE *out)
     const struct sa_stats *sa = fabric_sa_stats(run->fabric);
     char time[DURATION_TEXT_SIZE];
 
-    fprintf(out, "%s: %s (%u hosts, %s of virtual time, seed %" PRIu64 ", digest %016" PRIx64 ")\n",
-            scenario->name, run->journal.failure_count ? "FAILED" : "passed",
-            fabric_host_count(run->fabric), duration_text(fabric_now(run->fabric), time),
-            scenario->seed, run->journal.digest);
+    terminal_print(
+        out, "%s: %s (%u hosts, %s of virtual time, seed %" PRIu64 ", digest %016" PRIx64 ")\n",
+        scenario->name, run->journal.failure_count ? "FAILED" : "passed",
+        fabric_host_count(run->fabric), duration_text(fabric_now(run->fabric), time),
+        scenario->seed, run->journal.digest);
     for (uint32_t i = 0; i < scenario->label_count; i++)
         print_label(scenario->labels[i].name, &run->journal.labels[i], out);
     fprintf(out,
@@ -169,9 +172,9 @@ void run_print_failures(const struct run *run, FILE *out)
     for (unsigned i = 0; i < run->journal.failures->len; i++) {
         const struct failure *failure = &g_array_index(run->journal.failures, struct failure, i);
 
-        fprintf(out, "%s:%u: %s\n", run->scenario->name, failure->line, failure->message);
+        terminal_print(out, "%s:%u: %s\n", run->scenario->name, failure->line, failure->message);
     }
     if (run->journal.failure_count > run->journal.failures->len)
-        fprintf(out, "%s: and %" PRIu64 " more failures\n", run->scenario->name,
-                run->journal.failure_count - run->journal.failures->len);
+        terminal_print(out, "%s: and %" PRIu64 " more failures\n", run->scenario->name,
+                       run->journal.failure_count - run->journal.failures->len);
 }

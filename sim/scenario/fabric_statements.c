@@ -194,6 +194,7 @@ bool parse_sa_costs(struct parser *parser, struct statement *statement)
         {"record", SETTING_DURATION, .value = UNCHANGED},
         {"segment", SETTING_DURATION, .value = UNCHANGED},
         {"queue", SETTING_DURATION, .value = UNCHANGED},
+        {"tables", SETTING_TEXT},
     };
     struct ibway_nearest nearest = {.word = *parser->words};
 
@@ -213,9 +214,13 @@ bool parse_sa_costs(struct parser *parser, struct statement *statement)
         if (settings[i].text && settings[i].value > IBWAY_MINUTE)
             return parse_fail(parser, "the cost of a %s is at most 1m", settings[i].key);
 
+    const char *tables = settings[4].text;
     struct sa_costs costs = {settings[0].value, settings[1].value, settings[2].value,
-                             settings[3].value};
+                             settings[3].value, word_is(tables, "drop")};
 
+    if (tables && !costs.drops_tables && !word_is(tables, "answer"))
+        return parse_fail(parser, "tables= is 'drop' or 'answer', and not '%.80s'", tables);
+    statement->fault.choice = tables != NULL;
     statement->extra = g_memdup2(&costs, sizeof costs);
     return true;
 }
@@ -235,6 +240,8 @@ APPLY(apply_sa_costs)
     update(&costs->record_ns, given->record_ns);
     update(&costs->segment_ns, given->segment_ns);
     update(&costs->queue_ns, given->queue_ns);
+    if (statement->fault.choice)
+        costs->drops_tables = given->drops_tables;
     return true;
 }
 

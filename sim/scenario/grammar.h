@@ -116,7 +116,8 @@ bool read_hosts(struct parser *parser, const char *word, struct host_set *set);
 bool check_port(struct parser *parser, uint64_t ordinal);
 
 /* What header lines and timed ones share. */
-#define SA_COSTS_ARGUMENTS "[query=20us] [record=600ns] [segment=5us] [queue=10s]"
+#define SA_COSTS_ARGUMENTS \
+    "[query=20us] [record=600ns] [segment=5us] [queue=10s] [tables=answer|drop]"
 bool parse_sa_costs(struct parser *parser, struct statement *statement);
 bool apply_sa_costs(struct fabric *fabric, struct fabric_host *host,
                     const struct statement *statement, GError **error);

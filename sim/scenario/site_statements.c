@@ -98,10 +98,26 @@ static bool parse_qos(struct parser *parser, struct statement *statement)
     return true;
 }
 
+static bool parse_qos_header(struct parser *parser, struct statement *statement)
+{
+    struct setting pairs = {"pairs", SETTING_NUMBER, 1, MAX_SL + 1};
+
+    if (!*parser->words || g_ascii_strncasecmp(*parser->words, "pair", strlen("pair")) != 0)
+        return parse_qos(parser, statement);
+    if (!take_settings(parser, &pairs, 1))
+        return false;
+    statement->fault.number = pairs.value;
+    return true;
+}
+
 static APPLY(apply_qos)
 {
-    (statement->type == STATEMENT_HEADER ? fabric_add_qos_rule
-                                         : fabric_replace_qos_rule)(fabric, statement->extra);
+    if (statement->type != STATEMENT_HEADER)
+        fabric_replace_qos_rule(fabric, statement->extra);
+    else if (statement->extra)
+        fabric_add_qos_rule(fabric, statement->extra);
+    else
+        fabric_spread_service_levels(fabric, (uint8_t)statement->fault.number);
     return true;
 }
 
@@ -144,7 +160,7 @@ const struct statement_form site_header_statements[] = {
      SHARING_VIRTUAL},
     {SUBJECT_NONE, "remote", "HOSTS via HOST [prefix=0xHEX]", STATEMENT_HEADER, parse_sharing,
      apply_sharing, SHARING_REMOTE},
-    {SUBJECT_NONE, "qos", QOS_ARGUMENTS, STATEMENT_HEADER, parse_qos, apply_qos},
+    {SUBJECT_NONE, "qos", QOS_ARGUMENTS ", or pairs=N", STATEMENT_HEADER, parse_qos_header, apply_qos},
     {0},
 };
 

@@ -194,3 +194,54 @@ def test_long_run_shows_progress_only_on_a_terminal(scenario):
     os.close(ours)
     assert b"requests pending" in shown
     assert sim("run", ROOT / "scenarios" / "first.scn").stderr == ""
+
+
+def test_span_runs_from_the_first_request_to_the_last_answer(scenario):
+    label = run_json(scenario("fabric fat-tree hosts=9\n60s node1 resolve @2- window=1 as job\n")
+                     )[0]["labels"]["job"]
+    assert label["span_ns"] == sum(result["ns"] for result in label["results"]) > label["max_ns"]
+
+
+@pytest.mark.parametrize("expectation, cause", [
+    ("none ok", "no request"), ("none failed at-least 0%", "no request"),
+    ("none path sl=0", "no request"), ("@9- state node1 INIT", "no host"),
+    ("@4-8 counter malformed == 0", "no host")])
+def test_an_expectation_about_nothing_fails(scenario, expectation, cause):
+    path = scenario(HEADER + f"1s @9- resolve node1 as none\n2s expect {expectation}\n")
+    result = sim("run", path)
+    assert result.returncode == 1
+    assert result.stderr.startswith(f"{path}:4: ") and cause in result.stderr
+
+
+@pytest.mark.parametrize("bad", [b"\x1b[2J", "\u009b2J".encode(), b"\x9b2J", b"\x07"])
+def test_no_control_character_reaches_the_terminal(tmp_path, bad):
+    path = tmp_path / os.fsdecode(b"case" + bad + b".scn")
+    path.write_bytes(HEADER.encode() + b"1s node1 resolve name:a" + bad + b" as b" + bad
+                     + b"\n20s expect b" + bad + b" ok\n")
+    missing = os.fsdecode(b"missing" + bad)
+    for arguments in (["run", "--trace", "-", path], ["run", "--json", path], ["run", missing],
+                      ["topology", missing], ["run", "--seed", missing, path], [missing],
+                      ["run", "--report", f"{tmp_path}/{missing}/x", path],
+                      ["live", missing, "--dir", tmp_path], ["do", "--dir", missing, "show"]):
+        result = subprocess.run([BUILD / "sim" / "ibway-sim", *arguments], capture_output=True)
+        shown = (result.stdout + result.stderr).decode()
+        assert result.returncode != 0 and "\\x" in shown or "--seed" in arguments, arguments
+        assert shown.replace("\n", "").isprintable(), arguments
+
+
+def test_pairs_of_hosts_have_their_own_service_levels(scenario):
+    result, = run_json(scenario("fabric fat-tree hosts=8\nqos pairs=4\nqos class=3 sl=9\n"
+                                "60s all resolve all as all\n+0s @1 resolve @2- qos=3 as ruled\n"
+                                "+1s expect all ok\n+0s expect ruled path sl=9\n"))
+    levels = {(r["source"], r["target"]): r["sl"] for r in result["labels"]["all"]["results"]}
+    assert set(levels.values()) == {0, 1, 2, 3}
+    assert all(levels[a, b] == levels[b, a] for a, b in levels)
+
+
+def test_an_sa_can_ignore_questions_about_the_fabric(scenario):
+    launch = "fabric fat-tree hosts=128\nsa tables={}\n60s @1-4 resolve all as job\n"
+    answering, dropping = (sim("run", "--trace", "-", scenario(launch.format(choice))).stdout
+                           for choice in ("answer", "drop"))
+    assert "gets table-response" in answering and "ignores such queries" not in answering
+    assert "gets table-response" not in dropping and "ignores such queries" in dropping
+    assert "job: 512 of 512 ok" in dropping

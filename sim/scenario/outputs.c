@@ -1,5 +1,5 @@
 /* Finds the outputs that would overwrite an input, or each other. */
-#include "sim/cli/outputs.h"
+#include "sim/scenario/outputs.h"
 
 #include "sim/input.h"
 
