@@ -11,6 +11,7 @@
 #define CAPABILITY2_2X_HDR_NDR_XDR 0x1c30
 #define SWITCH_DEVICE_ID 0xd2f0
 #define NO_PORT 0xff
+#define GUIDS_A_BLOCK 8
 
 enum { PORT_DOWN = 1, PORT_ACTIVE = 4 };
 enum { PHYSICAL_POLLING = 2, PHYSICAL_LINK_UP = 5 };
@@ -19,6 +20,7 @@ struct request {
     struct fabric *fabric;
     struct place place;
     uint32_t modifier;
+    const struct fabric_port *port; /* the one with a LID that took the request */
 };
 
 /* One port of the node that was asked. */
@@ -47,7 +49,7 @@ static struct asked_port port_of(const struct request *request, uint8_t number)
 
     port.cable = topology_find_port(node, port.number);
     if (node->is_switch)
-        port.holder = port_of_switch(request->fabric, node->index);
+        port.holder = request->port;
     else if (port.cable)
         port.holder = cable_port(request->fabric, port.cable);
     return port;
@@ -77,7 +79,7 @@ static uint16_t get_node_info(const struct request *request, uint8_t *data)
     data[3] = node->port_count;
     ibway_put64(data + 4, node->guid);
     ibway_put64(data + 12, node->guid);
-    ibway_put64(data + 20, port_of(request, 0).holder->state->guid);
+    ibway_put64(data + 20, request->port->state->guid);
     ibway_put16(data + 28, FABRIC_MAX_PKEYS);
     ibway_put16(data + 30, node->is_switch ? SWITCH_DEVICE_ID : AGENTS_ADAPTER_DEVICE_ID);
     ibway_put32(data + 36, (uint32_t)request->place.port_number << 24 | AGENTS_VENDOR_ID);
@@ -95,13 +97,20 @@ static uint16_t get_switch_info(const struct request *request, uint8_t *data)
 
 static uint16_t get_guids(const struct request *request, uint8_t *data)
 {
-    ibway_put64(data, port_of(request, 0).holder->state->guid);
-    return request->modifier ? MAD_INVALID_FIELD : 0;
+    if (request->modifier >= FABRIC_MAX_GIDS / GUIDS_A_BLOCK)
+        return MAD_INVALID_FIELD;
+    for (size_t i = 0; i < GUIDS_A_BLOCK; i++) {
+        const struct ibway_gid *gid =
+            fabric_port_gid(request->port, request->modifier * GUIDS_A_BLOCK + (uint32_t)i);
+
+        ibway_put64(data + 8 * i, gid ? ibway_gid_guid(gid) : 0);
+    }
+    return 0;
 }
 
 static uint16_t get_pkeys(const struct request *request, uint8_t *data)
 {
-    const struct fabric_port *port = port_of(request, 0).holder;
+    const struct fabric_port *port = request->port;
     size_t first = (size_t)(uint16_t)request->modifier * PKEYS_A_BLOCK;
 
     for (size_t i = 0; i < PKEYS_A_BLOCK && first + i < port->pkey_count; i++)
@@ -139,7 +148,7 @@ static void put_addresses(const struct fabric *fabric, const struct fabric_port 
     ibway_put32(data + 20,
                 AGENTS_PORT_CAPABILITIES | (hosts_sm(fabric, port) ? CAPABILITY_IS_SM : 0));
     data[34] = port->lmc;
-    data[50] = 1; /* the size of its table of GUIDs */
+    data[50] = FABRIC_MAX_GIDS;
     data[51] = FABRIC_SUBNET_TIMEOUT;
     ibway_put16(data + 60, CAPABILITY2_2X_HDR_NDR_XDR);
 }
@@ -157,7 +166,7 @@ static uint16_t get_port_info(const struct request *request, uint8_t *data)
     const struct topology_node *node = request->place.node;
     struct asked_port port = port_of(request, (uint8_t)request->modifier);
     bool up = port.cable ? cable_is_up(fabric, port.cable) : !port.number;
-    uint8_t mtu_code = port.number ? fabric->topology->mtu_code : port.holder->mtu_code;
+    uint8_t mtu_code = port.number ? fabric->topology->mtu_code : request->port->mtu_code;
 
     if (port.number > node->port_count)
         return MAD_INVALID_FIELD;
@@ -193,7 +202,7 @@ static uint16_t get_forwarding_table(const struct request *request, uint8_t *dat
     for (uint32_t i = 0; i < LIDS_A_BLOCK; i++) {
         uint16_t lid = (uint16_t)(request->modifier * LIDS_A_BLOCK + i);
         const struct topology_port *out = forwarding_port(request->fabric, node, lid);
-        bool own = forwarding_target(request->fabric, lid) == port_of(request, 0).holder;
+        bool own = forwarding_target(request->fabric, lid) == request->port;
 
         data[i] = out ? out->number : own ? 0 : NO_PORT;
     }
@@ -204,7 +213,7 @@ static uint16_t get_forwarding_table(const struct request *request, uint8_t *dat
 static uint16_t get_sm_info(const struct request *request, uint8_t *data)
 {
     enum { STATE_MASTER = 3 };
-    const struct fabric_port *port = port_of(request, 0).holder;
+    const struct fabric_port *port = request->port;
 
     ibway_put64(data, port->state->guid);
     ibway_put32(data + 16, (uint32_t)(fabric_now(request->fabric) / IBWAY_MS));
@@ -229,10 +238,14 @@ uint16_t attribute_get(struct fabric *fabric, struct place place, uint16_t id, u
         {ATTRIBUTE_SM_INFO, get_sm_info},
         {ATTRIBUTE_VENDOR_PORT_INFO, get_vendor_port_info},
     };
+    const struct fabric_port *port =
+        place.node->is_switch
+            ? port_of_switch(fabric, place.node->index)
+            : cable_port(fabric, topology_find_port(place.node, place.port_number));
 
     memset(data, 0, ATTRIBUTE_SIZE);
     for (size_t i = 0; i < G_N_ELEMENTS(getters); i++)
         if (getters[i].id == id)
-            return getters[i].get(&(struct request){fabric, place, modifier}, data);
+            return getters[i].get(&(struct request){fabric, place, modifier, port}, data);
     return MAD_UNSUPPORTED;
 }

@@ -160,7 +160,8 @@ const struct statement_form site_header_statements[] = {
      SHARING_VIRTUAL},
     {SUBJECT_NONE, "remote", "HOSTS via HOST [prefix=0xHEX]", STATEMENT_HEADER, parse_sharing,
      apply_sharing, SHARING_REMOTE},
-    {SUBJECT_NONE, "qos", QOS_ARGUMENTS ", or pairs=N", STATEMENT_HEADER, parse_qos_header, apply_qos},
+    {SUBJECT_NONE, "qos", QOS_ARGUMENTS ", or pairs=N", STATEMENT_HEADER, parse_qos_header,
+     apply_qos},
     {0},
 };
 
