@@ -164,6 +164,7 @@ void fabric_read_port(const struct fabric *fabric, const struct fabric_port *por
         .gid_count = gids ? gids->len : 1,
         .pkeys = port->pkeys,
         .pkey_count = port->pkey_count,
+        .requires_grh = port->requires_grh,
     };
     g_strlcpy(info->device, port->device ? port->device : "", sizeof info->device);
 }

@@ -276,7 +276,6 @@ void daemon_halt(struct daemon *daemon)
         g_ptr_array_free(port->qps, TRUE);
         fabric_sa_close(port->sa);
     }
-    neighbour_cancel_all(daemon);
     fabric_unwatch(daemon->watch);
     fabric_timer_set(run->fabric, &daemon->timer, IBWAY_NEVER);
     daemon->timer_ns = IBWAY_NEVER;

@@ -29,9 +29,9 @@ struct daemon {
     bool stopping;
 
     struct fabric_timer pause_timer;
-    GQueue backlog; /* what arrived while it was paused */
-    GQueue neighbour_probes;
-    uint64_t neighbour_probes_sent;
+    GQueue backlog;         /* what arrived while it was paused */
+    GHashTable *neighbours; /* see neighbours.h */
+    uint64_t arp_exchanges;
 };
 
 void daemon_init(struct daemon *daemon, struct run *run, struct fabric_host *host);

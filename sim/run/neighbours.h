@@ -1,10 +1,17 @@
-/* A simulated daemon's probes of the neighbour table, which answer through daemon_step(). */
+/*
+ * A host's IPoIB neighbour table, through which an IP address resolves with no daemon. It is the
+ * kernel's, so it outlives a daemon. Each change of an entry reaches the daemon as an event.
+ */
 #ifndef IBWAY_SIM_RUN_NEIGHBOURS_H
 #define IBWAY_SIM_RUN_NEIGHBOURS_H
 
 #include "sim/run/daemon.h"
 
+/* Has the kernel send ARP requests for the address: three, a second apart, unless it is doing so.
+ */
 void neighbour_probe(struct daemon_port *port, const struct ibway_addr *addr, uint16_t pkey);
-void neighbour_cancel_all(struct daemon *daemon);
+/* Sends a gratuitous ARP for each address that a host gains. Its data is the run. */
+fabric_observer neighbours_observe;
+void neighbours_free(struct daemon *daemon);
 
 #endif

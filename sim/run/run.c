@@ -8,6 +8,7 @@
 #include "sim/run/connections.h"
 #include "sim/run/expect.h"
 #include "sim/run/lazy.h"
+#include "sim/run/neighbours.h"
 #include "sim/run/queue_pairs.h"
 #include "sim/run/size.h"
 #include "sim/run/trace.h"
@@ -32,6 +33,7 @@ struct run *run_new(const struct scenario *scenario)
         daemon_init(&run->daemons[i], run, fabric_host(run->fabric, i));
     run->checker = checker_new(&run->journal);
     run->lazy = run_is_lazy(scenario) ? lazy_new(run) : NULL;
+    fabric_observe(run->fabric, neighbours_observe, run);
     run_open_connections(run);
     return run;
 }
@@ -47,8 +49,10 @@ void run_free(struct run *run)
     run->journal.trace = NULL;
     run->journal.report = NULL;
     stop_daemons(run);
-    for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
+    for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++) {
         g_free(run->daemons[i].own_options);
+        neighbours_free(&run->daemons[i]);
+    }
     connections_free(run->connections);
     lazy_free(run->lazy);
     checker_free(run->checker);

@@ -90,6 +90,7 @@ static struct ibway_lookup lookup_of(const struct run *run, const struct request
         lookup.hint.sgid = request_source_gid(&run->journal, request);
     if (statement->resolve.kernel) {
         lookup.port = MAX(lookup.port, 1);
+        lookup.owner = IBWAY_OWNER_KERNEL;
         lookup.max_wait_ns = KERNEL_WAIT_NS;
     }
     if (lookup.flags & IBWAY_LOOKUP_QUERY_SA || statement->resolve.kernel) {
