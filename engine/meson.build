@@ -42,6 +42,8 @@ engine_sources = files(
   'resolver/wake.c',
   'cm/calls.c',
   'cm/cm.c',
+  'driver/driver.c',
+  'driver/preload.c',
   'cm/connection.c',
   'cm/containers.c',
   'cm/listeners.c',

@@ -1,6 +1,7 @@
 subdir('loop')
-subdir('verbs')
+subdir('rdma')
 subdir('host')
+subdir('driver')
 subdir('daemon')
 subdir('ctl')
 subdir('check')
@@ -13,14 +14,14 @@ whole_program = []
 whole_program_args = []
 if (not get_option('tests') and cc.get_id() == 'gcc'
     and get_option('optimization') in ['2', '3', 'plain'])
-  whole_program = [engine_sources, files('loop/log.c', 'loop/loop.c')]
+  whole_program = [engine_sources, files('loop/log.c', 'loop/loop.c', 'loop/workers.c')]
   whole_program_args = ['-flto=auto', '-DIBWAY_VERSION="@0@"'.format(meson.project_version())]
 endif
 
-ibwayd = executable('ibwayd', daemon_sources, daemon_shared_sources, whole_program,
+ibwayd = executable('ibwayd', daemon_sources, daemon_shared_sources, driver_sources, whole_program,
   c_args: whole_program_args,
   link_args: whole_program_args,
-  dependencies: [engine, hw_loop, hw_verbs, hw_host, jansson,
+  dependencies: [engine, hw_loop, hw_rdma, hw_host, jansson,
                  dependency('libsystemd', include_type: 'system')],
   install: true,
   install_dir: get_option('sbindir'))

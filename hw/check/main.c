@@ -5,66 +5,65 @@
 #include "hw/daemon/settings.h"
 #include "hw/loop/log.h"
 
-#include <getopt.h>
 #include <stdio.h>
 
-#define USAGE \
-    "usage: ci/check-hardware [-d DEVICE] [-p PORT] [--pkey PKEY] [-O OPTS_FILE] [-v] PEER..."
+static struct {
+    char *device, *pkey, **peers;
+    int port;
+    gboolean verbose, version;
+} flags;
 
-static const char help[] = USAGE
-    "\n"
-    "Resolves each peer through ibway's backend, asks the SA for the same path directly, and\n"
-    "compares the two. It can run beside ibacm or ibwayd, and needs root.\n"
-    "\n"
-    "  -d DEVICE, -p PORT  the port to use (the first that is active)\n"
-    "  --pkey PKEY         the partition (the port's default)\n"
-    "  -O OPTS_FILE        the cluster's options (" DEFAULT_OPTIONS_FILE ")\n"
-    "  -v                  log what the backend does\n"
-    "\n"
-    "A PEER is a name, an IP address, a LID, a GID, or a host list such as node[1-8]. A name "
-    "needs\n"
-    "ibacm or ibwayd on that peer. The exit status is 0 only if every path agrees.\n";
-
-enum { FLAG_PKEY = 256, FLAG_VERSION };
-
-static bool set_flag(struct check *check, struct arguments *files, int flag, GError **error)
+static bool parse_arguments(int argc, char **argv, struct arguments *files, GError **error)
 {
-    uint64_t number;
+    const GOptionEntry entries[] = {
+        {"device", 'd', 0, G_OPTION_ARG_FILENAME, &flags.device, "The adapter (any)", "DEVICE"},
+        {"port", 'p', 0, G_OPTION_ARG_INT, &flags.port, "Its port (the first that is active)",
+         "PORT"},
+        {"pkey", 0, 0, G_OPTION_ARG_FILENAME, &flags.pkey, "The partition (the port's default)",
+         "PKEY"},
+        {"options-file", 'O', 0, G_OPTION_ARG_FILENAME, &files->options_file,
+         "The cluster's options (" DEFAULT_OPTIONS_FILE ")", "FILE"},
+        {"verbose", 'v', 0, G_OPTION_ARG_NONE, &flags.verbose, "Log what the adapter does", NULL},
+        {"version", 0, 0, G_OPTION_ARG_NONE, &flags.version, "Show the version", NULL},
+        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &flags.peers, NULL, "PEER..."},
+        {0},
+    };
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_autoptr(GError) refusal = NULL;
 
-    switch (flag) {
-    case 'd':
-        check->device = optarg;
-        return true;
-    case 'p':
-        if (!ibway_parse_number(optarg, UINT8_MAX, &number) || !number)
-            return fail_input(error, "-p must be from 1 to 255, not '%s'", optarg);
-        check->port_number = (int)number;
-        return true;
-    case FLAG_PKEY:
-        if (!ibway_parse_hex(optarg, UINT16_MAX, &number) || !(number & IBWAY_PKEY_DEFAULT))
-            return fail_input(error, "--pkey must be from 0x0001 to 0xffff, not '%s'", optarg);
-        check->pkey = (uint16_t)number;
-        return true;
-    case 'O':
-        files->options_file = optarg;
-        return true;
-    case 'v':
-        log_set_level(2);
-        return true;
-    default:
-        return fail_input(error, USAGE);
-    }
+    g_option_context_set_summary(
+        context, "Resolves each peer as ibwayd would, asks the SA for the same path directly, and\n"
+                 "compares the two. It can run beside ibacm or ibwayd, and needs root.");
+    g_option_context_set_description(
+        context,
+        "A PEER is a name, an IP address, a LID, a GID, or a host list such as node[1-8]. A name\n"
+        "needs ibacm or ibwayd on that peer. The exit status is 0 only if every path agrees.\n");
+    g_option_context_add_main_entries(context, entries, NULL);
+    return g_option_context_parse(context, &argc, &argv, &refusal) ||
+           fail_input(error, "%s; see --help", refusal->message);
+}
+
+static bool choose_port(struct check *check, GError **error)
+{
+    uint64_t pkey = 0;
+
+    if (flags.port < 0 || flags.port > UINT8_MAX)
+        return fail_input(error, "-p must be from 1 to 255, not %d", flags.port);
+    if (flags.pkey &&
+        (!ibway_parse_hex(flags.pkey, UINT16_MAX, &pkey) || !(pkey & IBWAY_PKEY_DEFAULT)))
+        return fail_input(error, "--pkey must be from 0x0001 to 0xffff, not '%s'", flags.pkey);
+    *check =
+        (struct check){.device = flags.device, .port_number = flags.port, .pkey = (uint16_t)pkey};
+    return true;
 }
 
 /* They name the multicast group that the peers are in, and say where paths come from. */
 static bool read_options(struct check *check, struct arguments *files, GError **error)
 {
     g_autoptr(GPtrArray) report = g_ptr_array_new_with_free_func(g_free);
-    g_autofree char *here = g_get_current_dir();
     struct settings settings;
     enum settings_verdict verdict;
 
-    files->start_dir = here;
     verdict = settings_read(&settings, files, report);
     for (unsigned i = 0; i < report->len; i++)
         fprintf(stderr, "%s\n", (const char *)report->pdata[i]);
@@ -92,27 +91,20 @@ static bool check_targets(struct check *check, char **words, GError **error)
 
 static bool run(int argc, char **argv, GError **error)
 {
-    static const struct option flags[] = {
-        {"pkey", required_argument, NULL, FLAG_PKEY},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, FLAG_VERSION},
-        {0},
-    };
-    struct arguments files = {.address_file = "/dev/null"};
+    g_auto(Arguments) files = {.address_file = g_strdup("/dev/null"),
+                               .start_dir = g_get_current_dir()};
     struct check check = {0};
 
-    for (int flag; (flag = getopt_long(argc, argv, "d:p:O:vh", flags, NULL)) != -1;) {
-        if (flag == 'h')
-            fputs(help, stdout);
-        else if (flag == FLAG_VERSION)
-            printf("ibway-check %s\n", ibway_version());
-        else if (set_flag(&check, &files, flag, error))
-            continue;
-        return !*error;
+    if (!parse_arguments(argc, argv, &files, error) || !choose_port(&check, error))
+        return false;
+    if (flags.version) {
+        printf("ibway-check %s\n", ibway_version());
+        return true;
     }
-    if (optind == argc)
+    if (!flags.peers)
         return fail_input(error, "name at least one peer; see --help");
-    return read_options(&check, &files, error) && check_targets(&check, argv + optind, error);
+    log_set_level(flags.verbose ? 2 : 0);
+    return read_options(&check, &files, error) && check_targets(&check, flags.peers, error);
 }
 
 int main(int argc, char **argv)

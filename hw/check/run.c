@@ -3,49 +3,31 @@
  * socket, takes no kernel query, leaves no group, and answers to none of the host's addresses.
  */
 #include "hw/check/check.h"
-#include "hw/host/host.h"
+#include "hw/driver/driver.h"
 #include "hw/loop/log.h"
-#include "hw/verbs/verbs.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 
 struct run {
     struct check *check;
     struct loop *loop;
-    struct ibway_resolver *resolver;
-    struct verbs *verbs;
-    struct host *host;
-    struct loop_timer deadline;
+    struct driver driver;
     uint32_t port;
     bool listing;
     struct ibway_answer *awaited;
 };
 
-static void perform(struct run *run, const struct ibway_action *action)
+static void on_answer(void *context, const struct ibway_answer *answer)
 {
-    if (verbs_perform(run->verbs, action) || host_perform(run->host, action))
-        return;
-    if (action->type == IBWAY_ACTION_ANSWER)
-        *g_steal_pointer(&run->awaited) = action->answer;
-    else if (action->type == IBWAY_ACTION_NOTICE)
-        log_info("%s", ibway_notice_text(action->notice.what));
+    struct run *run = context;
+
+    *g_steal_pointer(&run->awaited) = *answer;
 }
 
-static void step(struct run *run, const struct ibway_event *event)
+static void on_notice(void *context G_GNUC_UNUSED, const struct ibway_action *action)
 {
-    struct ibway_action action;
-
-    ibway_resolver_step(run->resolver, loop_now(run->loop), event);
-    while (ibway_resolver_take(run->resolver, &action))
-        perform(run, &action);
-    loop_timer_set(run->loop, &run->deadline, ibway_resolver_deadline(run->resolver));
-}
-
-static void on_deadline(struct loop_timer *timer)
-{
-    step(IBWAY_OWNER(timer, struct run, deadline), &(struct ibway_event){.type = IBWAY_EVENT_TICK});
+    log_info("%s", ibway_notice_text(action->notice.what));
 }
 
 static bool suits(const struct check *check, const struct ibway_port_info *port)
@@ -63,22 +45,22 @@ static void on_adapter_event(void *context, const struct ibway_event *event)
             run->port = event->port;
         check_print_port(event->reading.info, run->port == event->port);
     }
-    if (event->port != run->port)
-        return;
-    host_observe(run->host, event);
-    step(run, event);
+    if (event->port == run->port)
+        driver_step(&run->driver, event);
 }
 
 static void on_host_event(void *context, const struct ibway_event *event)
 {
+    struct run *run = context;
+
     if (event->type == IBWAY_EVENT_NEIGHBOUR)
-        step(context, event);
+        driver_step(&run->driver, event);
 }
 
 static void ask(struct run *run, const struct ibway_lookup *lookup, struct ibway_answer *answer)
 {
     run->awaited = answer;
-    step(run, &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = lookup});
+    driver_step(&run->driver, &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = lookup});
     while (run->awaited)
         loop_turn(run->loop, true);
 }
@@ -117,41 +99,38 @@ static void check_peers(struct run *run)
     /* A new address each time, or ibacm would answer to the queue pair of the last run. */
     named.address.addr = ibway_addr_of_gid(&made_up);
     named.address.pkey = run->check->pkey;
-    step(run, &named);
+    driver_step(&run->driver, &named);
     for (size_t i = 0; i < run->check->peer_count; i++)
         check_peer(run, &named.address.addr, &run->check->peers[i]);
 }
 
 static void use_adapters(struct run *run)
 {
-    run->resolver = ibway_resolver_new(&run->check->options.resolver, random_64());
-    run->verbs = verbs_new(run->loop, on_adapter_event, run);
     run->listing = true;
-    verbs_configure(run->verbs, &run->check->options);
+    adapters_configure(run->driver.adapters, &run->check->options);
     run->listing = false;
     fflush(stdout);
     if (run->port)
         check_peers(run);
-    else if (verbs_counters(run->verbs)->ports)
+    else if (adapters_counters(run->driver.adapters).ports)
         g_printerr("ibway-check: none of these ports is both active and the one asked for\n");
     else
         g_printerr("ibway-check: no InfiniBand port was found; see what ibv_devinfo says\n");
-    verbs_free(run->verbs);
-    ibway_resolver_free(run->resolver);
 }
 
 bool check_run(struct check *check)
 {
-    struct run run = {.check = check, .loop = loop_new(), .deadline.fire = on_deadline};
+    static const struct driver_calls calls = {on_answer, on_notice, on_adapter_event,
+                                              on_host_event};
+    struct run run = {.check = check, .loop = loop_new()};
     g_autoptr(GError) error = NULL;
 
-    if (run.loop)
-        run.host = host_new(run.loop, on_host_event, &run, &error);
-    if (run.host)
+    if (run.loop &&
+        driver_start(&run.driver, run.loop, &check->options.resolver, &calls, &run, &error))
         use_adapters(&run);
     else
         g_printerr("ibway-check: %s\n", error ? error->message : g_strerror(errno));
-    host_free(run.host);
+    driver_clear(&run.driver);
     loop_free(run.loop);
     return run.port != 0;
 }

@@ -1,41 +1,45 @@
 /* The library's calls, and the driver that performs the connector's actions. */
 #include "engine/wire/client.h"
-#include "hw/connect/internal.h"
+#include "hw/connect/lookups.h"
+#include "hw/connect/queue_pair.h"
+#include "hw/connect/transport.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
+#include <string.h>
 #include <sys/random.h>
 
-#define LONGEST_DEAFNESS_NS (10 * IBWAY_MS)
+#define GID_PREFIX "gid:"
+/* The longest that a run of calls goes without reading the messages that have arrived. */
+#define TURN_INTERVAL_NS (10 * IBWAY_MS)
 
-bool agent_fail(struct ibway_agent *agent, int error, const char *format, ...)
-{
-    va_list arguments;
+struct attachment {
+    struct ibv_qp *qp;
+    uint32_t qpn;
+    ibway_handle endpoint;
+    GList link;
+};
 
-    va_start(arguments, format);
-    if (agent->error)
-        vsnprintf(agent->error, IBWAY_AGENT_ERROR_SIZE, format, arguments);
-    va_end(arguments);
-    errno = error ? error : EIO;
-    return false;
-}
-
-bool agent_watch(struct ibway_agent *agent, struct loop_watch *watch, int fd)
-{
-    if (fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) ||
-        !loop_watch_add(agent->loop, watch, fd, EPOLLIN))
-        return agent_fail(agent, errno, "cannot watch a descriptor: %s", g_strerror(errno));
-    return true;
-}
+struct ibway_agent {
+    struct rdma_shared shared;
+    struct agent_port port;
+    struct transport *transport;
+    struct lookups lookups;
+    struct ibway_connector *connector;
+    struct loop_timer timer;
+    uint64_t next_turn_ns;
+    GQueue attachments;      /* oldest first */
+    GHashTable *by_endpoint; /* both to struct attachment */
+    GHashTable *by_qpn;
+    char address[IBWAY_ADDR_TEXT_SIZE + 16];
+};
 
 /* Verbs calls can be slow, so the time is read for each input. */
 static uint64_t now(const struct ibway_agent *agent)
 {
-    return loop_refresh_now(agent->loop);
+    return loop_refresh_now(agent->shared.loop);
 }
 
-void agent_step(struct ibway_agent *agent, struct ibway_connector_input input)
+static void step(struct ibway_agent *agent, struct ibway_connector_input input)
 {
     ibway_connector_step(agent->connector, now(agent), &input);
 }
@@ -48,16 +52,17 @@ static struct attachment *attachment_of(const struct ibway_agent *agent, ibway_h
 static void perform(struct ibway_agent *agent, const struct ibway_connector_action *action)
 {
     if (action->type == IBWAY_CONNECTOR_SEND) {
-        agent->transport->send(agent->transport, &action->send);
+        transport_send(agent->transport, &action->send);
     } else if (action->type == IBWAY_CONNECTOR_RESOLVE) {
-        agent_resolve(agent, action);
+        lookups_resolve(&agent->lookups, action);
     } else {
-        int error = agent_modify_qp(agent, attachment_of(agent, action->endpoint)->qp, action);
+        int error =
+            queue_pair_modify(&agent->port, attachment_of(agent, action->endpoint)->qp, action);
 
         if (action->type != IBWAY_CONNECTOR_STOP_QP)
-            agent_step(agent, (struct ibway_connector_input){.type = IBWAY_CONNECTOR_QP_MODIFIED,
-                                                             .token = action->token,
-                                                             .ok = !error});
+            step(agent, (struct ibway_connector_input){.type = IBWAY_CONNECTOR_QP_MODIFIED,
+                                                       .token = action->token,
+                                                       .ok = !error});
     }
 }
 
@@ -71,9 +76,9 @@ static void perform_all(struct ibway_agent *agent)
 
 static void take_turn(struct ibway_agent *agent)
 {
-    loop_turn(agent->loop, false);
+    loop_turn(agent->shared.loop, false);
     perform_all(agent);
-    agent->next_turn_ns = now(agent) + LONGEST_DEAFNESS_NS;
+    agent->next_turn_ns = now(agent) + TURN_INTERVAL_NS;
 }
 
 /*
@@ -84,167 +89,174 @@ static void take_turn(struct ibway_agent *agent)
 static enum ibway_cm_error finish(struct ibway_agent *agent, enum ibway_cm_error error)
 {
     perform_all(agent);
-    if (loop_now(agent->loop) >= agent->next_turn_ns)
+    if (loop_now(agent->shared.loop) >= agent->next_turn_ns)
         take_turn(agent);
-    loop_timer_set(agent->loop, &agent->timer,
+    loop_timer_set(agent->shared.loop, &agent->timer,
                    ibway_connector_inspect(agent->connector).events
                        ? 0
                        : ibway_connector_deadline(agent->connector));
-    loop_arm(agent->loop);
+    loop_arm(agent->shared.loop);
     return error;
 }
 
-void agent_receive(struct ibway_agent *agent, uint16_t pkey_index, struct ibway_packet packet)
+static void on_message(void *owner, const struct ibway_packet *packet, uint16_t pkey_index)
 {
+    struct ibway_agent *agent = owner;
     struct ibway_cm_input input = {.type = IBWAY_CM_INPUT_PACKET,
-                                   .port = agent->port.number,
+                                   .port = agent_port_info(&agent->port)->number,
                                    .pkey_index = pkey_index,
-                                   .packet = packet};
+                                   .packet = *packet};
 
-    agent_step(agent, (struct ibway_connector_input){.cm = input});
+    step(agent, (struct ibway_connector_input){.cm = input});
     perform_all(agent);
+}
+
+static void on_path(void *agent, const struct ibway_connector_input *input)
+{
+    step(agent, *input);
 }
 
 static void on_timer(struct loop_timer *timer)
 {
-    agent_step(IBWAY_OWNER(timer, struct ibway_agent, timer), (struct ibway_connector_input){0});
+    step(IBWAY_OWNER(timer, struct ibway_agent, timer), (struct ibway_connector_input){0});
 }
 
-static void on_qp_event(struct ibway_agent *agent, const struct ibv_qp *qp,
-                        enum ibway_connector_input_type type)
+static void read_port(struct ibway_agent *agent)
 {
+    const struct ibway_port_info *info = agent_port_info(&agent->port);
+    uint32_t qpn = transport_qpn(agent->transport);
+    char gid[IBWAY_ADDR_TEXT_SIZE];
+
+    agent_port_read(&agent->port);
+    transport_follow_partitions(agent->transport);
+    if (info->active)
+        g_snprintf(agent->address, sizeof(agent->address),
+                   qpn == IBWAY_GSI_QPN ? GID_PREFIX "%s" : GID_PREFIX "%s@%u",
+                   ibway_gid_format(info->gids, gid), qpn);
+    step(agent, (struct ibway_connector_input){.cm = {IBWAY_CM_INPUT_PORT, info}});
+}
+
+static void on_adapter_event(void *owner, const struct rdma_event *event)
+{
+    struct ibway_agent *agent = owner;
     const struct attachment *attachment =
-        g_hash_table_lookup(agent->by_qpn, GUINT_TO_POINTER(qp->qp_num));
+        g_hash_table_lookup(agent->by_qpn, GUINT_TO_POINTER(event->qpn));
 
     if (attachment)
-        agent_step(agent,
-                   (struct ibway_connector_input){.type = type, .endpoint = attachment->endpoint});
+        step(agent, (struct ibway_connector_input){.type = event->broken ? IBWAY_CONNECTOR_QP_FAILED
+                                                           : event->type == IBV_EVENT_PATH_MIG
+                                                               ? IBWAY_CONNECTOR_QP_MIGRATED
+                                                               : IBWAY_CONNECTOR_QP_DATA,
+                                                   .endpoint = attachment->endpoint});
+    else if (event->port == agent_port_info(&agent->port)->number ||
+             event->type == IBV_EVENT_DEVICE_FATAL)
+        read_port(agent);
 }
 
-static void on_async_event(struct ibway_agent *agent, const struct ibv_async_event *event)
+static bool start(struct ibway_agent *agent, const struct ibway_agent_config *config,
+                  GError **error)
 {
-    switch (event->event_type) {
-    case IBV_EVENT_COMM_EST:
-        on_qp_event(agent, event->element.qp, IBWAY_CONNECTOR_QP_DATA);
-        break;
-    case IBV_EVENT_PATH_MIG:
-        on_qp_event(agent, event->element.qp, IBWAY_CONNECTOR_QP_MIGRATED);
-        break;
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-        on_qp_event(agent, event->element.qp, IBWAY_CONNECTOR_QP_FAILED);
-        break;
-    case IBV_EVENT_PORT_ACTIVE:
-    case IBV_EVENT_PORT_ERR:
-    case IBV_EVENT_LID_CHANGE:
-    case IBV_EVENT_GID_CHANGE:
-    case IBV_EVENT_PKEY_CHANGE:
-    case IBV_EVENT_CLIENT_REREGISTER:
-    case IBV_EVENT_DEVICE_FATAL:
-        agent_read_port(agent);
-        break;
-    default:
-        break;
-    }
-}
-
-static void on_async_events(struct loop_watch *watch, uint32_t events)
-{
-    struct ibway_agent *agent = IBWAY_OWNER(watch, struct ibway_agent, async_events);
-    struct ibv_async_event event;
-
-    while (!ibv_get_async_event(agent->verbs, &event)) {
-        on_async_event(agent, &event);
-        ibv_ack_async_event(&event);
-    }
-    if ((errno != EAGAIN && errno != EINTR) || events & (EPOLLHUP | EPOLLERR)) {
-        loop_watch_remove(agent->loop, watch);
-        agent_read_port(agent);
-    }
-}
-
-static bool start(struct ibway_agent *agent, const struct ibway_agent_config *config)
-{
+    const struct ibv_device_attr *limits;
     struct ibway_cm_options options;
     uint64_t seed;
 
-    agent->loop = loop_new();
-    if (!agent->loop || getrandom(&seed, sizeof(seed), 0) < 0)
-        return agent_fail(agent, errno, "cannot start: %s", g_strerror(errno));
-    if (!agent_open_port(agent, config) ||
-        !agent_watch(agent, &agent->async_events, agent->verbs->async_fd))
+    agent->shared.loop = loop_new();
+    if (!agent->shared.loop || getrandom(&seed, sizeof(seed), 0) < 0) {
+        g_set_error(error, RDMA_ERROR, errno, "cannot start: %s", g_strerror(errno));
+        return false;
+    }
+    if (!agent_port_open(&agent->port, config, &agent->shared, on_adapter_event, agent, error))
         return false;
 
+    limits = &agent->port.rdma.device->limits;
     ibway_cm_options_init(&options);
     if (config->cm)
         options = *config->cm;
-    options.ack_delay = agent->limits.local_ca_ack_delay;
-    agent->connector = ibway_connector_new(&options, be64toh(agent->limits.node_guid), seed);
-    if (!(config->transport == IBWAY_TRANSPORT_QP1 ? agent_open_gsi : agent_open_datagrams)(agent))
-        return false;
-    /* Again, for the connector, and as it may have changed before its events were watched. */
-    agent_read_port(agent);
-    return true;
+    options.ack_delay = limits->local_ca_ack_delay;
+    agent->connector = ibway_connector_new(&options, be64toh(limits->node_guid), seed);
+    agent->transport = transport_open(&agent->port, config->transport, on_message, agent, error);
+    if (agent->transport)
+        read_port(agent);
+    return agent->transport;
 }
 
 struct ibway_agent *ibway_agent_open(const struct ibway_agent_config *config,
                                      char error[IBWAY_AGENT_ERROR_SIZE])
 {
-    struct ibway_agent *agent = g_new0(struct ibway_agent, 1);
+    const char *socket =
+        config->daemon_socket ? config->daemon_socket : "/run/" IBWAY_CLIENT_SOCKET;
+    struct ibway_agent *agent = g_new(struct ibway_agent, 1);
+    g_autoptr(GError) failure = NULL;
 
-    agent->error = error;
-    agent->timer.fire = on_timer;
-    agent->async_events.ready = on_async_events;
-    agent->by_endpoint = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
-    agent->by_qpn = g_hash_table_new(NULL, NULL);
-    agent->gids = g_array_new(false, false, sizeof(struct ibway_gid));
-    agent->gid_indexes = g_byte_array_new();
-    agent->pkeys = g_array_new(false, false, sizeof(uint16_t));
-    agent->lookups.socket_path =
-        g_strdup(config->daemon_socket ? config->daemon_socket : "/run/" IBWAY_CLIENT_SOCKET);
-    if (!start(agent, config)) {
-        int cause = errno;
-
-        ibway_agent_close(agent);
-        errno = cause;
-        return NULL;
-    }
-    agent->error = NULL;
-    return agent;
+    *agent = (struct ibway_agent){
+        .lookups = {&agent->port, g_strdup(socket), on_path, agent},
+        .timer.fire = on_timer,
+        .by_endpoint = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
+        .by_qpn = g_hash_table_new(NULL, NULL),
+    };
+    if (start(agent, config, &failure))
+        return agent;
+    ibway_agent_close(agent);
+    if (error)
+        g_strlcpy(error, failure->message, IBWAY_AGENT_ERROR_SIZE);
+    errno = failure->code;
+    return NULL;
 }
 
 void ibway_agent_close(struct ibway_agent *agent)
 {
     if (!agent)
         return;
-
-    GList *attachments = g_hash_table_get_values(agent->by_endpoint);
-
     agent->next_turn_ns = IBWAY_NEVER; /* the queue pairs may be gone */
-    for (const GList *link = attachments; link; link = link->next)
-        ibway_agent_detach(agent, ((const struct attachment *)link->data)->endpoint);
-    g_list_free(attachments);
-    agent_close_lookups(agent);
-    if (agent->transport)
-        agent->transport->close(agent->transport);
+    while (agent->attachments.head)
+        ibway_agent_detach(agent,
+                           IBWAY_OWNER(agent->attachments.head, struct attachment, link)->endpoint);
+    lookups_disconnect(&agent->lookups);
+    g_clear_pointer(&agent->transport, transport_close);
     ibway_connector_free(agent->connector);
-    if (agent->loop)
-        loop_free(agent->loop);
-    if (agent->verbs)
-        ibv_close_device(agent->verbs);
+    agent_port_close(&agent->port);
+    loop_free(agent->shared.loop);
     g_hash_table_unref(agent->by_endpoint);
     g_hash_table_unref(agent->by_qpn);
-    g_array_unref(agent->gids);
-    g_byte_array_unref(agent->gid_indexes);
-    g_array_unref(agent->pkeys);
     g_free(agent->lookups.socket_path);
     g_free(agent);
 }
 
+static bool parse_address(const char *address, struct ibway_addr *target, uint32_t *qpn)
+{
+    const char *at = strrchr(address, '@');
+    g_autofree char *host = at ? g_strndup(address, (gsize)(at - address)) : g_strdup(address);
+    uint64_t number = IBWAY_GSI_QPN;
+    struct ibway_gid gid;
+
+    if (at && (!ibway_parse_number(at + 1, IBWAY_MULTICAST_QPN - 1, &number) || !number))
+        return false;
+    *qpn = (uint32_t)number;
+    if (!g_str_has_prefix(host, GID_PREFIX))
+        return ibway_addr_parse(target, host);
+    if (!ibway_addr_parse(target, host + strlen(GID_PREFIX)) || !gid_of_address(target, &gid))
+        return false;
+    *target = ibway_addr_of_gid(&gid);
+    return true;
+}
+
+bool ibway_agent_ends(const struct ibway_agent *agent, const char *address, struct ibway_gid *local,
+                      struct ibway_gid *peer)
+{
+    struct ibway_addr target;
+    uint32_t qpn;
+
+    if (!parse_address(address, &target, &qpn))
+        return false;
+    if (!gid_of_address(&target, peer))
+        *peer = (struct ibway_gid){0};
+    *local = agent_port_source(&agent->port, peer);
+    return true;
+}
+
 struct ibv_context *ibway_agent_verbs(const struct ibway_agent *agent)
 {
-    return agent->verbs;
+    return agent->port.rdma.device->context;
 }
 
 const char *ibway_agent_address(const struct ibway_agent *agent)
@@ -254,7 +266,7 @@ const char *ibway_agent_address(const struct ibway_agent *agent)
 
 int ibway_agent_fd(const struct ibway_agent *agent)
 {
-    return loop_fd(agent->loop);
+    return loop_fd(agent->shared.loop);
 }
 
 const struct ibway_cm_status *ibway_agent_inspect(const struct ibway_agent *agent)
@@ -292,9 +304,10 @@ enum ibway_cm_error ibway_agent_attach(struct ibway_agent *agent, struct ibv_qp 
 {
     struct ibway_cm_qp local = {
         .responder_resources = 1, .initiator_depth = 1, .retry_count = 7, .rnr_retry_count = 7};
+    const struct ibv_device_attr *limits = &agent->port.rdma.device->limits;
     enum ibway_cm_error error;
 
-    if (!qp || qp->context != agent->verbs ||
+    if (!qp || qp->context != agent->port.rdma.device->context ||
         (qp->qp_type != IBV_QPT_RC && qp->qp_type != IBV_QPT_UD))
         return IBWAY_CM_INVALID;
     if (g_hash_table_contains(agent->by_qpn, GUINT_TO_POINTER(qp->qp_num)))
@@ -303,16 +316,17 @@ enum ibway_cm_error ibway_agent_attach(struct ibway_agent *agent, struct ibv_qp 
         local = *offer;
     local.qpn = qp->qp_num;
     local.srq = qp->srq != NULL;
-    local.responder_resources = MIN(local.responder_resources, agent->limits.max_qp_rd_atom);
-    local.initiator_depth = MIN(local.initiator_depth, agent->limits.max_qp_init_rd_atom);
+    local.responder_resources = MIN(local.responder_resources, limits->max_qp_rd_atom);
+    local.initiator_depth = MIN(local.initiator_depth, limits->max_qp_init_rd_atom);
     error = ibway_endpoint_new(agent->connector, &local, context, endpoint);
     if (error)
         return error;
 
     struct attachment *attachment = g_new(struct attachment, 1);
-    int cause = agent_init_qp(agent, qp);
+    int cause = queue_pair_init(&agent->port, qp);
 
     *attachment = (struct attachment){qp, qp->qp_num, *endpoint};
+    g_queue_push_tail_link(&agent->attachments, &attachment->link);
     g_hash_table_insert(agent->by_endpoint, &attachment->endpoint, attachment);
     g_hash_table_insert(agent->by_qpn, GUINT_TO_POINTER(qp->qp_num), attachment);
     if (!cause)
@@ -325,10 +339,11 @@ enum ibway_cm_error ibway_agent_attach(struct ibway_agent *agent, struct ibv_qp 
 /* The queue pair may already be destroyed, so it is not looked at. */
 enum ibway_cm_error ibway_agent_detach(struct ibway_agent *agent, ibway_handle endpoint)
 {
-    const struct attachment *attachment = attachment_of(agent, endpoint);
+    struct attachment *attachment = attachment_of(agent, endpoint);
 
     if (!attachment)
         return IBWAY_CM_STALE_HANDLE;
+    g_queue_unlink(&agent->attachments, &attachment->link);
     g_hash_table_remove(agent->by_qpn, GUINT_TO_POINTER(attachment->qpn));
     g_hash_table_remove(agent->by_endpoint, &endpoint);
     return finish(agent, ibway_endpoint_free(agent->connector, now(agent), endpoint));
@@ -346,13 +361,13 @@ enum ibway_cm_error ibway_agent_connect(struct ibway_agent *agent, ibway_handle 
 {
     struct ibway_connect whole = *connect;
 
-    if ((address && !agent_parse_address(address, &whole.target, &whole.peer_cm_qpn)) ||
+    if ((address && !parse_address(address, &whole.target, &whole.peer_cm_qpn)) ||
         (is_datagram(agent, endpoint) && connect->mode != IBWAY_CONNECT_LOCATE))
         return IBWAY_CM_INVALID;
     /* QP 1 and the agents' own queue pairs have different Q_Keys, and cannot hear each other. */
-    if ((whole.peer_cm_qpn > IBWAY_GSI_QPN) != (agent->transport->qpn > IBWAY_GSI_QPN))
+    if ((whole.peer_cm_qpn > IBWAY_GSI_QPN) != (transport_qpn(agent->transport) > IBWAY_GSI_QPN))
         return IBWAY_CM_WRONG_TRANSPORT;
-    whole.port = agent->port.number;
+    whole.port = agent_port_info(&agent->port)->number;
     return finish(agent, ibway_endpoint_connect(agent->connector, now(agent), endpoint, &whole));
 }
 
@@ -381,8 +396,8 @@ enum ibway_cm_error ibway_agent_first_data(struct ibway_agent *agent, ibway_hand
 {
     if (!attachment_of(agent, endpoint))
         return IBWAY_CM_STALE_HANDLE;
-    agent_step(agent, (struct ibway_connector_input){.type = IBWAY_CONNECTOR_QP_DATA,
-                                                     .endpoint = endpoint});
+    step(agent,
+         (struct ibway_connector_input){.type = IBWAY_CONNECTOR_QP_DATA, .endpoint = endpoint});
     return finish(agent, IBWAY_CM_OK);
 }
 
@@ -409,6 +424,6 @@ enum ibway_cm_error ibway_agent_reuse(struct ibway_agent *agent, ibway_handle en
                    ibway_endpoint_reuse(agent->connector, now(agent), endpoint, attachment->qpn));
     if (error)
         return error;
-    errno = agent_init_qp(agent, attachment->qp);
+    errno = queue_pair_init(&agent->port, attachment->qp);
     return errno ? IBWAY_CM_QP_REFUSED : IBWAY_CM_OK;
 }

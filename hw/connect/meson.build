@@ -1,6 +1,6 @@
 connect_library = shared_library('ibway-connect',
-  'agent.c', 'datagrams.c', 'gsi.c', 'lookups.c', 'port.c', 'queue_pair.c',
-  dependencies: [hw_loop, ibverbs, ibumad],
+  'agent.c', 'lookups.c', 'port.c', 'queue_pair.c', 'transport.c',
+  dependencies: hw_rdma,
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
               '-Wl,--undefined=ibway_version'],
   link_depends: 'exports.map',

@@ -1,5 +1,5 @@
 /* Moves a consumer's queue pair through its states, with the attributes that the CM agreed on. */
-#include "hw/connect/internal.h"
+#include "hw/connect/queue_pair.h"
 
 #define INIT_MASK (IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
 #define RTR_MASK \
@@ -17,10 +17,11 @@ static int move(struct ibv_qp *qp, enum ibv_qp_state state, struct ibv_qp_attr *
     return ibv_modify_qp(qp, attributes, mask);
 }
 
-int agent_init_qp(const struct ibway_agent *agent, struct ibv_qp *qp)
+int queue_pair_init(const struct agent_port *port, struct ibv_qp *qp)
 {
-    struct ibv_qp_attr attributes = {.pkey_index = agent->pkey_index,
-                                     .port_num = agent->port.number};
+    struct ibv_qp_attr attributes = {.pkey_index =
+                                         (uint16_t)MAX(agent_port_pkey_index(port, port->pkey), 0),
+                                     .port_num = agent_port_info(port)->number};
     int error = 0;
 
     if (qp->qp_type != IBV_QPT_RC)
@@ -30,18 +31,26 @@ int agent_init_qp(const struct ibway_agent *agent, struct ibv_qp *qp)
     return error ? error : move(qp, IBV_QPS_INIT, &attributes, INIT_MASK);
 }
 
-static struct ibv_qp_attr to_verbs(const struct ibway_agent *agent,
+/* The table may have changed since the route was worked out. */
+static uint16_t current_index(const struct agent_port *port, const struct ibway_cm_route *route)
+{
+    int index = route->port ? agent_port_pkey_index(port, route->pkey) : -1;
+
+    return index < 0 ? route->pkey_index : (uint16_t)index;
+}
+
+static struct ibv_qp_attr to_verbs(const struct agent_port *port,
                                    const struct ibway_qp_attributes *agreed)
 {
     unsigned reads = IBV_ACCESS_REMOTE_READ;
 
-    if (agent->limits.atomic_cap != IBV_ATOMIC_NONE)
+    if (port->rdma.device->limits.atomic_cap != IBV_ATOMIC_NONE)
         reads |= IBV_ACCESS_REMOTE_ATOMIC;
     return (struct ibv_qp_attr){
         .qp_access_flags = IBV_ACCESS_REMOTE_WRITE | (agreed->remote_read ? reads : 0),
-        .pkey_index = agreed->primary.pkey_index,
+        .pkey_index = current_index(port, &agreed->primary),
         .port_num = agreed->primary.port,
-        .ah_attr = agent_ah_attributes(agent, &agreed->primary),
+        .ah_attr = agent_port_address(port, &agreed->primary),
         .path_mtu = agreed->mtu_code,
         .dest_qp_num = agreed->primary.to.qpn,
         .rq_psn = agreed->receive_psn,
@@ -52,23 +61,23 @@ static struct ibv_qp_attr to_verbs(const struct ibway_agent *agent,
         .retry_cnt = agreed->retry_count,
         .rnr_retry = agreed->rnr_retry_count,
         .max_rd_atomic = agreed->initiator_depth,
-        .alt_ah_attr = agent_ah_attributes(agent, &agreed->alternate),
-        .alt_pkey_index = agreed->alternate.pkey_index,
+        .alt_ah_attr = agent_port_address(port, &agreed->alternate),
+        .alt_pkey_index = current_index(port, &agreed->alternate),
         .alt_port_num = agreed->alternate.port,
         .alt_timeout = agreed->alternate.ack_timeout,
         .path_mig_state = IBV_MIG_REARM,
     };
 }
 
-int agent_modify_qp(const struct ibway_agent *agent, struct ibv_qp *qp,
-                    const struct ibway_connector_action *action)
+int queue_pair_modify(const struct agent_port *port, struct ibv_qp *qp,
+                      const struct ibway_connector_action *action)
 {
     struct ibv_qp_attr attributes = {0};
     int error;
 
     if (action->type == IBWAY_CONNECTOR_STOP_QP)
         return qp->qp_type == IBV_QPT_RC ? move(qp, IBV_QPS_ERR, &attributes, IBV_QP_STATE) : 0;
-    attributes = to_verbs(agent, &action->attributes);
+    attributes = to_verbs(port, &action->attributes);
     if (action->type == IBWAY_CONNECTOR_LOAD_PATH)
         return ibv_modify_qp(qp, &attributes, IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE);
 

@@ -12,15 +12,18 @@
 struct clients {
     struct daemon *daemon;
     struct ledger *ledger;
-    GHashTable *all;
-    struct client *first_due, *last_due; /* for the next round */
-    struct loop_task round;
+    GQueue all;
+    struct user *first_due, *last_due; /* those with a client that waits for a round */
+    bool in_round;
+    struct loop_task rounds;
+    struct loop_timer next_turn;
     struct client_counters counters;
 };
 
 /* Once closed, it has no stream, and lives until its last lookup is answered. */
 struct client {
     struct loop_watch watch;
+    GList link; /* in `all` */
     struct clients *clients;
     struct user *user;
     struct ledger_stream *stream;
@@ -38,9 +41,10 @@ struct client {
 
 /* clients.c. Does nothing the second time. */
 void client_disconnect(struct client *client);
+void client_free(struct client *client);
 
 /* rounds.c. Only a round frees a client. */
-void round_run(struct loop_task *task);
+void rounds_init(struct clients *clients);
 void client_on_ready(struct loop_watch *watch, uint32_t events);
 void client_make_due(struct client *client);
 /* Has an answered ticket sent, before the others if part of it has gone already. */

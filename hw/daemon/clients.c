@@ -29,6 +29,7 @@ void client_disconnect(struct client *client)
     if (!client->stream)
         return;
     client->broken = true;
+    client->readable = false;
     loop_watch_remove(loop_of(client), &client->watch);
     hang_up(client->clients, client->watch.fd, client->stored_as);
     ledger_close_stream(client->clients->ledger, g_steal_pointer(&client->stream));
@@ -37,10 +38,9 @@ void client_disconnect(struct client *client)
     client->clients->counters.abandoned += client->waiting;
 }
 
-static void free_client(void *data)
+void client_free(struct client *client)
 {
-    struct client *client = data;
-
+    g_queue_unlink(&client->clients->all, &client->link);
     if (client->stream) {
         client_flush(client);
         loop_watch_remove(loop_of(client), &client->watch);
@@ -74,7 +74,7 @@ static struct client *add_client(struct clients *clients, int fd, struct user *u
         return NULL;
     }
     client->stored_as = ledger_stream_index(clients->ledger, stream);
-    g_hash_table_add(clients->all, client);
+    g_queue_push_tail_link(&clients->all, &client->link);
     user->connections++;
     clients->counters.connected++;
     return client;
@@ -90,6 +90,10 @@ void clients_accept(void *context, int fd)
     if (clients->counters.connected >= clients->counters.limit)
         log_warning("refusing a client of %s: the descriptor limit allows only %u clients",
                     user->name, (unsigned)clients->counters.limit);
+    else if (!user_may_take(user, user->connections, clients->counters.connected,
+                            clients->counters.limit))
+        log_warning("refusing a client of %s: the last connections are kept for other users",
+                    user->name);
     else if (user->connections >= (uint32_t)daemon->settings.options.user_connection_limit)
         log_warning("refusing a client of %s: user_connection_limit is reached", user->name);
     else
@@ -213,23 +217,22 @@ struct clients *clients_new(struct daemon *daemon, const struct inheritance *inh
 
     clients->daemon = daemon;
     clients->ledger = ledger;
-    clients->round.run = round_run;
-    clients->all = g_hash_table_new_full(NULL, NULL, free_client, NULL);
+    rounds_init(clients);
     clients->counters.limit = raise_descriptor_limit();
     if (!daemon->arguments->systemd)
-        ledger_expect_no_heir(ledger);
+        ledger_make_disposable(ledger);
     else if (!ledger_is_inherited(ledger))
         systemd_store_ledger(ledger_fd(ledger));
     resume_all(clients, inheritance->clients);
-    if (!ledger_start_batching(ledger))
-        log_info("serving clients without io_uring, which is forbidden or older than Linux 6.5");
     return clients;
 }
 
 void clients_free(struct clients *clients)
 {
-    loop_cancel(&clients->round);
-    g_hash_table_unref(clients->all);
+    loop_cancel(&clients->rounds);
+    loop_timer_set(clients->daemon->loop, &clients->next_turn, IBWAY_NEVER);
+    while (clients->all.head)
+        client_free(IBWAY_OWNER(clients->all.head, struct client, link));
     ledger_free(clients->ledger);
     g_free(clients);
 }

@@ -3,6 +3,7 @@
 #define IBWAY_DAEMON_CLIENTS_H
 
 #include "hw/daemon/daemon.h"
+#include "hw/daemon/systemd.h"
 
 #define LATENCY_BOUNDS 12
 

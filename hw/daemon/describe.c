@@ -2,9 +2,7 @@
 #include "hw/daemon/describe.h"
 
 #include "hw/daemon/clients.h"
-#include "hw/host/host.h"
 #include "hw/loop/log.h"
-#include "hw/verbs/verbs.h"
 
 #include <unistd.h>
 
@@ -72,7 +70,7 @@ static const struct ibway_port_info *port_with_gid(const struct daemon *daemon,
 {
     struct ibway_port_status port;
 
-    for (size_t i = 0; ibway_resolver_port(daemon->resolver, i, &port); i++)
+    for (size_t i = 0; ibway_resolver_port(daemon->driver.resolver, i, &port); i++)
         for (size_t n = 0; port.info->active && n < port.info->gid_count; n++)
             if (ibway_gid_equal(&port.info->gids[n], gid))
                 return port.info;
@@ -110,7 +108,7 @@ void describe_missing_source(json_t *answer, const struct daemon *daemon,
     struct ibway_port_status port;
     char text[IBWAY_ADDR_TEXT_SIZE];
 
-    if (!ibway_resolver_port(daemon->resolver, 0, &port)) {
+    if (!ibway_resolver_port(daemon->driver.resolver, 0, &port)) {
         put(answer, "reason", json_string("this host has no port to serve"));
         put(answer, "advice",
             json_string("check what ibv_devinfo lists; RoCE ports need 'ethernet_ports yes'"));
@@ -131,7 +129,7 @@ json_t *describe_entry(const struct daemon *daemon, const struct ibway_entry *en
     put(object, "state", json_string(ibway_state_name(entry->state)));
     put(object, "origin", json_string(ibway_origin_name(entry->origin)));
     PUT_FIELD(object, entry, age_ns);
-    put_port_name(object, verbs_port(daemon->verbs, entry->port));
+    put_port_name(object, adapters_port(daemon->driver.adapters, entry->port));
     if (entry->state == IBWAY_STATE_READY) {
         put_path(object, &entry->path);
     } else {
@@ -248,19 +246,19 @@ static json_t *describe_clients(const struct client_counters *clients)
     return object;
 }
 
-static json_t *describe_adapters(const struct verbs_counters *verbs)
+static json_t *describe_adapters(struct adapter_counters adapters)
 {
     json_t *object = json_object();
 
-    PUT_FIELD(object, verbs, devices);
-    PUT_FIELD(object, verbs, queue_pairs);
-    PUT_FIELD(object, verbs, address_handles);
-    PUT_FIELD(object, verbs, packets_sent);
-    PUT_FIELD(object, verbs, packets_received);
-    PUT_FIELD(object, verbs, failed_sends);
-    PUT_FIELD(object, verbs, failed_handles);
-    PUT_FIELD(object, verbs, failed_queue_pairs);
-    PUT_FIELD(object, verbs, failed_sa_sends);
+    PUT_FIELD(object, &adapters, devices);
+    PUT_FIELD(object, &adapters, queue_pairs);
+    PUT_FIELD(object, &adapters, address_handles);
+    PUT_FIELD(object, &adapters, packets_sent);
+    PUT_FIELD(object, &adapters, packets_received);
+    PUT_FIELD(object, &adapters, failed_sends);
+    PUT_FIELD(object, &adapters, failed_handles);
+    PUT_FIELD(object, &adapters, failed_queue_pairs);
+    PUT_FIELD(object, &adapters, failed_sa_sends);
     return object;
 }
 
@@ -283,7 +281,7 @@ static void put_counts(json_t *object, const struct daemon *daemon)
     json_t *counters = json_object(), *failures = json_array();
     struct ibway_resolver_status status;
 
-    ibway_resolver_status(daemon->resolver, &status);
+    ibway_resolver_status(daemon->driver.resolver, &status);
     for (int i = 0; i < IBWAY_COUNTER_COUNT; i++)
         put_number(counters, ibway_counter_info(i)->name, status.counters[i]);
     for (int i = IBWAY_CAUSE_NONE + 1; i < IBWAY_CAUSE_COUNT; i++) {
@@ -306,9 +304,9 @@ json_t *describe_daemon(const struct daemon *daemon)
     struct ibway_port_status port;
     struct ibway_endpoint_status endpoint;
 
-    for (size_t i = 0; ibway_resolver_port(daemon->resolver, i, &port); i++)
+    for (size_t i = 0; ibway_resolver_port(daemon->driver.resolver, i, &port); i++)
         json_array_append_new(ports, describe_port(&port, now_ns));
-    for (size_t i = 0; ibway_resolver_endpoint(daemon->resolver, i, &endpoint); i++)
+    for (size_t i = 0; ibway_resolver_endpoint(daemon->driver.resolver, i, &endpoint); i++)
         json_array_append_new(endpoints, describe_endpoint(&endpoint));
 
     put_number(object, "uptime_ns", now_ns - daemon->started_ns);
@@ -318,7 +316,7 @@ json_t *describe_daemon(const struct daemon *daemon)
     put(object, "endpoints", endpoints);
     put(object, "clients", describe_clients(clients_counters(daemon->clients)));
     put_counts(object, daemon);
-    put(object, "adapters", describe_adapters(verbs_counters(daemon->verbs)));
-    put(object, "host", describe_host(host_counters(daemon->host)));
+    put(object, "adapters", describe_adapters(adapters_counters(daemon->driver.adapters)));
+    put(object, "host", describe_host(host_counters(daemon->driver.host)));
     return object;
 }

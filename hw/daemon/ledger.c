@@ -1,12 +1,11 @@
 /*
  * The ledger, as a redo log. A change that needs two stores is first written down whole, and
  * recovery makes it again. A kill is most likely to land as a system call returns, before its
- * result can be stored; io_uring, recvmmsg and sendmmsg have the kernel store the count for us.
+ * result can be stored; recvmmsg and sendmmsg have the kernel store the count for us.
  */
 #include "hw/daemon/ledger.h"
 
 #include "hw/daemon/failure.h"
-#include "hw/daemon/ring.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -25,25 +24,48 @@ union tag {
     struct {
         uint64_t before : 32; /* the stream's cursor, or the ticket's count of sent bytes */
         uint64_t index : 20;
-        uint64_t position : 10; /* in its batch */
+        uint64_t : 10;
         uint64_t receives : 1;
         uint64_t sends : 1;
     };
 };
 
-G_STATIC_ASSERT(LEDGER_BATCH <= RING_ENTRIES && LEDGER_TICKETS <= 1 << 20);
+G_STATIC_ASSERT(LEDGER_TICKETS <= 1 << 20);
+
+/*
+ * ibwayd 0.1.0 made its transfers through an io_uring that lay here. If it was killed, the ring's
+ * completion queue holds the counts of its last batch. Nothing else uses this room.
+ */
+struct batch_of_0_1 {
+    uint8_t queues[2 * 65536];
+    uint32_t head_at; /* offsets into `queues` */
+    uint32_t tail_at;
+    uint32_t results_at;
+};
+
+#define OLD_RESULTS 128
+
+struct old_result {
+    union tag tag;
+    int32_t count;
+    uint32_t flags;
+};
 
 /* The file is sparse: only the streams and tickets that have been used take memory. */
 struct book {
-    struct ring_memory ring;
+    struct batch_of_0_1 old_batch;
     uint64_t magic;
     uint32_t streams_used;
     uint32_t tickets_used;
-    union tag single; /* the transfer that `message` is making, outside the ring */
+    union tag transfer; /* the transfer that `message` is making */
     struct mmsghdr message;
     struct ledger_stream streams[LEDGER_STREAMS];
     struct ledger_ticket tickets[LEDGER_TICKETS];
 };
+
+/* An upgrade inherits this layout, so a change to it needs a new MAGIC and a way to read the old.
+ */
+G_STATIC_ASSERT(sizeof(void *) != 8 || sizeof(struct book) == 280100968);
 
 struct ledger {
     struct book *book;
@@ -52,8 +74,7 @@ struct ledger {
     uint32_t free_stream;
     uint32_t free_ticket;
     uint32_t open_tickets;
-    bool no_heir;
-    struct ring *ring; /* NULL if there is none */
+    bool disposable;
 };
 
 /* One store, after all that precede it and before all that follow. */
@@ -106,7 +127,6 @@ struct ledger *ledger_new(int fd, GError **error)
 
 void ledger_free(struct ledger *ledger)
 {
-    ring_free(ledger->ring);
     munmap(ledger->book, sizeof *ledger->book);
     close(ledger->fd);
     g_free(ledger);
@@ -122,15 +142,9 @@ bool ledger_is_inherited(const struct ledger *ledger)
     return ledger->inherited;
 }
 
-void ledger_expect_no_heir(struct ledger *ledger)
+void ledger_make_disposable(struct ledger *ledger)
 {
-    ledger->no_heir = true;
-}
-
-bool ledger_start_batching(struct ledger *ledger)
-{
-    ledger->ring = ring_new(&ledger->book->ring);
-    return ledger->ring;
+    ledger->disposable = true;
 }
 
 /* Doing it twice is harmless. */
@@ -144,21 +158,22 @@ static void record_transfer(struct book *book, union tag tag, int32_t count)
         book->tickets[tag.index].sent = after;
 }
 
-static void end_single(struct book *book)
+static void end_transfer(struct book *book)
 {
-    record_transfer(book, book->single, (int32_t)book->message.msg_len);
-    COMMIT(book->single.word, 0);
+    record_transfer(book, book->transfer, (int32_t)book->message.msg_len);
+    COMMIT(book->transfer.word, 0);
 }
 
-/* `transfers` is NULL for the batch of a daemon that has died. */
-static void end_batch(struct book *book, struct ledger_transfer *transfers)
+static void end_old_batch(struct book *book)
 {
-    for (struct ring_result result; ring_peek(&book->ring, &result); ring_drop(&book->ring)) {
-        union tag tag = {result.tag};
+    struct batch_of_0_1 *old = &book->old_batch;
+    uint32_t *head = (void *)(old->queues + old->head_at);
+    const uint32_t *tail = (void *)(old->queues + old->tail_at);
+    const struct old_result *results = (void *)(old->queues + old->results_at);
 
-        record_transfer(book, tag, result.count);
-        if (transfers)
-            transfers[tag.position].count = result.count;
+    while (*head != *tail) {
+        record_transfer(book, results[*head % OLD_RESULTS].tag, results[*head % OLD_RESULTS].count);
+        COMMIT(*head, *head + 1);
     }
 }
 
@@ -172,8 +187,8 @@ void ledger_recover(struct ledger *ledger, GHashTable *sockets)
 {
     struct book *book = ledger->book;
 
-    end_single(book);
-    end_batch(book, NULL);
+    end_transfer(book);
+    end_old_batch(book);
     ledger->open_tickets = book->tickets_used;
     for (uint32_t i = 0; i < book->tickets_used; i++) {
         struct ledger_ticket *ticket = &book->tickets[i];
@@ -254,70 +269,48 @@ static struct iovec make_room(struct ledger_stream *stream)
     return (struct iovec){stream->bytes + end, sizeof stream->bytes - end};
 }
 
-static union tag prepare(const struct ledger *ledger, const struct ledger_transfer *transfer,
-                         struct iovec *bytes)
+static int32_t transfer(struct ledger *ledger, int fd, union tag tag, struct iovec bytes)
 {
-    struct ledger_ticket *ticket = transfer->ticket;
+    const int flags = tag.sends ? MSG_DONTWAIT | MSG_NOSIGNAL : MSG_DONTWAIT;
+    struct book *book = ledger->book;
 
-    if (transfer->stream) {
-        *bytes = make_room(transfer->stream);
-        return (union tag){.before = transfer->stream->cursor,
-                           .index = ledger_stream_index(ledger, transfer->stream),
-                           .receives = true};
+    if (ledger->disposable) {
+        ssize_t count = tag.sends ? send(fd, bytes.iov_base, bytes.iov_len, flags)
+                                  : recv(fd, bytes.iov_base, bytes.iov_len, flags);
+
+        record_transfer(book, tag, (int32_t)count);
+        return count < 0 ? -errno : (int32_t)count;
     }
-    bytes->iov_base = (ticket->long_reply ? ticket->long_reply : ticket->reply) + ticket->sent;
-    bytes->iov_len = ticket->size - ticket->sent;
-    return (union tag){
-        .before = ticket->sent, .index = ledger_ticket_index(ledger, ticket), .sends = true};
-}
-
-static int32_t transfer_plainly(struct book *book, int fd, union tag tag, struct iovec bytes)
-{
-    ssize_t count = tag.sends ? send(fd, bytes.iov_base, bytes.iov_len, MSG_DONTWAIT | MSG_NOSIGNAL)
-                              : recv(fd, bytes.iov_base, bytes.iov_len, MSG_DONTWAIT);
-
-    record_transfer(book, tag, (int32_t)count);
-    return count < 0 ? -errno : (int32_t)count;
-}
-
-static int32_t transfer_safely(struct book *book, int fd, union tag tag, struct iovec bytes)
-{
     book->message.msg_hdr.msg_iov = &bytes;
     book->message.msg_hdr.msg_iovlen = 1;
     book->message.msg_len = 0;
-    COMMIT(book->single.word, tag.word);
+    COMMIT(book->transfer.word, tag.word);
 
-    int result = tag.sends ? sendmmsg(fd, &book->message, 1, MSG_DONTWAIT | MSG_NOSIGNAL)
-                           : recvmmsg(fd, &book->message, 1, MSG_DONTWAIT, NULL);
+    int result = tag.sends ? sendmmsg(fd, &book->message, 1, flags)
+                           : recvmmsg(fd, &book->message, 1, flags, NULL);
 
-    end_single(book);
+    end_transfer(book);
     book->message.msg_hdr.msg_iov = NULL;
     return result < 0 ? -errno : (int32_t)book->message.msg_len;
 }
 
-void ledger_transfer(struct ledger *ledger, struct ledger_transfer *transfers, size_t count)
+int32_t ledger_receive(struct ledger *ledger, struct ledger_stream *stream, int fd)
 {
-    bool together = ledger->ring && count > 1; /* for one, the ring costs more */
+    struct iovec room = make_room(stream);
+    union tag tag = {
+        .before = stream->cursor, .index = ledger_stream_index(ledger, stream), .receives = true};
 
-    for (size_t i = 0; i < count; i++) {
-        struct ledger_transfer *transfer = &transfers[i];
-        struct iovec bytes;
-        union tag tag = prepare(ledger, transfer, &bytes);
+    return transfer(ledger, fd, tag, room);
+}
 
-        tag.position = i;
-        if (together && tag.sends)
-            ring_add_send(ledger->ring, transfer->fd, bytes.iov_base, bytes.iov_len, tag.word);
-        else if (together)
-            ring_add_receive(ledger->ring, transfer->fd, bytes.iov_base, bytes.iov_len, tag.word);
-        else if (ledger->no_heir)
-            transfer->count = transfer_plainly(ledger->book, transfer->fd, tag, bytes);
-        else
-            transfer->count = transfer_safely(ledger->book, transfer->fd, tag, bytes);
-    }
-    if (together) {
-        ring_run(ledger->ring);
-        end_batch(ledger->book, transfers);
-    }
+int32_t ledger_send(struct ledger *ledger, struct ledger_ticket *ticket, int fd)
+{
+    uint8_t *reply = ticket->long_reply ? ticket->long_reply : ticket->reply;
+    union tag tag = {
+        .before = ticket->sent, .index = ledger_ticket_index(ledger, ticket), .sends = true};
+
+    return transfer(ledger, fd, tag,
+                    (struct iovec){reply + ticket->sent, ticket->size - ticket->sent});
 }
 
 struct ledger_ticket *ledger_open_ticket(struct ledger *ledger, struct ledger_stream *stream,

@@ -15,7 +15,6 @@
 
 #define LEDGER_STREAMS 65536U
 #define LEDGER_TICKETS 524288U
-#define LEDGER_BATCH 64U
 
 /* The bytes read from one connection that have not yet become tickets. */
 struct ledger_stream {
@@ -48,15 +47,6 @@ struct ledger_ticket {
     bool charged; /* to its user */
 };
 
-/* A receive into a stream that holds no whole request, or a send of the rest of a reply. */
-struct ledger_transfer {
-    struct ledger_stream *stream; /* NULL for a send */
-    struct ledger_ticket *ticket;
-    void *owner; /* the caller's */
-    int fd;
-    int32_t count; /* the result: bytes, or a negated errno */
-};
-
 struct ledger;
 
 /* Takes over an earlier daemon's ledger, or starts afresh if `fd` is -1 or of another version. */
@@ -65,7 +55,7 @@ void ledger_free(struct ledger *ledger);
 int ledger_fd(const struct ledger *ledger);
 bool ledger_is_inherited(const struct ledger *ledger);
 /* Where nothing keeps the ledger for a next daemon, cheaper system calls will do. */
-void ledger_expect_no_heir(struct ledger *ledger);
+void ledger_make_disposable(struct ledger *ledger);
 
 /*
  * Recovery. Frees the streams and tickets of every socket that is not a key of `sockets`, and sets
@@ -73,11 +63,11 @@ void ledger_expect_no_heir(struct ledger *ledger);
  */
 void ledger_recover(struct ledger *ledger, GHashTable *sockets);
 struct ledger_ticket *ledger_next_ticket(struct ledger *ledger, uint32_t *index);
-/* After recovery. False if the kernel cannot, and each transfer will be a system call. */
-bool ledger_start_batching(struct ledger *ledger);
 
-/* Makes up to LEDGER_BATCH transfers, on different sockets, and waits for none. */
-void ledger_transfer(struct ledger *ledger, struct ledger_transfer *transfers, size_t count);
+/* Receives into a stream that holds no whole request. Returns the count, or a negated errno. */
+int32_t ledger_receive(struct ledger *ledger, struct ledger_stream *stream, int fd);
+/* Sends the rest of an answered ticket's reply, and returns the same. Neither waits. */
+int32_t ledger_send(struct ledger *ledger, struct ledger_ticket *ticket, int fd);
 
 /* NULL if all are in use. */
 struct ledger_stream *ledger_open_stream(struct ledger *ledger, uint64_t socket);

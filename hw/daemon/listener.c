@@ -20,11 +20,14 @@ struct listener {
     void *context;
 };
 
+void listener_start(struct listener *listener)
+{
+    loop_watch_change(listener->loop, &listener->watch, EPOLLIN);
+}
+
 static void on_rested(struct loop_timer *timer)
 {
-    struct listener *listener = IBWAY_OWNER(timer, struct listener, rest);
-
-    loop_watch_change(listener->loop, &listener->watch, EPOLLIN);
+    listener_start(IBWAY_OWNER(timer, struct listener, rest));
 }
 
 static void on_ready(struct loop_watch *watch, uint32_t events G_GNUC_UNUSED)
@@ -55,8 +58,7 @@ struct listener *listener_new(struct loop *loop, int fd, void (*accepted)(void *
 
     *listener =
         (struct listener){loop, {.ready = on_ready}, {.fire = on_rested}, accepted, context};
-    if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 ||
-        !loop_watch_add(loop, &listener->watch, fd, EPOLLIN)) {
+    if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || !loop_watch_add(loop, &listener->watch, fd, 0)) {
         fail_errno(error, "cannot watch a listening socket");
         close(fd);
         g_free(listener);

@@ -1,12 +1,11 @@
 /* ibwayd's command line, its --check, and going into the background. */
-#include "hw/daemon/daemon.h"
 #include "hw/daemon/failure.h"
 #include "hw/daemon/preload.h"
+#include "hw/daemon/service.h"
 #include "hw/daemon/sockets.h"
 #include "hw/loop/log.h"
 
 #include <fcntl.h>
-#include <getopt.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -15,71 +14,49 @@
 
 #define CARRY_ON (-1)
 
-static const char usage[] =
-    "usage: ibwayd [-D] [-P] [-A ADDR_FILE] [-O OPTS_FILE] [--systemd] [--check] [--run-dir DIR]\n";
-
-static const char help[] =
-    "\n"
-    "Resolves names and addresses to InfiniBand paths for librdmacm, ib_acme and the kernel,\n"
-    "in place of ibacm.\n"
-    "\n"
-    "  -D             go into the background once serving (the default)\n"
-    "  -P             stay in the foreground\n"
-    "  -A ADDR_FILE   this host's addresses (" DEFAULT_ADDRESS_FILE ")\n"
-    "  -O OPTS_FILE   the options (" DEFAULT_OPTIONS_FILE ")\n"
-    "  --systemd      run as a systemd service, and keep clients across restarts\n"
-    "  --check        report every problem in the files, and exit\n"
-    "  --run-dir DIR  where the sockets and the lock file go (" DEFAULT_RUN_DIR ")\n"
-    "  -h, --help     show this help\n"
-    "  --version      show the version\n"
-    "\n"
-    "SIGHUP rereads the files. SIGTERM answers what is in flight, and stops.\n";
-
 static int parse_arguments(struct arguments *arguments, int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"systemd", no_argument, NULL, 's'},       {"check", no_argument, NULL, 'c'},
-        {"run-dir", required_argument, NULL, 'r'}, {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},       {0},
+    gboolean background = FALSE, version = FALSE;
+    const GOptionEntry entries[] = {
+        {"background", 'D', 0, G_OPTION_ARG_NONE, &background,
+         "Go into the background once serving (the default)", NULL},
+        {"foreground", 'P', 0, G_OPTION_ARG_NONE, &arguments->foreground, "Stay in the foreground",
+         NULL},
+        {"address-file", 'A', 0, G_OPTION_ARG_FILENAME, &arguments->address_file,
+         "This host's addresses (" DEFAULT_ADDRESS_FILE ")", "FILE"},
+        {"options-file", 'O', 0, G_OPTION_ARG_FILENAME, &arguments->options_file,
+         "The options (" DEFAULT_OPTIONS_FILE ")", "FILE"},
+        {"systemd", 0, 0, G_OPTION_ARG_NONE, &arguments->systemd,
+         "Run as a systemd service, and keep clients across restarts", NULL},
+        {"check", 0, 0, G_OPTION_ARG_NONE, &arguments->check,
+         "Report every problem in the files, and exit", NULL},
+        {"run-dir", 0, 0, G_OPTION_ARG_FILENAME, &arguments->run_dir,
+         "Where the sockets and the lock file go (" DEFAULT_RUN_DIR ")", "DIR"},
+        {"version", 0, 0, G_OPTION_ARG_NONE, &version, "Show the version", NULL},
+        {0},
     };
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_autoptr(GError) error = NULL;
 
-    for (int flag; (flag = getopt_long(argc, argv, "DPA:O:h", flags, NULL)) != -1;) {
-        switch (flag) {
-        case 'D':
-            break;
-        case 'P':
-            arguments->foreground = true;
-            break;
-        case 'A':
-            arguments->address_file = optarg;
-            break;
-        case 'O':
-            arguments->options_file = optarg;
-            break;
-        case 's':
-            arguments->systemd = arguments->foreground = true;
-            break;
-        case 'c':
-            arguments->check = true;
-            break;
-        case 'r':
-            arguments->run_dir = optarg;
-            break;
-        case 'h':
-            printf("%s%s", usage, help);
-            return EXIT_SUCCESS;
-        case 'v':
-            printf("ibwayd %s\n", ibway_version());
-            return EXIT_SUCCESS;
-        default:
-            fputs(usage, stderr);
-            return EXIT_BAD_INPUT;
-        }
+    g_option_context_set_summary(context,
+                                 "Resolves names and addresses to InfiniBand paths for librdmacm, "
+                                 "ib_acme and the kernel,\nin place of ibacm.");
+    g_option_context_set_description(
+        context, "SIGHUP rereads the files. SIGTERM answers what is in flight, and stops.\n");
+    g_option_context_add_main_entries(context, entries, NULL);
+    if (g_option_context_parse(context, &argc, &argv, &error) && argc > 1)
+        fail_input(&error, "unexpected argument '%s'", argv[1]);
+    if (error) {
+        g_autofree char *message = log_escape(error->message);
+
+        fprintf(stderr, "ibwayd: %s; see --help\n", message);
+        return EXIT_BAD_INPUT;
     }
-    if (optind == argc)
+    arguments->foreground |= arguments->systemd;
+    if (!version)
         return CARRY_ON;
-    fprintf(stderr, "ibwayd: unexpected argument '%s'\n%s", argv[optind], usage);
-    return EXIT_BAD_INPUT;
+    printf("ibwayd %s\n", ibway_version());
+    return EXIT_SUCCESS;
 }
 
 static void print_report(const GPtrArray *report)
@@ -153,36 +130,57 @@ static void fill_standard_descriptors(void)
 }
 
 static int serve(const struct arguments *arguments, struct settings *settings,
-                 const GPtrArray *warnings)
+                 struct inheritance *inheritance, const GPtrArray *warnings)
 {
     g_autoptr(GError) error = NULL;
-    struct daemon daemon;
+    struct service service;
     int ready_fd = -1;
     int status = arguments->foreground ? CARRY_ON : fork_child(&ready_fd);
 
     if (status != CARRY_ON)
         return status;
-    if (daemon_start(&daemon, arguments, settings, &error)) {
-        if (g_path_is_absolute(daemon.settings.options.log_file))
+    if (service_start(&service, arguments, settings, inheritance, &error)) {
+        if (g_path_is_absolute(service.daemon.settings.options.log_file))
             for (unsigned i = 0; i < warnings->len; i++)
                 log_notice("%s", (const char *)warnings->pdata[i]);
         if (ready_fd >= 0)
             detach(ready_fd);
-        daemon_run(&daemon);
+        service_run(&service);
     } else {
         fprintf(stderr, "ibwayd: %s\n", error->message);
     }
-    daemon_clear(&daemon);
+    service_clear(&service);
     log_close();
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int main(int argc, char **argv)
+static int run(const struct arguments *arguments)
 {
     g_autoptr(GPtrArray) report = g_ptr_array_new_with_free_func(g_free);
-    g_autofree char *start_dir = g_get_current_dir();
-    struct arguments arguments = {.start_dir = start_dir};
+    struct inheritance inheritance;
     struct settings settings;
+    enum settings_verdict verdict = settings_read(&settings, arguments, report);
+    int status = EXIT_BAD_INPUT;
+
+    if (arguments->check) {
+        status = check(&settings, verdict, report);
+    } else {
+        print_report(report);
+        systemd_inherit(&inheritance);
+        if (verdict != SETTINGS_BAD)
+            status = serve(arguments, &settings, &inheritance, report);
+        /* systemd keeps its socket open while it retries, and the kernel would wait on it. */
+        if (status != EXIT_SUCCESS && inheritance.kernel_fd >= 0)
+            host_decline_kernel(inheritance.kernel_fd);
+        inheritance_clear(&inheritance);
+    }
+    settings_clear(&settings);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    g_auto(Arguments) arguments = {.start_dir = g_get_current_dir()};
     int status = parse_arguments(&arguments, argc, argv);
 
     if (status != CARRY_ON)
@@ -190,15 +188,5 @@ int main(int argc, char **argv)
     fill_standard_descriptors();
     /* Left to itself, glibc raises this after one large buffer, and then keeps all later ones. */
     mallopt(M_MMAP_THRESHOLD, 128 * 1024);
-
-    enum settings_verdict verdict = settings_read(&settings, &arguments, report);
-
-    if (arguments.check) {
-        status = check(&settings, verdict, report);
-    } else {
-        print_report(report);
-        status = verdict == SETTINGS_BAD ? EXIT_BAD_INPUT : serve(&arguments, &settings, report);
-    }
-    settings_clear(&settings);
-    return status;
+    return run(&arguments);
 }

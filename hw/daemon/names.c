@@ -12,8 +12,12 @@ struct name {
     unsigned holders;
 };
 
+#define HOST_NAME_POLL_NS IBWAY_SECOND
+
 struct names {
     struct daemon *daemon;
+    char host_name[HOST_NAME_MAX + 1]; /* as the default names were made from it */
+    struct loop_timer host_name_poll;
     GHashTable *held;   /* of struct name, which the resolver has */
     GArray *configured; /* of struct name, each of which is one holder */
 };
@@ -33,10 +37,26 @@ static gboolean same_name(const void *a, const void *b)
            ibway_addr_equal(&one->addr, &other->addr);
 }
 
+/* A host that boots from the network gets its name late, from DHCP, and nothing announces that. */
+static void poll_host_name(struct loop_timer *timer)
+{
+    struct names *names = IBWAY_OWNER(timer, struct names, host_name_poll);
+    struct loop *loop = names->daemon->loop;
+    char name[sizeof names->host_name] = "";
+
+    if (names->daemon->settings.has_address_file)
+        return;
+    gethostname(name, sizeof name);
+    if (!g_str_equal(name, names->host_name))
+        names_update(names);
+    loop_timer_set(loop, timer, loop_now(loop) + HOST_NAME_POLL_NS);
+}
+
 struct names *names_new(struct daemon *daemon)
 {
-    struct names *names = g_new(struct names, 1);
+    struct names *names = g_new0(struct names, 1);
 
+    names->host_name_poll.fire = poll_host_name;
     names->daemon = daemon;
     names->held = g_hash_table_new_full(hash_name, same_name, g_free, NULL);
     names->configured = g_array_new(FALSE, FALSE, sizeof(struct name));
@@ -45,6 +65,7 @@ struct names *names_new(struct daemon *daemon)
 
 void names_free(struct names *names)
 {
+    loop_timer_set(names->daemon->loop, &names->host_name_poll, IBWAY_NEVER);
     g_hash_table_unref(names->held);
     g_array_unref(names->configured);
     g_free(names);
@@ -56,9 +77,9 @@ static void tell(const struct names *names, enum ibway_event_type type, const st
 
     log_info("%s the address %s", type == IBWAY_EVENT_ADDRESS_ADDED ? "serving" : "dropping",
              ibway_addr_format(&name->addr, text));
-    daemon_step(names->daemon, &(struct ibway_event){.type = type,
-                                                     .port = name->port,
-                                                     .address = {name->addr, name->pkey}});
+    driver_step(&names->daemon->driver, &(struct ibway_event){.type = type,
+                                                              .port = name->port,
+                                                              .address = {name->addr, name->pkey}});
 }
 
 static void hold(struct names *names, const struct name *name)
@@ -106,7 +127,7 @@ void names_forget_port(struct names *names, uint32_t port)
 static bool find_port(const struct names *names, const struct ibway_local_address *local,
                       struct ibway_port_status *port)
 {
-    for (size_t i = 0; ibway_resolver_port(names->daemon->resolver, i, port); i++)
+    for (size_t i = 0; ibway_resolver_port(names->daemon->driver.resolver, i, port); i++)
         if (port->info->number == local->port_number &&
             g_ascii_strcasecmp(port->info->device, local->device) == 0)
             return true;
@@ -133,21 +154,22 @@ static int compare_ports(const void *a, const void *b)
     return order ? order : one->number - other->number;
 }
 
-static GArray *default_names(const struct names *names)
+static GArray *default_names(struct names *names)
 {
     g_autoptr(GPtrArray) ports = g_ptr_array_new();
     struct ibway_port_status port;
-    char host_name[256] = "";
+    struct loop *loop = names->daemon->loop;
 
-    for (size_t i = 0; ibway_resolver_port(names->daemon->resolver, i, &port); i++)
+    for (size_t i = 0; ibway_resolver_port(names->daemon->driver.resolver, i, &port); i++)
         g_ptr_array_add(ports, (void *)port.info);
     g_ptr_array_sort(ports, compare_ports);
-    gethostname(host_name, sizeof host_name - 1);
+    gethostname(names->host_name, sizeof names->host_name);
+    loop_timer_set(loop, &names->host_name_poll, loop_now(loop) + HOST_NAME_POLL_NS);
 
     g_autofree struct ibway_local_address *locals =
         g_new(struct ibway_local_address, ports->len + 1);
     size_t count = ibway_addresses_default(
-        host_name, (const struct ibway_port_info *const *)ports->pdata, ports->len, locals);
+        names->host_name, (const struct ibway_port_info *const *)ports->pdata, ports->len, locals);
 
     return place_on_ports(names, locals, count);
 }

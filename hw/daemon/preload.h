@@ -11,10 +11,11 @@
 struct preload *preload_new(struct daemon *daemon);
 void preload_free(struct preload *preload);
 
-/* At start and after a reload. A route file too large to read at once is read between turns. */
+/* At start and after a reload. A thread reads the files, and they enter the cache in pieces. */
 void preload_configure(struct preload *preload);
 /* After a change to the ports. */
 void preload_update(struct preload *preload);
+bool preload_is_busy(const struct preload *preload);
 
 /* Adds a line to the report for each problem in the files that the options name. */
 void preload_check(const struct ibway_options *options, GPtrArray *report);

@@ -1,6 +1,5 @@
 /* Answers the three requests of ibacm's client protocol. */
 #include "hw/daemon/client.h"
-#include "hw/host/host.h"
 #include "hw/loop/log.h"
 
 const uint64_t latency_bounds_ns[LATENCY_BOUNDS] = {
@@ -84,20 +83,21 @@ static bool may_look_up(const struct client *client, const struct ibway_lookup *
 {
     const struct daemon *daemon = client->clients->daemon;
     uint64_t now_ns = loop_now(daemon->loop);
+    uint32_t held = user_load(client->user, now_ns) - 1; /* without this one */
+    uint32_t used = LEDGER_TICKETS - ledger_free_tickets(client->clients->ledger) - 1;
 
-    if (ledger_free_tickets(client->clients->ledger) <= LEDGER_STREAMS)
-        return false;
-    if (user_load(client->user, now_ns) <= (uint32_t)daemon->settings.options.user_request_limit)
+    if (held < (uint32_t)daemon->settings.options.user_request_limit &&
+        user_may_take(client->user, held, used, LEDGER_TICKETS - LEDGER_STREAMS))
         return true;
     return !(lookup->flags & IBWAY_LOOKUP_QUERY_SA) &&
-           ibway_resolver_state(daemon->resolver, now_ns, lookup) == IBWAY_STATE_READY;
+           ibway_resolver_state(daemon->driver.resolver, now_ns, lookup) == IBWAY_STATE_READY;
 }
 
 static size_t count_waiting(const struct daemon *daemon)
 {
     struct ibway_resolver_status status;
 
-    ibway_resolver_status(daemon->resolver, &status);
+    ibway_resolver_status(daemon->driver.resolver, &status);
     return status.waiting;
 }
 
@@ -108,7 +108,8 @@ static void look_up(struct client *client, const struct ibway_lookup *lookup)
     bool nodelay = lookup->flags & IBWAY_LOOKUP_NODELAY;
     size_t before = nodelay ? count_waiting(daemon) : 0;
 
-    daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = lookup});
+    driver_step(&daemon->driver,
+                &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = lookup});
     if (nodelay && count_waiting(daemon) > before)
         user_add_background(client->user, loop_now(daemon->loop));
 }
@@ -120,14 +121,14 @@ static void serve_lookup(struct client *client, struct ledger_ticket *ticket,
     struct ibway_addr source;
 
     if (ibway_client_needs_source(request)) {
-        if (!host_select_source(daemon->host, &request->lookup.target, &source)) {
+        if (!host_select_source(daemon->driver.host, &request->lookup.target, &source)) {
             reject(client, ticket, IBWAY_BAD_SOURCE, IBWAY_CAUSE_NO_ENDPOINT);
             return;
         }
         ibway_client_set_source(request, &source);
         ticket->echo = request->echo;
     }
-    if (host_must_fall_back(daemon->host, &request->lookup, client->watch.fd)) {
+    if (host_must_fall_back(daemon->driver.host, &request->lookup)) {
         client->clients->counters.fallbacks++;
         reply_failure(client, ticket, IBWAY_NO_DATA);
         return;
@@ -145,7 +146,7 @@ static void total_counters(const struct clients *clients, uint64_t values[IBWAY_
 {
     struct ibway_resolver_status status;
 
-    ibway_resolver_status(clients->daemon->resolver, &status);
+    ibway_resolver_status(clients->daemon->driver.resolver, &status);
     memcpy(values, status.counters, IBWAY_ACM_COUNTERS * sizeof *values);
     for (size_t cause = 0; cause < IBWAY_CAUSE_COUNT; cause++) {
         values[IBWAY_COUNTER_RESOLVES] += clients->counters.rejected[cause];
@@ -162,7 +163,8 @@ static void serve_counters(struct client *client, struct ledger_ticket *ticket,
 
     if (!request->endpoint && request->lookup.source.type == IBWAY_ADDR_NONE) {
         total_counters(client->clients, totals);
-    } else if (ibway_client_find_endpoint(client->clients->daemon->resolver, request, &endpoint)) {
+    } else if (ibway_client_find_endpoint(client->clients->daemon->driver.resolver, request,
+                                          &endpoint)) {
         values = endpoint.counters;
     } else {
         reply_failure(client, ticket, IBWAY_BAD_SOURCE);
@@ -177,7 +179,7 @@ static void serve_endpoint(struct client *client, struct ledger_ticket *ticket,
 {
     struct ibway_endpoint_status endpoint;
 
-    if (!ibway_client_find_endpoint(client->clients->daemon->resolver, request, &endpoint)) {
+    if (!ibway_client_find_endpoint(client->clients->daemon->driver.resolver, request, &endpoint)) {
         reply_failure(client, ticket, IBWAY_INVALID);
         return;
     }

@@ -1,33 +1,58 @@
 /*
  * Reads requests from clients and writes their replies, in rounds. A round receives from all its
- * clients, serves one request of each, and then sends to all. That takes two system calls where the
- * kernel can batch them, and runs our own code without a visit to the kernel to cool the caches.
+ * clients, serves one request of each, and then sends to all, so that the resolver's code and data
+ * stay in the processor's caches. Users take turns for the places in a round.
  */
 #include "hw/daemon/client.h"
 #include "hw/loop/log.h"
 
 #include <errno.h>
 
-struct round {
-    size_t size;
-    struct client *clients[LEDGER_BATCH];
-};
+#define ROUND_SIZE 64
+/* After these the loop looks for other work, however many requests are waiting. */
+#define ROUNDS_PER_TURN 4
+
+static void make_user_due(struct clients *clients, struct user *user)
+{
+    user->next_due = NULL;
+    if (clients->first_due)
+        clients->last_due->next_due = user;
+    else
+        clients->first_due = user;
+    clients->last_due = user;
+}
 
 void client_make_due(struct client *client)
 {
     struct clients *clients = client->clients;
+    struct user *user = client->user;
 
     if (client->due)
         return;
     client->due = true;
     client->next_due = NULL;
-    if (clients->first_due) {
-        clients->last_due->next_due = client;
+    if (user->first_due) {
+        user->last_due->next_due = client;
     } else {
-        clients->first_due = client;
-        loop_defer(clients->daemon->loop, &clients->round);
+        user->first_due = client;
+        make_user_due(clients, user);
     }
-    clients->last_due = client;
+    user->last_due = client;
+    if (!clients->in_round)
+        loop_defer(clients->daemon->loop, &clients->rounds);
+}
+
+/* The first client of the first user, who then goes to the back. */
+static struct client *take_due(struct clients *clients)
+{
+    struct user *user = clients->first_due;
+    struct client *client = user->first_due;
+
+    clients->first_due = user->next_due;
+    user->first_due = client->next_due;
+    if (user->first_due)
+        make_user_due(clients, user);
+    return client;
 }
 
 void client_on_ready(struct loop_watch *watch, uint32_t events)
@@ -83,30 +108,23 @@ static void close_first_unsent(struct client *client)
     ledger_close_ticket(client->clients->ledger, ticket);
 }
 
-static void receive_requests(struct ledger *ledger, const struct round *round)
+/* A client that stays due from one turn to the next can be readable with its stream still full. */
+static bool has_whole_request(const struct client *client)
 {
-    struct ledger_transfer transfers[LEDGER_BATCH];
-    size_t count = 0;
+    size_t size;
+    const uint8_t *bytes = ledger_unread(client->stream, &size);
 
-    for (size_t i = 0; i < round->size; i++) {
-        struct client *client = round->clients[i];
+    return size && ibway_client_frame(bytes, size) != 0;
+}
 
-        if (client->readable)
-            transfers[count++] =
-                (struct ledger_transfer){client->stream, NULL, client, client->watch.fd};
-    }
-    ledger_transfer(ledger, transfers, count);
+static void receive_requests(struct client *client)
+{
+    int32_t count = ledger_receive(client->clients->ledger, client->stream, client->watch.fd);
 
-    for (size_t i = 0; i < count; i++) {
-        struct client *client = transfers[i].owner;
-
-        client->readable = false;
-        client->behind |= ledger_is_full(client->stream);
-        if (transfers[i].count == 0)
-            client->ended = true;
-        else if (transfers[i].count < 0 && transfers[i].count != -EAGAIN)
-            client->broken = true;
-    }
+    client->readable = false;
+    client->behind |= ledger_is_full(client->stream);
+    client->ended |= count == 0;
+    client->broken |= count < 0 && count != -EAGAIN;
 }
 
 static bool may_send(const struct client *client)
@@ -114,36 +132,23 @@ static bool may_send(const struct client *client)
     return client->first_unsent && !client->blocked && !client->broken;
 }
 
-static void send_replies(struct ledger *ledger, const struct round *round)
+static void send_reply(struct client *client)
 {
-    struct ledger_transfer transfers[LEDGER_BATCH];
-    size_t count = 0;
+    struct ledger_ticket *ticket = client->first_unsent;
+    int32_t count = ledger_send(client->clients->ledger, ticket, client->watch.fd);
 
-    for (size_t i = 0; i < round->size; i++) {
-        struct client *client = round->clients[i];
-
-        if (may_send(client))
-            transfers[count++] =
-                (struct ledger_transfer){NULL, client->first_unsent, client, client->watch.fd};
-    }
-    ledger_transfer(ledger, transfers, count);
-
-    for (size_t i = 0; i < count; i++) {
-        struct client *client = transfers[i].owner;
-
-        if (transfers[i].ticket->sent == transfers[i].ticket->size)
-            close_first_unsent(client);
-        else if (transfers[i].count < 0 && transfers[i].count != -EAGAIN)
-            client->broken = true;
-        else
-            client->blocked = true;
-    }
+    if (ticket->sent == ticket->size)
+        close_first_unsent(client);
+    else if (count < 0 && count != -EAGAIN)
+        client->broken = true;
+    else
+        client->blocked = true;
 }
 
 void client_flush(struct client *client)
 {
     while (may_send(client))
-        send_replies(client->clients->ledger, &(struct round){1, {client}});
+        send_reply(client);
 }
 
 /* A client that is ahead of us is simply not read, so it waits and loses nothing. */
@@ -215,7 +220,8 @@ static void leave_round(struct client *client)
     const uint8_t *bytes = NULL;
 
     client->due = false;
-    if (may_send(client) || frame_request(client, &bytes)) {
+    if (may_send(client) || frame_request(client, &bytes) ||
+        (client->readable && !client->broken && !has_whole_request(client))) {
         client_make_due(client);
     } else if (client->broken || (client->ended && !client->waiting && !client->first_unsent)) {
         /* In this order, or a kill could leave a live connection that is owed nothing. */
@@ -223,28 +229,52 @@ static void leave_round(struct client *client)
         while (client->first_unsent)
             close_first_unsent(client);
         if (!client->waiting)
-            g_hash_table_remove(client->clients->all, client);
+            client_free(client);
     } else {
         loop_watch_change(client->clients->daemon->loop, &client->watch, events_wanted(client));
     }
 }
 
-void round_run(struct loop_task *task)
+static void run_round(struct clients *clients)
 {
-    struct clients *clients = IBWAY_OWNER(task, struct clients, round);
-    struct round round;
+    struct client *round[ROUND_SIZE];
+    size_t size = 0;
 
-    for (round.size = 0; clients->first_due && round.size < LEDGER_BATCH; round.size++) {
-        round.clients[round.size] = clients->first_due;
-        clients->first_due = clients->first_due->next_due;
-    }
+    while (clients->first_due && size < ROUND_SIZE)
+        round[size++] = take_due(clients);
+    for (size_t i = 0; i < size; i++)
+        if (round[i]->readable && !has_whole_request(round[i]))
+            receive_requests(round[i]);
+    for (size_t i = 0; i < size; i++)
+        serve_request(round[i]);
+    for (size_t i = 0; i < size; i++)
+        if (may_send(round[i]))
+            send_reply(round[i]);
+    for (size_t i = 0; i < size; i++)
+        leave_round(round[i]);
+}
+
+static void run_rounds(struct loop_task *task)
+{
+    struct clients *clients = IBWAY_OWNER(task, struct clients, rounds);
+
+    clients->in_round = true;
+    for (unsigned i = 0; clients->first_due && i < ROUNDS_PER_TURN; i++)
+        run_round(clients);
+    clients->in_round = false;
     if (clients->first_due)
-        loop_defer(clients->daemon->loop, task);
+        loop_timer_set(clients->daemon->loop, &clients->next_turn, 0);
+}
 
-    receive_requests(clients->ledger, &round);
-    for (size_t i = 0; i < round.size; i++)
-        serve_request(round.clients[i]);
-    send_replies(clients->ledger, &round);
-    for (size_t i = 0; i < round.size; i++)
-        leave_round(round.clients[i]);
+static void on_next_turn(struct loop_timer *timer)
+{
+    struct clients *clients = IBWAY_OWNER(timer, struct clients, next_turn);
+
+    loop_defer(clients->daemon->loop, &clients->rounds);
+}
+
+void rounds_init(struct clients *clients)
+{
+    clients->rounds.run = run_rounds;
+    clients->next_turn.fire = on_next_turn;
 }

@@ -2,29 +2,59 @@
 #include "hw/daemon/settings.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_FILE_SIZE ((size_t)16 * 1024 * 1024)
 
+void arguments_clear(struct arguments *arguments)
+{
+    g_free(arguments->options_file);
+    g_free(arguments->address_file);
+    g_free(arguments->run_dir);
+    g_free(arguments->start_dir);
+}
+
+void settings_report_unreadable(GPtrArray *report, const char *path, const char *why)
+{
+    g_ptr_array_add(report, g_strdup_printf("%s:1: cannot be read: %s", path, why));
+}
+
+int settings_open_file(const char *path, GPtrArray *report)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct stat status;
+    const char *why = NULL;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        why = g_strerror(errno);
+    else if (S_ISFIFO(status.st_mode))
+        why = "it is a pipe, not a file";
+    if (!why)
+        return fd;
+    settings_report_unreadable(report, path, why);
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
 char *settings_read_file(const char *path, size_t max_size, size_t *size, GPtrArray *report)
 {
-    FILE *file = fopen(path, "re");
     g_autoptr(GString) text = g_string_new(NULL);
+    int fd = settings_open_file(path, report);
     char piece[16384];
+    ssize_t got = 0;
 
-    for (size_t got; file && text->len <= max_size && (got = fread(piece, 1, sizeof piece, file));)
-        g_string_append_len(text, piece, (gssize)got);
-
-    int cause = !file || ferror(file) ? errno : 0;
-
-    if (file)
-        fclose(file);
-    if (cause) {
-        g_ptr_array_add(report,
-                        g_strdup_printf("%s:1: cannot be read: %s", path, g_strerror(cause)));
+    if (fd < 0)
         return NULL;
-    }
+    while (text->len <= max_size && (got = read(fd, piece, sizeof piece)) > 0)
+        g_string_append_len(text, piece, got);
+    if (got < 0)
+        settings_report_unreadable(report, path, g_strerror(errno));
+    close(fd);
+    if (got < 0)
+        return NULL;
     if (text->len > max_size) {
         g_ptr_array_add(report, g_strdup_printf("%s:1: it is larger than the limit of %zu MiB",
                                                 path, max_size >> 20));

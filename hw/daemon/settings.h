@@ -9,15 +9,18 @@
 #define DEFAULT_OPTIONS_FILE "/etc/rdma/ibacm_opts.cfg"
 #define DEFAULT_ADDRESS_FILE "/etc/rdma/ibacm_addr.cfg"
 
-struct arguments {
-    const char *options_file; /* these three are NULL unless given */
-    const char *address_file;
-    const char *run_dir;
-    const char *start_dir; /* relative paths are taken from here, since the daemon leaves it */
-    bool foreground;
-    bool systemd;
-    bool check;
-};
+typedef struct arguments {
+    char *options_file; /* these three are NULL unless given */
+    char *address_file;
+    char *run_dir;
+    char *start_dir; /* relative paths are taken from here, since the daemon leaves it */
+    gboolean foreground;
+    gboolean systemd;
+    gboolean check;
+} Arguments;
+
+void arguments_clear(struct arguments *arguments);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Arguments, arguments_clear)
 
 struct settings {
     struct ibway_options options;
@@ -37,6 +40,10 @@ enum settings_verdict settings_read(struct settings *settings, const struct argu
                                     GPtrArray *report);
 void settings_clear(struct settings *settings);
 
+/* These four may be called from any thread. Opens a file to read, but never one that could block.
+ */
+int settings_open_file(const char *path, GPtrArray *report);
+void settings_report_unreadable(GPtrArray *report, const char *path, const char *why);
 /* The whole of a file, or NULL after adding a line to the report. */
 char *settings_read_file(const char *path, size_t max_size, size_t *size, GPtrArray *report);
 /* Moves the problems into the report, as "FILE:LINE: cause". */

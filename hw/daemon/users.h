@@ -15,6 +15,10 @@ struct user {
     /* Lookups that NODELAY left running, in this period and the one before. */
     uint32_t background[2];
     uint64_t period;
+
+    /* rounds.c's: this user's clients that wait for a round, and the next user who has some. */
+    struct client *first_due, *last_due;
+    struct user *next_due;
 };
 
 struct users;
@@ -24,6 +28,13 @@ void users_free(struct users *users);
 
 /* The user at the other end of a connection. It lives while it holds anything. */
 struct user *users_identify(struct users *users, int fd, uint64_t now_ns);
+
+/*
+ * Whether a user who has `held` of something may take one more, when `used` of `limit` are taken.
+ * The last eighth is for users who hold little, and the last sixty-fourth for root, so it takes
+ * dozens of users to leave nothing for another, and none can leave nothing for root.
+ */
+bool user_may_take(const struct user *user, uint64_t held, uint64_t used, uint64_t limit);
 
 void user_add_background(struct user *user, uint64_t now_ns);
 /* Requests, and the lookups that may still be running for them. */

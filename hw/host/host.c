@@ -1,9 +1,6 @@
 /* The entry points of the host's side. */
 #include "hw/host/internal.h"
 
-#include <stdio.h>
-#include <sys/socket.h>
-
 struct host *host_new(struct loop *loop,
                       void (*deliver)(void *context, const struct ibway_event *event),
                       void *context, GError **error)
@@ -37,8 +34,6 @@ void host_free(struct host *host)
 
 void host_observe(struct host *host, const struct ibway_event *event)
 {
-    if (event->type != IBWAY_EVENT_PORT && event->type != IBWAY_EVENT_PORT_REMOVED)
-        return;
     addresses_observe(host, event);
     /* Opening many adapters can take longer than the kernel waits. */
     if (host->starting)
@@ -79,27 +74,13 @@ static bool may_leave_by_ethernet(const struct host *host, const struct ibway_lo
     return false;
 }
 
-/* A client that cannot be named is refused: any program may have librdmacm inside. */
-static bool is_ib_acme(int fd)
-{
-    g_autofree char *name = NULL;
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
-    char path[32];
-
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
-        return false;
-    snprintf(path, sizeof(path), "/proc/%d/comm", peer.pid);
-    return g_file_get_contents(path, &name, NULL, NULL) && g_str_equal(name, "ib_acme\n");
-}
-
-bool host_must_fall_back(const struct host *host, const struct ibway_lookup *lookup, int client_fd)
+bool host_must_fall_back(const struct host *host, const struct ibway_lookup *lookup)
 {
     /* librdmacm asks by neither name nor QUERY_SA. */
     if (!host->ethernet_port_count || lookup->target.type == IBWAY_ADDR_NAME ||
         lookup->source.type == IBWAY_ADDR_NAME || lookup->flags & IBWAY_LOOKUP_QUERY_SA)
         return false;
-    return may_leave_by_ethernet(host, lookup) && !is_ib_acme(client_fd);
+    return may_leave_by_ethernet(host, lookup);
 }
 
 const struct host_counters *host_counters(const struct host *host)

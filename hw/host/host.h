@@ -37,7 +37,14 @@ void host_free(struct host *host);
  */
 bool host_serve_kernel(struct host *host, int fd);
 
-/* Pass it every event from the backend. It looks at PORT and PORT_REMOVED. */
+/*
+ * For a daemon that will not serve: takes systemd's socket out of the kernel's group, so that the
+ * kernel asks the SA without waiting, fails the queries that are in it, and closes it. The next
+ * host_serve_kernel() joins the group again.
+ */
+void host_decline_kernel(int fd);
+
+/* Pass it the adapters' PORT and PORT_REMOVED events. */
 void host_observe(struct host *host, const struct ibway_event *event);
 
 /* Performs FIND_NEIGHBOUR, or an ANSWER with HOST_KERNEL_COOKIE. Returns false for any other. */
@@ -52,10 +59,10 @@ bool host_select_source(struct host *host, const struct ibway_addr *target,
 
 /*
  * Whether to refuse a lookup from the client socket, with its source selected, at once. On a RoCE
- * port librdmacm connects only if it is given no path. It asks exactly as ib_acme does, so the two
- * are told apart by the name of the process behind `client_fd`.
+ * port librdmacm connects only if it is given no path. So there, any request that librdmacm could
+ * have sent is refused.
  */
-bool host_must_fall_back(const struct host *host, const struct ibway_lookup *lookup, int client_fd);
+bool host_must_fall_back(const struct host *host, const struct ibway_lookup *lookup);
 
 struct host_counters {
     uint64_t kernel_requests;

@@ -63,7 +63,7 @@ static void serve(struct host *host, const struct ibway_kernel_request *request)
 {
     struct ibway_lookup lookup = {
         .cookie = cookie_of(&request->ticket),
-        .port = port_named(host, request),
+        .port = host->starting ? 0 : port_named(host, request),
         .max_wait_ns = MAX_WAIT_NS,
         .hint = request->hint,
     };
@@ -72,7 +72,7 @@ static void serve(struct host *host, const struct ibway_kernel_request *request)
     if (request->verdict == IBWAY_KERNEL_IGNORE)
         return;
     host->counters.kernel_requests++;
-    if (request->verdict == IBWAY_KERNEL_REFUSE || host->starting || !lookup.port)
+    if (request->verdict == IBWAY_KERNEL_REFUSE || !lookup.port)
         reply(host, &request->ticket, NULL);
     else
         host->deliver(host->context, &event);
@@ -151,6 +151,16 @@ static bool listen_on(struct host *host, int fd)
            loop_watch_add(host->loop, &host->kernel, fd, EPOLLIN);
 }
 
+void host_decline_kernel(int fd)
+{
+    struct host refusing = {.kernel.fd = fd, .starting = true};
+    int group = RDMA_NL_GROUP_LS;
+
+    setsockopt(fd, SOL_NETLINK, NETLINK_DROP_MEMBERSHIP, &group, sizeof(group));
+    kernel_read(&refusing);
+    close(fd);
+}
+
 bool host_serve_kernel(struct host *host, int fd)
 {
     const char *why = NULL;
@@ -166,7 +176,7 @@ bool host_serve_kernel(struct host *host, int fd)
     if (why) {
         log_notice("not taking the kernel's path queries: %s", why);
         if (fd >= 0)
-            close(fd);
+            host_decline_kernel(fd);
         return false;
     }
     host->starting = true;

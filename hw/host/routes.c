@@ -111,7 +111,9 @@ static void grow(struct source_cache *cache)
 
     cache->capacity = MAX(2 * old_capacity, FIRST_CAPACITY);
     cache->entries = g_new0(struct source_entry, cache->capacity);
-    cache->seed = g_random_int(); /* any local user chooses the targets */
+    /* Any local user chooses the targets, and must not be able to make them collide. */
+    cache->seed = (uint64_t)g_random_int() << 32;
+    cache->seed |= g_random_int();
     for (size_t i = 0; i < old_capacity; i++) {
         if (old[i].type)
             *slot_for(cache, old[i].type, old[i].bytes) = old[i];

@@ -2,6 +2,7 @@
 #include "hw/loop/loop.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glib.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -93,6 +94,12 @@ bool loop_watch_add(struct loop *loop, struct loop_watch *watch, int fd, uint32_
     watch->events = events;
     watch->added = true;
     return true;
+}
+
+bool loop_watch_input(struct loop *loop, struct loop_watch *watch, int fd)
+{
+    return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK) == 0 &&
+           loop_watch_add(loop, watch, fd, EPOLLIN);
 }
 
 void loop_watch_change(struct loop *loop, struct loop_watch *watch, uint32_t events)

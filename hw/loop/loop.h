@@ -45,6 +45,8 @@ uint64_t loop_refresh_now(struct loop *loop);
 
 /* False, with errno set, if epoll refuses the descriptor. */
 bool loop_watch_add(struct loop *loop, struct loop_watch *watch, int fd, uint32_t events);
+/* Makes the descriptor non-blocking, and watches it for input. */
+bool loop_watch_input(struct loop *loop, struct loop_watch *watch, int fd);
 /* Makes no system call if the events are the same. */
 void loop_watch_change(struct loop *loop, struct loop_watch *watch, uint32_t events);
 /* Call it before closing the descriptor. Does nothing to a watch that is not added. */

@@ -38,8 +38,10 @@ static void on_notice(struct daemon_port *port, const struct ibway_action *actio
     }
 }
 
-static void perform(struct daemon *daemon, const struct ibway_action *action)
+static void perform(struct ibway_driver *driver, const struct ibway_action *action)
 {
+    struct daemon *daemon = IBWAY_OWNER(driver, struct daemon, driver);
+
     if (action->type == IBWAY_ACTION_ANSWER) {
         daemon->run->on_answer(daemon, &action->answer);
         return;
@@ -67,22 +69,12 @@ static void perform(struct daemon *daemon, const struct ibway_action *action)
     }
 }
 
-static void drain(struct daemon *daemon)
+static void wake_at(struct ibway_driver *driver, uint64_t at_ns)
 {
-    struct ibway_action action;
+    struct daemon *daemon = IBWAY_OWNER(driver, struct daemon, driver);
 
-    daemon->draining = true;
-    while (ibway_resolver_take(daemon->resolver, &action))
-        perform(daemon, &action);
-    daemon->draining = false;
-
-    uint64_t deadline_ns = ibway_resolver_deadline(daemon->resolver);
-
-    if (deadline_ns != IBWAY_NEVER)
-        deadline_ns -= daemon->run->scenario->clock_ns;
-    if (deadline_ns != daemon->timer_ns)
-        fabric_timer_set(daemon->run->fabric, &daemon->timer, deadline_ns);
-    daemon->timer_ns = deadline_ns;
+    fabric_timer_set(daemon->run->fabric, &daemon->timer,
+                     at_ns == IBWAY_NEVER ? at_ns : at_ns - daemon->run->scenario->clock_ns);
 }
 
 static void defer(struct daemon *daemon, const struct ibway_event *event)
@@ -118,16 +110,14 @@ void daemon_step(struct daemon *daemon, const struct ibway_event *event)
         event = &reading;
     }
     check_step(daemon->run->checker, daemon->host, event);
-    ibway_resolver_step(daemon->resolver, daemon_now(daemon), event);
-    if (!daemon->draining)
-        drain(daemon);
+    ibway_driver_step(&daemon->driver, daemon_now(daemon), event);
 }
 
 static void on_timer(struct fabric_timer *timer)
 {
     struct daemon *daemon = IBWAY_OWNER(timer, struct daemon, timer);
 
-    daemon->timer_ns = IBWAY_NEVER;
+    ibway_driver_woke(&daemon->driver);
     daemon_step(daemon, &(struct ibway_event){.type = IBWAY_EVENT_TICK});
 }
 
@@ -201,7 +191,6 @@ void daemon_init(struct daemon *daemon, struct run *run, struct fabric_host *hos
         .host = host,
         .options = scenario_options(run->scenario, host->index),
         .timer.fire = on_timer,
-        .timer_ns = IBWAY_NEVER,
         .pause_timer.fire = on_pause_over,
     };
 }
@@ -218,6 +207,7 @@ bool daemon_launch(struct daemon *daemon, GError **error)
         return true;
     daemon->starts++;
     daemon->resolver = ibway_resolver_new(&daemon->options->resolver, seed);
+    daemon->driver = (struct ibway_driver){daemon->resolver, perform, wake_at};
     check_started(daemon->run->checker, host, daemon->resolver);
     daemon->watch = fabric_watch(fabric, host, &calls, daemon);
     daemon->ports = g_new0(struct daemon_port, host->port_count);
@@ -278,7 +268,6 @@ void daemon_halt(struct daemon *daemon)
     }
     fabric_unwatch(daemon->watch);
     fabric_timer_set(run->fabric, &daemon->timer, IBWAY_NEVER);
-    daemon->timer_ns = IBWAY_NEVER;
     g_clear_pointer(&daemon->ports, g_free);
     g_clear_pointer(&daemon->resolver, ibway_resolver_free);
 }

@@ -2,6 +2,7 @@
 #ifndef IBWAY_SIM_DAEMON_H
 #define IBWAY_SIM_DAEMON_H
 
+#include "engine/driver/driver.h"
 #include "sim/run/run.h"
 
 IBWAY_BEGIN_DECLS
@@ -18,14 +19,13 @@ struct daemon {
     struct run *run;
     struct fabric_host *host;
     struct ibway_resolver *resolver; /* NULL while stopped */
+    struct ibway_driver driver;
     const struct ibway_options *options;
     struct ibway_options *own_options; /* once a `set` line has changed them */
     struct daemon_port *ports;         /* by ordinal, less one */
     struct fabric_watch *watch;
     struct fabric_timer timer;
-    uint64_t timer_ns;
     uint32_t starts;
-    bool draining;
     bool stopping;
 
     struct fabric_timer pause_timer;

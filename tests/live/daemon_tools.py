@@ -1,10 +1,8 @@
 """What the tests of ibwayd and ibwayctl share."""
 import contextlib
-import ctypes
 import json
 import os
 import pathlib
-import re
 import socket
 import subprocess
 
@@ -72,13 +70,3 @@ def process_field(pid, file, name):
         if line.startswith(name + ":"):
             return int(line.split()[1])
     raise KeyError(name)
-
-
-def kernel_batches():
-    """Whether the daemon should find an io_uring that it can place in its own memory."""
-    version = tuple(map(int, re.match(r"(\d+)\.(\d+)", os.uname().release).groups()))
-    io_uring_setup = 425  # on every architecture
-    ring = ctypes.CDLL(None).syscall(io_uring_setup, 1, ctypes.create_string_buffer(120))
-    if ring >= 0:
-        os.close(ring)
-    return ring >= 0 and version >= (6, 5)

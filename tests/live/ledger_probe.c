@@ -1,8 +1,7 @@
 /*
  * Single-steps a server that uses the daemon's ledger. After every instruction it recovers a copy,
  * as the next daemon would, and checks that each request is in exactly one place: unread, owed or
- * answered. Prints the number of instructions. It batches its transfers if the kernel can, and
- * says which it did.
+ * answered. Prints the number of instructions.
  */
 #include "hw/daemon/ledger.h"
 
@@ -26,17 +25,11 @@ struct connection {
     struct ledger_stream *stream;
 };
 
-static void answer(struct ledger *ledger, struct ledger_transfer *sends)
+static void answer(struct ledger *ledger, struct ledger_ticket *ticket, int fd)
 {
-    for (int i = 0; i < CONNECTIONS; i++) {
-        struct ledger_ticket *ticket = sends[i].ticket;
-
-        ledger_answer(ticket,
-                      ibway_client_encode_failure(&ticket->echo, IBWAY_NO_DATA, ticket->reply));
-    }
-    ledger_transfer(ledger, sends, CONNECTIONS);
-    for (int i = 0; i < CONNECTIONS; i++)
-        ledger_close_ticket(ledger, sends[i].ticket);
+    ledger_answer(ticket, ibway_client_encode_failure(&ticket->echo, IBWAY_NO_DATA, ticket->reply));
+    ledger_send(ledger, ticket, fd);
+    ledger_close_ticket(ledger, ticket);
 }
 
 static struct ledger_ticket *take_request(struct ledger *ledger, struct ledger_stream *stream)
@@ -52,27 +45,23 @@ static struct ledger_ticket *take_request(struct ledger *ledger, struct ledger_s
     return ledger_open_ticket(ledger, stream, (size_t)length, &request.echo);
 }
 
-/* The connections keep in step. Their first requests wait until the end, as slow lookups do. */
-static void serve(struct ledger *ledger, const struct connection *connections)
+/* The first request waits until the end, as a slow lookup does. */
+static void serve(struct ledger *ledger, const struct connection *connection)
 {
-    struct ledger_transfer receives[CONNECTIONS], firsts[CONNECTIONS], others[CONNECTIONS];
+    struct ledger_ticket *first = NULL;
+    int fd = connection->ends[SERVER];
 
     for (int taken = 0; taken < REQUESTS;) {
-        struct ledger_transfer *sends = taken ? others : firsts;
+        struct ledger_ticket *ticket = take_request(ledger, connection->stream);
 
-        for (int i = 0; i < CONNECTIONS; i++) {
-            struct ledger_stream *stream = connections[i].stream;
-            int fd = connections[i].ends[SERVER];
-
-            receives[i] = (struct ledger_transfer){.stream = stream, .fd = fd};
-            sends[i] = (struct ledger_transfer){.ticket = take_request(ledger, stream), .fd = fd};
-        }
-        if (!sends[0].ticket)
-            ledger_transfer(ledger, receives, CONNECTIONS);
+        if (!ticket)
+            ledger_receive(ledger, connection->stream, fd);
         else if (taken++)
-            answer(ledger, others);
+            answer(ledger, ticket, fd);
+        else
+            first = ticket;
     }
-    answer(ledger, firsts);
+    answer(ledger, first, fd);
 }
 
 static int copy_sparse_file(int from)
@@ -179,11 +168,10 @@ int main(void)
     pid_t server = fork();
 
     if (server == 0) {
-        puts(ledger_start_batching(ledger) ? "batched" : "singly");
-        fflush(stdout);
         g_assert(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
         raise(SIGSTOP);
-        serve(ledger, connections);
+        for (int i = 0; i < CONNECTIONS; i++)
+            serve(ledger, &connections[i]);
         _exit(0);
     }
     for (; waitpid(server, &status, 0) == server && WIFSTOPPED(status); steps++) {

@@ -2,7 +2,6 @@
 executable('adapter-probe', 'adapter_probe.c', dependencies: [engine, ibverbs, ibumad])
 executable('route-probe', 'route_probe.c', dependencies: dependency('librdmacm'))
 shared_module('fake-kernel', 'fake_kernel.c', name_prefix: '')
-executable('ledger-probe', 'ledger_probe.c', '../../hw/daemon/ledger.c', '../../hw/daemon/ring.c',
+executable('ledger-probe', 'ledger_probe.c', '../../hw/daemon/ledger.c',
   daemon_shared_sources, dependencies: engine)
-executable('without-io-uring', 'without_io_uring.c')
 executable('locate-probe', 'locate_probe.c', dependencies: hw_connect)

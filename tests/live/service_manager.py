@@ -34,9 +34,9 @@ def raise_descriptor_limit():
 class ServiceManager:
     """Runs `ibwayd --systemd` on a host of a live fabric. With `activate` it holds the socket."""
 
-    def __init__(self, fabric, host, activate=True, build=None, watchdog_us=30_000_000, under=()):
+    def __init__(self, fabric, host, activate=True, build=None, watchdog_us=30_000_000):
         self.fabric, self.host, self.watchdog_us = fabric, host, watchdog_us
-        self.command = [*under, (build or fabric.build) / "hw" / "ibwayd"]
+        self.command = [(build or fabric.build) / "hw" / "ibwayd"]
         self.folder = pathlib.Path(tempfile.mkdtemp())
         self.notify = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.notify.bind(str(self.folder / "notify"))

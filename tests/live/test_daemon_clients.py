@@ -11,7 +11,7 @@ import time
 import pytest
 
 import acm_client as acm
-from daemon_tools import (as_nobody, client_counts, ctl, fill, is_closed, kernel_batches,
+from daemon_tools import (as_nobody, client_counts, ctl, fill, is_closed,
                           process_field)
 from harness import Program, ipv4, wait_until
 from project import cannot_run
@@ -258,21 +258,6 @@ def counting_calls(node, tmp_path):
     finally:
         tracer.stop(signal.SIGINT)
     calls.update(line.split(",")[0] for line in trace.read_text().splitlines())
-
-
-def test_clients_that_ask_together_share_their_system_calls(host, tmp_path):
-    if not kernel_batches():
-        pytest.skip("this kernel is older than Linux 6.5, or forbids io_uring")
-    node = host()
-    with contextlib.ExitStack() as stack:
-        clients = [stack.enter_context(node.client()) for _ in range(200)]
-        node.await_count("connected", len(clients))
-        ask_together(node, clients, ["node2"] * len(clients))
-        with counting_calls(node, tmp_path) as calls:
-            replies = ask_together(node, clients, ["node2"] * len(clients))
-    assert [(reply.tid, reply.path.dlid) for reply in replies] == [
-        (tid, node.lid) for tid in range(len(clients))]
-    assert calls.total() < len(clients) / 4, calls
 
 
 def test_hit_is_one_wait_one_receive_and_one_send_among_idle_clients(host, tmp_path):

@@ -12,7 +12,7 @@ import time
 import pytest
 
 import acm_client as acm
-from daemon_tools import client_counts, ctl, fill, is_closed, kernel_batches
+from daemon_tools import client_counts, ctl, fill, is_closed
 from harness import ipv4, wait_until
 from project import BUILD, ROOT
 from service_manager import ServiceManager
@@ -20,8 +20,6 @@ from service_manager import ServiceManager
 EITHER_SIGNAL = pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL],
                                         ids=lambda how: how.name)
 PROBES = BUILD / "tests" / "live"
-EITHER_KERNEL = pytest.mark.parametrize("under", [[], [PROBES / "without-io-uring"]],
-                                        ids=["as it is", "no io_uring"])
 
 
 @pytest.fixture
@@ -128,17 +126,13 @@ def test_waiting_query_sa_is_failed_in_its_own_form(fabric, service):
     assert (reply.tid, reply.status, reply.body) == (5, acm.NOT_CONNECTED, request[16:])
 
 
-@EITHER_KERNEL
-def test_ledger_is_right_after_every_instruction(under):
-    result = subprocess.run([*under, PROBES / "ledger-probe"], capture_output=True, text=True)
+def test_ledger_is_right_after_every_instruction():
+    result = subprocess.run([PROBES / "ledger-probe"], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    mode, instructions = result.stdout.split()
-    assert mode == ("batched" if not under and kernel_batches() else "singly")
-    assert int(instructions) > 1000
+    assert int(result.stdout) > 1000
 
 
-@EITHER_KERNEL
-def test_every_request_is_answered_exactly_once_wherever_the_kill_lands(fabric, under):
+def test_every_request_is_answered_exactly_once_wherever_the_kill_lands(fabric):
     done = threading.Event()
 
     def keep_asking(client, depth):
@@ -150,7 +144,7 @@ def test_every_request_is_answered_exactly_once_wherever_the_kill_lands(fabric, 
         assert client.resolve("node2", tid=2**60).tid == 2**60
 
     with contextlib.ExitStack() as stack:
-        service = stack.enter_context(ServiceManager(fabric, "node1", under=under)).start()
+        service = stack.enter_context(ServiceManager(fabric, "node1")).start()
         clients = {depth: stack.enter_context(fabric.client("node1")) for depth in (1, 30, 300)}
         await_count(fabric, "connected", len(clients))
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor())

@@ -57,6 +57,11 @@ class Daemon:
     def addresses(self):
         return {address for each in self.status()["endpoints"] for address in each["addresses"]}
 
+    def path(self, target):
+        """What ibwayctl says of a lookup, or an empty dictionary if it failed."""
+        result, = self.ctl(f"resolve {target}")["results"]
+        return result if result["status"] == "ok" else {}
+
     def acme(self, target, by="n"):
         """The fields of the path that ib_acme prints, or an empty dictionary."""
         output = self.guest.run(

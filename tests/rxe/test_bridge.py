@@ -75,10 +75,10 @@ def test_path_comes_from_the_sa_even_after_a_timeout_in_the_kernel(start, sa):
     first.options.write_text(first.options.read_text() + "timeout 1000\n")
     first.ctl("reload")
     first.guest.run(f"kill -STOP {sa.pid}")
-    assert first.acme(bridged_gid(7), "g") == {}
+    assert first.path(bridged_gid(7)) == {}
     first.job.wait_for("a query to the SA came back: Connection timed out")
     first.guest.run(f"kill -CONT {sa.pid}")
-    assert first.guest.until(lambda: first.acme(bridged_gid(7), "g"), "the SA")["dlid"] == "107"
+    assert first.guest.until(lambda: first.path(bridged_gid(7)), "the SA")["dlid"] == 107
 
 
 def test_table_of_many_segments_is_taken_whole(start, sa):

@@ -36,16 +36,25 @@ def set_link(daemon, state):
 
 def test_each_resolves_the_other_by_name_and_by_address(daemons):
     for one, other in (daemons, reversed(daemons)):
-        for target, by in ((other.name, "n"), (other.guest.ipv4, "i"), (other.guest.gid, "i")):
-            path = one.acme(target, by)
+        path = one.acme(other.name)
+        assert (path["sgid"], path["dgid"]) == (one.guest.gid, other.guest.gid)
+        assert (path["dlid"], path["hop limit"], path["mtu"]) == ("0", "64", "3")
+        for target in (other.guest.ipv4, f"ip:{other.guest.gid}"):
+            path = one.path(target)
             assert (path["sgid"], path["dgid"]) == (one.guest.gid, other.guest.gid)
-            assert (path["dlid"], path["hop limit"], path["mtu"]) == ("0", "64", "3")
+
+
+def test_request_that_librdmacm_could_have_sent_is_refused_whoever_sends_it(daemons):
+    first, second = daemons
+    refused = first.status()["clients"]["fallbacks"]
+    assert first.acme(second.guest.ipv4, "i") == first.acme(second.guest.gid, "g") == {}
+    assert first.status()["clients"]["fallbacks"] == refused + 2
 
 
 def test_address_is_served_once_added_and_not_once_removed(daemons):
     first, second = daemons
     second.guest.run("ip address add 198.18.0.77/24 dev eth0")
-    assert first.acme("198.18.0.77", "i")["dgid"] == second.guest.gid
+    assert first.path("198.18.0.77")["dgid"] == second.guest.gid
 
     second.guest.run("ip address delete 198.18.0.77/24 dev eth0")
     second.job.wait_for("lost 198.18.0.77")
@@ -53,7 +62,7 @@ def test_address_is_served_once_added_and_not_once_removed(daemons):
 
     first.guest.run("ip address add 198.18.0.77/24 dev eth0")
     try:
-        assert second.acme("198.18.0.77", "i")["dgid"] == first.guest.gid
+        assert second.path("198.18.0.77")["dgid"] == first.guest.gid
     finally:
         first.guest.run("ip address delete 198.18.0.77/24 dev eth0")
 
@@ -111,7 +120,7 @@ def test_librdmacm_connects_as_it_does_with_no_daemon(daemons, server, client, p
     first, second = daemons
     for daemon in daemons:
         daemon.guest.kernel_cm(True)
-    assert second.acme(first.guest.ipv4, "i")
+    assert second.path(first.guest.ipv4)
     refused = second.status()["clients"]["fallbacks"]
 
     listener = first.guest.start(f"exec {server}")

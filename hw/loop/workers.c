@@ -1,5 +1,5 @@
 /* A thread pool whose results come back to the loop. */
-#include "hw/verbs/workers.h"
+#include "hw/loop/workers.h"
 
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -50,13 +50,42 @@ static bool start(struct workers *workers)
     return true;
 }
 
-bool workers_run(struct workers *workers, struct job *job)
+/* False if the job has been run here instead. */
+static bool hand_over(struct workers *workers, struct job *job)
 {
-    if (!workers->pool && !start(workers))
-        return false;
-    /* If no new thread can be made, the job is queued all the same. */
-    g_thread_pool_push(workers->pool, job, NULL);
-    return true;
+    if (workers && (workers->pool || start(workers))) {
+        /* If no new thread can be made, the job is queued all the same. */
+        g_thread_pool_push(workers->pool, job, NULL);
+        return true;
+    }
+    job->work(job);
+    job->done(job);
+    return false;
+}
+
+void workers_run(struct workers *workers, struct job *job)
+{
+    hand_over(workers, job);
+}
+
+void workers_run_and_wait(struct workers *workers, struct job *job, uint64_t patience_ns)
+{
+    int64_t until_us = g_get_monotonic_time() + (int64_t)(patience_ns / IBWAY_US), left_us;
+    GQueue others = G_QUEUE_INIT;
+    struct job *finished = NULL;
+
+    if (!hand_over(workers, job))
+        return;
+    while (finished != job && (left_us = until_us - g_get_monotonic_time()) > 0) {
+        finished = g_async_queue_timeout_pop(workers->finished, (uint64_t)left_us);
+        if (finished && finished != job)
+            g_queue_push_head(&others, finished);
+    }
+    /* The bell has rung for these, so the loop will finish them. */
+    while (others.length)
+        g_async_queue_push_front(workers->finished, g_queue_pop_head(&others));
+    if (finished == job)
+        job->done(job);
 }
 
 void workers_stop(struct workers *workers)

@@ -1,0 +1,270 @@
+/* ibwayctl's commands. Anyone may look; only root and our own user may change anything. */
+#include "hw/daemon/clients.h"
+#include "hw/daemon/control.h"
+#include "hw/daemon/describe.h"
+#include "hw/daemon/session.h"
+#include "hw/loop/log.h"
+
+/* Copying the cache holds up the clients, so other users may have one part in this of our time. */
+#define LISTING_SHARE 20
+#define MAX_LISTINGS 2
+
+struct question {
+    uint64_t cookie;
+    struct session *session; /* NULL once it has gone */
+    struct user *user;
+    json_int_t id;
+    uint64_t asked_ns;
+    bool routed; /* the routing table was asked for the source */
+    struct ibway_addr source;
+    GList link; /* in its session */
+};
+
+static int append_output(const char *text, size_t size, void *output)
+{
+    g_string_append_len(output, text, (gssize)size);
+    return 0;
+}
+
+void session_send(struct session *session, json_t *value)
+{
+    json_dump_callback(value, append_output, session->output, JSON_COMPACT);
+    g_string_append_c(session->output, '\n');
+    json_decref(value);
+}
+
+json_t *session_refusal(const char *message)
+{
+    return json_pack("{ss}", "error", message);
+}
+
+/* An address travels as {"type": enum ibway_addr_type, "bytes": base 64}, and may be absent. */
+static bool take_addr(const json_t *request, const char *key, struct ibway_addr *addr)
+{
+    json_t *value = json_object_get(request, key);
+    uint8_t padded[IBWAY_ADDR_SIZE] = {0};
+    const char *text;
+    gsize size;
+    int type;
+
+    *addr = (struct ibway_addr){0};
+    if (!value)
+        return true;
+    if (json_unpack(value, "{siss}", "type", &type, "bytes", &text) < 0)
+        return false;
+
+    g_autofree uint8_t *bytes = g_base64_decode(text, &size);
+
+    memcpy(padded, bytes, MIN(size, sizeof padded));
+    return size <= sizeof padded && ibway_addr_set(addr, (unsigned)type, padded);
+}
+
+static json_t *do_status(struct session *session, const json_t *request G_GNUC_UNUSED)
+{
+    return describe_daemon(session->control->daemon);
+}
+
+static json_t *do_resolve(struct session *session, const json_t *request)
+{
+    struct control *control = session->control;
+    struct daemon *daemon = control->daemon;
+    struct ibway_lookup lookup = {.cookie = CONTROL_COOKIE | ++control->cookies};
+    struct question question = {lookup.cookie, session, session->user,
+                                json_integer_value(json_object_get(request, "id")),
+                                loop_now(daemon->loop)};
+    enum ibway_cause cause = IBWAY_CAUSE_NONE;
+
+    if (!take_addr(request, "target", &lookup.target) || !lookup.target.type ||
+        !take_addr(request, "source", &lookup.source))
+        return session_refusal("the request holds a bad address");
+    lookup.hint.pkey = (uint16_t)json_integer_value(json_object_get(request, "pkey"));
+
+    /* The source is the one that a program on this host would get. */
+    question.routed = !lookup.source.type && !lookup.hint.pkey && ibway_addr_is_ip(&lookup.target);
+    if (question.routed && !host_select_source(daemon->driver.host, &lookup.target, &lookup.source))
+        cause = IBWAY_CAUSE_NO_ENDPOINT;
+    else
+        question.source = lookup.source;
+    if (user_load(session->user, question.asked_ns) >=
+            (uint32_t)daemon->settings.options.user_request_limit &&
+        ibway_resolver_state(daemon->driver.resolver, question.asked_ns, &lookup) !=
+            IBWAY_STATE_READY)
+        cause = IBWAY_CAUSE_TOO_MANY_REQUESTS;
+
+    struct question *kept = g_memdup2(&question, sizeof question);
+
+    g_hash_table_insert(control->questions, &kept->cookie, kept);
+    g_queue_push_tail_link(&session->questions, &kept->link);
+    session->waiting++;
+    session->user->requests++;
+    if (cause == IBWAY_CAUSE_NONE) {
+        driver_step(&daemon->driver,
+                    &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = &lookup});
+        return NULL;
+    }
+    clients_count_rejection(daemon->clients, cause);
+    control_answer(control, &(struct ibway_answer){.cookie = lookup.cookie,
+                                                   .status = ibway_cause_info(cause)->status,
+                                                   .cause = cause});
+    return NULL;
+}
+
+void control_answer(struct control *control, const struct ibway_answer *answer)
+{
+    struct question *question = g_hash_table_lookup(control->questions, &answer->cookie);
+    struct loop *loop = control->daemon->loop;
+
+    g_return_if_fail(question);
+
+    uint64_t took_ns = loop_now(loop) - question->asked_ns;
+
+    clients_count_answer(control->daemon->clients, answer, took_ns);
+    if (question->session) {
+        json_t *reply = describe_answer(control->daemon, answer, took_ns);
+
+        if (answer->cause == IBWAY_CAUSE_NO_ENDPOINT)
+            describe_missing_source(reply, control->daemon,
+                                    question->routed ? &question->source : NULL);
+        json_object_set_new(reply, "id", json_integer(question->id));
+        session_send(question->session, reply);
+        question->session->waiting--;
+        g_queue_unlink(&question->session->questions, &question->link);
+        loop_defer(loop, &question->session->attend);
+    }
+    question->user->requests--;
+    g_hash_table_remove(control->questions, &answer->cookie);
+}
+
+static json_t *do_cache(struct session *session, const json_t *request)
+{
+    struct control *control = session->control;
+    struct loop *loop = control->daemon->loop;
+    uint64_t began_ns = loop_refresh_now(loop);
+    struct ibway_addr target;
+
+    if (!take_addr(request, "target", &target))
+        return session_refusal("the request holds a bad address");
+    if (!session->user->privileged &&
+        (control->listings >= MAX_LISTINGS || began_ns < control->next_listing_ns))
+        return json_pack("{sssb}", "error", "the daemon is busy listing its cache", "again", true);
+
+    session->entry_count = ibway_resolver_entries(control->daemon->driver.resolver, began_ns,
+                                                  target.type ? &target : NULL, &session->entries);
+    session->entries_sent = 0;
+    control->next_listing_ns = began_ns + (loop_refresh_now(loop) - began_ns) * LISTING_SHARE;
+    if (session->entry_count > 0) {
+        control->listings++;
+        return NULL;
+    }
+    g_clear_pointer(&session->entries, free);
+    return json_pack("{si}", "entries", 0);
+}
+
+static void end_listing(struct session *session)
+{
+    if (session->entries)
+        session->control->listings--;
+    g_clear_pointer(&session->entries, free);
+}
+
+void session_list_more(struct session *session)
+{
+    if (session->entries_sent < session->entry_count) {
+        session_send(session, describe_entry(session->control->daemon,
+                                             &session->entries[session->entries_sent++]));
+        return;
+    }
+    session_send(session, json_pack("{sI}", "entries", (json_int_t)session->entry_count));
+    end_listing(session);
+}
+
+static json_int_t count_cached(const struct daemon *daemon)
+{
+    struct ibway_endpoint_status endpoint;
+    size_t count = 0;
+
+    for (size_t i = 0; ibway_resolver_endpoint(daemon->driver.resolver, i, &endpoint); i++)
+        count += endpoint.peers + endpoint.bindings;
+    return (json_int_t)count;
+}
+
+static json_t *do_flush(struct session *session, const json_t *request)
+{
+    struct daemon *daemon = session->control->daemon;
+    struct ibway_event event = {.type = IBWAY_EVENT_FLUSH};
+    json_int_t before = count_cached(daemon);
+    char text[IBWAY_ADDR_TEXT_SIZE];
+
+    if (!take_addr(request, "target", &event.address.addr))
+        return session_refusal("the request holds a bad address");
+    log_notice("%s flushes %s", session->user->name,
+               event.address.addr.type ? ibway_addr_format(&event.address.addr, text)
+                                       : "the cache");
+    driver_step(&daemon->driver, &event);
+    return json_pack("{sI}", "flushed", MAX(before - count_cached(daemon), 0));
+}
+
+static void on_reloaded(struct reload_waiter *waiter, bool reloaded, const GPtrArray *report)
+{
+    struct session *session = IBWAY_OWNER(waiter, struct session, reload);
+    json_t *problems = json_array();
+
+    for (unsigned i = 0; i < report->len; i++) {
+        g_autofree char *line = g_utf8_make_valid(report->pdata[i], -1);
+
+        json_array_append_new(problems, json_string(line));
+    }
+    session_send(session, json_pack("{sbso}", "reloaded", reloaded, "problems", problems));
+    session->waiting--;
+    loop_defer(session->control->daemon->loop, &session->attend);
+}
+
+static json_t *do_reload(struct session *session, const json_t *request G_GNUC_UNUSED)
+{
+    session->reload.done = on_reloaded;
+    session->waiting++;
+    reload_request(session->control->daemon->reload, &session->reload);
+    return NULL;
+}
+
+static const struct command {
+    const char *name;
+    bool privileged;
+    /* Returns the reply, or NULL if that comes later. */
+    json_t *(*run)(struct session *session, const json_t *request);
+} commands[] = {
+    {"status", false, do_status}, {"resolve", false, do_resolve}, {"cache", false, do_cache},
+    {"warm", true, do_resolve},   {"flush", true, do_flush},      {"reload", true, do_reload},
+};
+
+static json_t *run_line(struct session *session, const char *line, size_t size)
+{
+    json_auto_t *request = json_loadb(line, size, 0, NULL);
+    const char *name = json_string_value(json_object_get(request, "command"));
+
+    for (size_t i = 0; name && i < G_N_ELEMENTS(commands); i++) {
+        if (!g_str_equal(name, commands[i].name))
+            continue;
+        if (commands[i].privileged && !session->user->privileged)
+            return json_pack("{ss+}", "error",
+                             "permission denied: only root and the daemon's own user may ", name);
+        return commands[i].run(session, request);
+    }
+    return session_refusal("the daemon does not know this command");
+}
+
+void session_run(struct session *session, const char *line, size_t size)
+{
+    json_t *reply = run_line(session, line, size);
+
+    if (reply)
+        session_send(session, reply);
+}
+
+void session_abandon(struct session *session)
+{
+    for (GList *link; (link = g_queue_pop_head_link(&session->questions));)
+        IBWAY_OWNER(link, struct question, link)->session = NULL;
+    reload_forget(&session->reload);
+    end_listing(session);
+}
