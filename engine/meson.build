@@ -5,6 +5,8 @@ engine_sources = files(
   'config/text.c',
   'base/addr.c',
   'base/codes.c',
+  'base/hash.c',
+  'base/set.c',
   'config/hostlist.c',
   'base/timers.c',
   'cache/cache.c',

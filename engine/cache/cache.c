@@ -1,121 +1,85 @@
 /* The tables that hold an endpoint's peers, bindings and paths. */
 #include "engine/cache/cache.h"
 
-#include "engine/base/random.h"
-#include "engine/base/timers.h"
-
 #include <string.h>
 
 struct keyed_path {
     struct peer *peer;
     struct path_key key;
     struct cached_path path;
+    struct keyed_path *next; /* to the same peer */
 };
 
-static guint gid_hash(gconstpointer gid)
+static uint64_t gid_hash(const struct cache *cache, const struct ibway_gid *gid)
 {
-    return (guint)ibway_mix(ibway_gid_prefix(gid), ibway_gid_guid(gid));
+    return ibway_hash(cache->secret, gid, sizeof(*gid));
 }
 
-static gboolean gid_equal(gconstpointer a, gconstpointer b)
+static uint64_t lid_hash(const struct cache *cache, uint16_t lid)
 {
-    return ibway_gid_equal(a, b);
+    return ibway_hash(cache->secret, &lid, sizeof(lid));
 }
 
-static guint lid_hash(gconstpointer lid)
+static uint64_t keyed_hash(const struct cache *cache, const struct keyed_path *keyed)
 {
-    return *(const uint16_t *)lid;
+    return path_key_hash(cache->secret, gid_hash(cache, &keyed->peer->gid), &keyed->key);
 }
 
-static gboolean lid_equal(gconstpointer a, gconstpointer b)
+static bool has_gid(const void *peer, const void *gid)
 {
-    return lid_hash(a) == lid_hash(b);
+    return ibway_gid_equal(&((const struct peer *)peer)->gid, gid);
 }
 
-static guint addr_hash(gconstpointer addr)
+static bool has_lid(const void *peer, const void *lid)
 {
-    return ibway_addr_hash(addr);
+    return ((const struct peer *)peer)->lid == *(const uint16_t *)lid;
 }
 
-static gboolean addr_equal(gconstpointer a, gconstpointer b)
+static bool has_addr(const void *binding, const void *addr)
 {
-    return ibway_addr_equal(a, b);
+    return ibway_addr_equal((const void *)((const struct binding *)binding)->addr, addr);
 }
 
-static guint keyed_hash(gconstpointer entry)
+static bool leads_to(const void *keyed, const void *peer)
 {
-    const struct keyed_path *keyed = entry;
-
-    return gid_hash(&keyed->peer->gid) ^ path_key_hash(&keyed->key);
+    return ((const struct keyed_path *)keyed)->peer == peer;
 }
 
-static gboolean keyed_equal(gconstpointer first, gconstpointer second)
+static bool same_keyed(const void *first, const void *second)
 {
     const struct keyed_path *a = first, *b = second;
 
     return a->peer == b->peer && path_key_equal(&a->key, &b->key);
 }
 
-struct binding *binding_of_key(void *key)
+static void drop_keyed_paths(struct cache *cache)
 {
-    return IBWAY_OWNER(key, struct binding, addr);
-}
-
-static void free_binding(void *key)
-{
-    g_free(binding_of_key(key));
-}
-
-/* The tables are sets of pointers into their entries, which halves their size. */
-void cache_init(struct cache *cache, const struct ibway_resolver_options *options,
-                const struct ibway_port_info *port, struct tally *tally)
-{
-    *cache = (struct cache){
-        .options = options,
-        .port = port,
-        .tally = tally,
-        .peers = g_hash_table_new_full(gid_hash, gid_equal, g_free, NULL),
-        .lids = g_hash_table_new(lid_hash, lid_equal),
-        .bindings = g_hash_table_new_full(addr_hash, addr_equal, free_binding, NULL),
-        .keyed_paths = g_hash_table_new_full(keyed_hash, keyed_equal, g_free, NULL),
-    };
+    ibway_set_clear(&cache->keyed_lists, NULL);
+    ibway_set_clear(&cache->keyed_paths, g_free);
 }
 
 void cache_clear(struct cache *cache)
 {
-    g_hash_table_remove_all(cache->keyed_paths);
-    g_hash_table_remove_all(cache->bindings);
-    g_hash_table_remove_all(cache->lids);
-    g_hash_table_remove_all(cache->peers);
+    drop_keyed_paths(cache);
+    ibway_set_clear(&cache->bindings, g_free);
+    ibway_set_clear(&cache->lids, NULL);
+    ibway_set_clear(&cache->peers, g_free);
     cache->used_peers = cache->used_bindings = 0;
-}
-
-void cache_destroy(struct cache *cache)
-{
-    g_assert(!cache->pins.length);
-    g_hash_table_destroy(cache->keyed_paths);
-    g_hash_table_destroy(cache->bindings);
-    g_hash_table_destroy(cache->lids);
-    g_hash_table_destroy(cache->peers);
 }
 
 struct peer *cache_peer(const struct cache *cache, const struct ibway_gid *gid)
 {
-    return g_hash_table_lookup(cache->peers, gid);
+    return ibway_set_find(&cache->peers, gid_hash(cache, gid), has_gid, gid);
 }
 
 struct peer *cache_peer_at(const struct cache *cache, uint16_t lid)
 {
-    void *key = g_hash_table_lookup(cache->lids, &lid);
-
-    return key ? IBWAY_OWNER(key, struct peer, lid) : NULL;
+    return ibway_set_find(&cache->lids, lid_hash(cache, lid), has_lid, &lid);
 }
 
 struct binding *cache_binding(const struct cache *cache, const struct ibway_addr *addr)
 {
-    void *key = g_hash_table_lookup(cache->bindings, addr);
-
-    return key ? binding_of_key(key) : NULL;
+    return ibway_set_find(&cache->bindings, ibway_hash_addr(cache->secret, addr), has_addr, addr);
 }
 
 struct peer *cache_peer_named(const struct cache *cache, const struct ibway_addr *addr)
@@ -139,8 +103,9 @@ struct cached_path *cache_path(const struct cache *cache, struct peer *peer,
     if (path_key_is_plain(key))
         return peer->path.origin ? &peer->path : NULL;
 
+    struct keyed_path wanted = {peer, *key};
     struct keyed_path *keyed =
-        g_hash_table_lookup(cache->keyed_paths, &(struct keyed_path){peer, *key});
+        ibway_set_find(&cache->keyed_paths, keyed_hash(cache, &wanted), same_keyed, &wanted);
 
     return keyed && keyed->path.origin ? &keyed->path : NULL;
 }
@@ -175,10 +140,7 @@ struct peer *cache_insert_peer(struct cache *cache, const struct ibway_gid *gid)
     struct peer *peer = g_new0(struct peer, 1);
 
     peer->gid = *gid;
-
-    bool is_new = g_hash_table_add(cache->peers, peer);
-
-    g_assert(is_new);
+    ibway_set_add(&cache->peers, gid_hash(cache, gid), peer);
     return peer;
 }
 
@@ -189,11 +151,19 @@ struct binding *cache_insert_binding(struct cache *cache, const struct ibway_add
 
     binding->peer = peer;
     memcpy(binding->addr, addr, stored_size(addr->length));
-
-    bool is_new = g_hash_table_add(cache->bindings, binding->addr);
-
-    g_assert(is_new);
+    ibway_set_add(&cache->bindings, ibway_hash_addr(cache->secret, addr), binding);
     return binding;
+}
+
+/* Unhooks the list of a peer's keyed paths, and returns its first. */
+static struct keyed_path *take_list(struct cache *cache, const struct peer *peer)
+{
+    uint64_t hash = gid_hash(cache, &peer->gid);
+    struct keyed_path *first = ibway_set_find(&cache->keyed_lists, hash, leads_to, peer);
+
+    if (first)
+        ibway_set_remove(&cache->keyed_lists, hash, first);
+    return first;
 }
 
 struct cached_path *cache_add_path(struct cache *cache, struct peer *peer,
@@ -202,16 +172,18 @@ struct cached_path *cache_add_path(struct cache *cache, struct peer *peer,
     if (path_key_is_plain(key))
         return &peer->path;
 
-    GHashTable *table = cache->keyed_paths;
     struct keyed_path wanted = {peer, *key};
-    struct keyed_path *keyed = g_hash_table_lookup(table, &wanted);
+    uint64_t hash = keyed_hash(cache, &wanted);
+    struct keyed_path *keyed = ibway_set_find(&cache->keyed_paths, hash, same_keyed, &wanted);
 
     if (!keyed) {
         /* Only a client that walks through service IDs gets here, and it has no reuse to lose. */
-        if (g_hash_table_size(table) >= (guint)cache->options->cache_size)
-            g_hash_table_remove_all(table);
+        if (cache->keyed_paths.size >= (uint32_t)cache->options->cache_size)
+            drop_keyed_paths(cache);
+        wanted.next = take_list(cache, peer);
         keyed = g_memdup2(&wanted, sizeof(wanted));
-        g_hash_table_add(table, keyed);
+        ibway_set_add(&cache->keyed_paths, hash, keyed);
+        ibway_set_add(&cache->keyed_lists, gid_hash(cache, &peer->gid), keyed);
         peer->has_keyed_paths = true;
     }
     return &keyed->path;
@@ -224,76 +196,68 @@ void binding_set_peer(struct binding *binding, struct peer *peer)
     binding->peer = peer;
 }
 
-static gboolean leads_to(void *entry, void *value G_GNUC_UNUSED, void *peer)
-{
-    return ((struct keyed_path *)entry)->peer == peer;
-}
-
 void cache_drop_paths(struct cache *cache, struct peer *peer)
 {
+    struct keyed_path *keyed = peer->has_keyed_paths ? take_list(cache, peer) : NULL;
+
+    for (struct keyed_path *next; keyed; keyed = next) {
+        next = keyed->next;
+        ibway_set_remove(&cache->keyed_paths, keyed_hash(cache, keyed), keyed);
+        g_free(keyed);
+    }
     peer->path.origin = IBWAY_ORIGIN_NONE;
-    if (peer->has_keyed_paths)
-        g_hash_table_foreach_remove(cache->keyed_paths, leads_to, peer);
     peer->has_keyed_paths = false;
 }
 
 void cache_drop_all_paths(struct cache *cache)
 {
-    GHashTableIter iter;
-    void *peer;
+    struct peer *peer;
 
-    g_hash_table_remove_all(cache->keyed_paths);
-    for (g_hash_table_iter_init(&iter, cache->peers); g_hash_table_iter_next(&iter, &peer, NULL);)
+    drop_keyed_paths(cache);
+    for (uint32_t cursor = 0; (peer = ibway_set_next(&cache->peers, &cursor));)
         cache_drop_paths(cache, peer);
 }
 
 void cache_set_lid(struct cache *cache, struct peer *peer, uint16_t lid)
 {
     if (peer->lid)
-        g_hash_table_remove(cache->lids, &peer->lid);
+        ibway_set_remove(&cache->lids, lid_hash(cache, peer->lid), peer);
     peer->lid = lid;
-
-    bool is_unique = !lid || g_hash_table_add(cache->lids, &peer->lid);
-
-    g_assert(is_unique);
+    if (lid)
+        ibway_set_add(&cache->lids, lid_hash(cache, lid), peer);
     cache_drop_paths(cache, peer);
 }
 
-static gboolean path_goes(void *entry, void *value G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+static bool binding_goes(void *entry, void *cache)
 {
-    return ((struct keyed_path *)entry)->peer->doomed != 0;
-}
-
-static gboolean binding_goes(void *key, void *value G_GNUC_UNUSED, void *cache)
-{
-    struct binding *binding = binding_of_key(key);
+    struct binding *binding = entry;
 
     if (!binding->doomed && !binding->peer->doomed)
-        return FALSE;
+        return false;
     ((struct cache *)cache)->used_bindings -= binding->used;
     binding_set_peer(binding, NULL);
-    return TRUE;
+    g_free(binding);
+    return true;
 }
 
-static gboolean peer_goes(void *entry, void *value G_GNUC_UNUSED, void *cache)
+static bool peer_goes(void *entry, void *cache)
 {
     struct peer *peer = entry;
 
     if (!peer->doomed)
-        return FALSE;
+        return false;
     ((struct cache *)cache)->used_peers -= peer->used;
-    peer->has_keyed_paths = false;
     cache_set_lid(cache, peer, 0);
-    return TRUE;
+    g_free(peer);
+    return true;
 }
 
 void cache_sweep(struct cache *cache)
 {
-    g_hash_table_foreach_remove(cache->keyed_paths, path_goes, NULL);
-    g_hash_table_foreach_remove(cache->bindings, binding_goes, cache);
-    g_hash_table_foreach_remove(cache->peers, peer_goes, cache);
-    g_assert(cache->used_peers <= g_hash_table_size(cache->peers));
-    g_assert(cache->used_bindings <= g_hash_table_size(cache->bindings));
+    ibway_set_remove_if(&cache->bindings, binding_goes, cache);
+    ibway_set_remove_if(&cache->peers, peer_goes, cache);
+    g_assert(cache->used_peers <= cache->peers.size && cache->lids.size <= cache->peers.size);
+    g_assert(cache->used_bindings <= cache->bindings.size);
 }
 
 void path_pack(const struct cache *cache, struct cached_path *cached, const struct ibway_path *path,

@@ -11,6 +11,7 @@
 #include "engine/base/tally.h"
 #include "engine/cache/keys.h"
 
+#include <glib.h>
 #include <ibway/resolver.h>
 
 /* A path record, less what its endpoint, peer and key already say. */
@@ -51,15 +52,18 @@ struct binding {
     uint8_t addr[]; /* a struct ibway_addr, cut off at its length */
 };
 
+/* With the first four set and the rest zero, it is empty. */
 struct cache {
     const struct ibway_resolver_options *options;
     const struct ibway_port_info *port; /* where its paths start */
     struct tally *tally;
+    const struct ibway_hash_key *secret;
 
-    GHashTable *peers;       /* by GID */
-    GHashTable *lids;        /* the same peers, by LID */
-    GHashTable *bindings;    /* by address */
-    GHashTable *keyed_paths; /* those without the plain key */
+    struct ibway_set peers;       /* by GID */
+    struct ibway_set lids;        /* the same peers, by LID */
+    struct ibway_set bindings;    /* by address */
+    struct ibway_set keyed_paths; /* those without the plain key, by GID and key */
+    struct ibway_set keyed_lists; /* the first of each peer's list of those, by GID */
     uint32_t used_peers;
     uint32_t used_bindings;
     GQueue pins; /* the addresses that must not be evicted; see evict.h */
@@ -69,10 +73,6 @@ struct cache {
     uint64_t arrival_ns;  /* when a new or changed peer last announced itself */
 };
 
-/* The pointers are kept, and must outlive the cache. */
-void cache_init(struct cache *cache, const struct ibway_resolver_options *options,
-                const struct ibway_port_info *port, struct tally *tally);
-void cache_destroy(struct cache *cache);
 /* Frees every record. */
 void cache_clear(struct cache *cache);
 
@@ -103,8 +103,6 @@ void cache_drop_all_paths(struct cache *cache);
 /* Frees the peers and bindings marked as doomed, and all that hangs on those peers. */
 void cache_sweep(struct cache *cache);
 
-/* The binding behind a key of the `bindings` table. */
-struct binding *binding_of_key(void *key);
 struct ibway_addr binding_addr(const struct binding *binding);
 void binding_set_peer(struct binding *binding, struct peer *peer);
 /* False if the binding is known to be wrong, or its peer or our port has changed since. */

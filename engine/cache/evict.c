@@ -47,22 +47,21 @@ static void mark_pinned_peers(struct cache *cache, bool pinned)
     }
 }
 
-static GArray *list_candidates(struct cache *cache, GHashTable *table, bool wanted)
+static GArray *list_candidates(struct cache *cache, const struct ibway_set *table, bool wanted)
 {
     GArray *candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
-    GHashTableIter iter;
-    void *key;
+    void *entry;
 
     mark_pinned_peers(cache, true);
-    for (g_hash_table_iter_init(&iter, table); g_hash_table_iter_next(&iter, &key, NULL);) {
-        struct peer *peer = key;
+    for (uint32_t cursor = 0; (entry = ibway_set_next(table, &cursor));) {
+        struct peer *peer = entry;
         struct candidate candidate;
 
-        if (table == cache->peers) {
+        if (table == &cache->peers) {
             candidate = (struct candidate){peer, peer_confirmed_ns(peer), peer->used,
                                            ibway_addr_of_gid(&peer->gid)};
         } else {
-            struct binding *binding = binding_of_key(key);
+            struct binding *binding = entry;
 
             candidate = (struct candidate){binding, binding->heard_ns, binding->used,
                                            binding_addr(binding)};
@@ -76,10 +75,10 @@ static GArray *list_candidates(struct cache *cache, GHashTable *table, bool want
     return candidates;
 }
 
-static bool make_room(struct cache *cache, GHashTable *table, uint32_t cap, uint32_t used,
-                      bool wanted)
+static bool make_room(struct cache *cache, const struct ibway_set *table, uint32_t cap,
+                      uint32_t used, bool wanted)
 {
-    uint32_t size = g_hash_table_size(table);
+    uint32_t size = table->size;
 
     if (size < cap)
         return true;
@@ -96,7 +95,7 @@ static bool make_room(struct cache *cache, GHashTable *table, uint32_t cap, uint
     for (uint32_t i = 0; i < MIN(batch, candidates->len); i++) {
         struct candidate *candidate = &g_array_index(candidates, struct candidate, i);
 
-        if (table == cache->peers)
+        if (table == &cache->peers)
             ((struct peer *)candidate->entry)->doomed = true;
         else
             ((struct binding *)candidate->entry)->doomed = true;
@@ -114,7 +113,7 @@ struct peer *cache_add_peer(struct cache *cache, const struct ibway_gid *gid, bo
     struct peer *peer = cache_peer(cache, gid);
     uint32_t cap = (uint32_t)cache->options->cache_size;
 
-    if (!peer && make_room(cache, cache->peers, cap, cache->used_peers, wanted))
+    if (!peer && make_room(cache, &cache->peers, cap, cache->used_peers, wanted))
         peer = cache_insert_peer(cache, gid);
     if (wanted)
         cache_use_peer(cache, peer);
@@ -127,7 +126,7 @@ struct binding *cache_add_binding(struct cache *cache, const struct ibway_addr *
     struct binding *binding = cache_binding(cache, addr);
     uint32_t cap = (uint32_t)cache->options->cache_size * BINDINGS_PER_PEER;
 
-    if (!binding && make_room(cache, cache->bindings, cap, cache->used_bindings, wanted))
+    if (!binding && make_room(cache, &cache->bindings, cap, cache->used_bindings, wanted))
         binding = cache_insert_binding(cache, addr, peer);
     if (wanted)
         cache_use_binding(cache, binding);

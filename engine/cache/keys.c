@@ -1,7 +1,7 @@
 /* Comparing and hashing keys. */
 #include "engine/cache/keys.h"
 
-#include "engine/base/random.h"
+#include <glib.h>
 
 bool path_key_equal(const struct path_key *a, const struct path_key *b)
 {
@@ -15,11 +15,17 @@ bool path_key_is_plain(const struct path_key *key)
     return path_key_equal(key, &(struct path_key){0});
 }
 
-uint32_t path_key_hash(const struct path_key *key)
+uint64_t path_key_hash(const struct ibway_hash_key *secret, uint64_t hash,
+                       const struct path_key *key)
 {
-    return (uint32_t)ibway_mix(key->service_id,
-                               (uint64_t)key->qos_class << 24 | (uint64_t)key->traffic_class << 16 |
-                                   (uint64_t)key->source_bits << 8 | key->target_bits);
+    if (path_key_is_plain(key))
+        return hash;
+
+    uint64_t words[] = {hash, key->service_id,
+                        (uint64_t)key->qos_class << 24 | (uint64_t)key->traffic_class << 16 |
+                            (uint64_t)key->source_bits << 8 | key->target_bits};
+
+    return ibway_hash(secret, words, sizeof(words));
 }
 
 struct question question_of(uint8_t kind, const struct ibway_addr *addr,
@@ -34,14 +40,14 @@ struct question question_of(uint8_t kind, const struct ibway_addr *addr,
     return key;
 }
 
-static guint key_hash(gconstpointer entry)
+static uint64_t hash_of(const struct questions *questions, const struct question *key)
 {
-    const struct question *key = entry;
+    uint64_t hash = ibway_hash_addr(questions->secret, &key->addr) + key->kind;
 
-    return (ibway_addr_hash(&key->addr) ^ path_key_hash(&key->path)) + key->kind;
+    return path_key_hash(questions->secret, hash, &key->path);
 }
 
-static gboolean key_equal(gconstpointer first, gconstpointer second)
+static bool same_question(const void *first, const void *second)
 {
     const struct question *a = first, *b = second;
 
@@ -49,7 +55,22 @@ static gboolean key_equal(gconstpointer first, gconstpointer second)
            path_key_equal(&a->path, &b->path);
 }
 
-GHashTable *question_table_new(GDestroyNotify free_entry)
+void *questions_find(const struct questions *questions, const struct question *key)
 {
-    return g_hash_table_new_full(key_hash, key_equal, free_entry, NULL);
+    if (!questions->set.size)
+        return NULL;
+    return ibway_set_find(&questions->set, hash_of(questions, key), same_question, key);
+}
+
+void questions_add(struct questions *questions, struct question *entry)
+{
+    uint64_t hash = hash_of(questions, entry);
+
+    g_assert(!ibway_set_find(&questions->set, hash, same_question, entry));
+    ibway_set_add(&questions->set, hash, entry);
+}
+
+void questions_remove(struct questions *questions, const struct question *entry)
+{
+    ibway_set_remove(&questions->set, hash_of(questions, entry), entry);
 }

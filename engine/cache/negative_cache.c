@@ -8,29 +8,32 @@ struct failure {
     struct question key;
     uint64_t at_ns;
     unsigned streak;
+    GList link;
 };
 
 void negative_cache_init(struct negative_cache *negative, const struct cache *cache)
 {
-    *negative = (struct negative_cache){cache, question_table_new(g_free)};
+    *negative = (struct negative_cache){cache, {cache->secret}};
 }
 
-void negative_cache_destroy(struct negative_cache *negative)
+static void forget(struct negative_cache *negative, struct failure *failure)
 {
-    g_hash_table_destroy(negative->failures);
+    g_queue_unlink(&negative->by_age, &failure->link);
+    questions_remove(&negative->failures, &failure->key);
+    g_free(failure);
 }
 
 void negative_cache_clear(struct negative_cache *negative)
 {
-    g_hash_table_remove_all(negative->failures);
+    g_queue_init(&negative->by_age);
+    ibway_set_clear(&negative->failures.set, g_free);
 }
 
 /* The last such failure, of any age, unless there has been news since. */
 static struct failure *find(const struct negative_cache *negative, const struct question *key)
 {
     const struct cache *cache = negative->cache;
-    struct failure *failure =
-        g_hash_table_size(negative->failures) ? g_hash_table_lookup(negative->failures, key) : NULL;
+    struct failure *failure = questions_find(&negative->failures, key);
 
     if (!failure)
         return NULL;
@@ -44,36 +47,29 @@ static struct failure *find(const struct negative_cache *negative, const struct 
     return news_ns > failure->at_ns ? NULL : failure;
 }
 
-static gboolean is_old(void *failure, void *value G_GNUC_UNUSED, void *now_ns)
-{
-    return *(uint64_t *)now_ns - ((struct failure *)failure)->at_ns >= MEMORY_NS;
-}
-
-void negative_cache_add(struct negative_cache *negative, const struct question *key,
-                        uint64_t now_ns)
-{
-    struct failure *previous = find(negative, key);
-
-    if (previous && !is_old(previous, NULL, &now_ns))
-        return;
-
-    struct failure failure = {*key, now_ns, previous ? previous->streak + 1 : 1};
-
-    if (g_hash_table_size(negative->failures) >= MAX_FAILURES &&
-        now_ns - negative->swept_ns >= MEMORY_NS) {
-        g_hash_table_foreach_remove(negative->failures, is_old, &now_ns);
-        negative->swept_ns = now_ns;
-    }
-    if (g_hash_table_size(negative->failures) < MAX_FAILURES)
-        g_hash_table_add(negative->failures, g_memdup2(&failure, sizeof(failure)));
-}
-
 bool negative_cache_has(const struct negative_cache *negative, const struct question *key,
                         uint64_t now_ns)
 {
-    struct failure *failure = find(negative, key);
+    const struct failure *failure = find(negative, key);
 
-    return failure && !is_old(failure, NULL, &now_ns);
+    return failure && now_ns - failure->at_ns < MEMORY_NS;
+}
+
+/* A full table gives up its oldest, so that one client's failures do not keep out another's. */
+void negative_cache_add(struct negative_cache *negative, const struct question *key,
+                        uint64_t now_ns)
+{
+    if (negative_cache_has(negative, key, now_ns))
+        return;
+
+    struct failure *failure = g_new(struct failure, 1);
+    struct failure *old = questions_find(&negative->failures, key);
+
+    *failure = (struct failure){*key, now_ns, negative_cache_streak(negative, key) + 1, {failure}};
+    if (old || negative->by_age.length >= MAX_FAILURES)
+        forget(negative, old ? old : g_queue_peek_head(&negative->by_age));
+    questions_add(&negative->failures, &failure->key);
+    g_queue_push_tail_link(&negative->by_age, &failure->link);
 }
 
 unsigned negative_cache_streak(const struct negative_cache *negative, const struct question *key)

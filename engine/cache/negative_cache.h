@@ -17,12 +17,11 @@ enum failure_kind {
 
 struct negative_cache {
     const struct cache *cache;
-    GHashTable *failures;
-    uint64_t swept_ns;
+    struct questions failures;
+    GQueue by_age; /* the same failures, oldest first */
 };
 
 void negative_cache_init(struct negative_cache *negative, const struct cache *cache);
-void negative_cache_destroy(struct negative_cache *negative);
 void negative_cache_clear(struct negative_cache *negative);
 void negative_cache_add(struct negative_cache *negative, const struct question *key,
                         uint64_t now_ns);

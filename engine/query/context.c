@@ -10,6 +10,7 @@ void context_init(struct context *context, const struct ibway_resolver_options *
     *context = (struct context){
         .options = *options,
         .random.seed = seed,
+        .secret = {{seed, ~seed}},
         .attempts = g_hash_table_new(NULL, NULL),
     };
     /* With the top bit clear it never wraps, so no id is ever 0. */

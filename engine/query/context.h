@@ -5,6 +5,7 @@
 #ifndef IBWAY_QUERY_CONTEXT_H
 #define IBWAY_QUERY_CONTEXT_H
 
+#include "engine/base/hash.h"
 #include "engine/base/random.h"
 #include "engine/base/tally.h"
 #include "engine/base/timers.h"
@@ -28,6 +29,7 @@ enum timer_kind {
 struct context {
     struct ibway_resolver_options options;
     struct ibway_random random;
+    struct ibway_hash_key secret; /* of every table whose keys come from outside */
     uint64_t now_ns;
     struct ibway_timers timers;
     struct totals totals;

@@ -21,8 +21,8 @@ struct local_endpoint {
     struct local_port *port;
     uint16_t pkey;
     uint16_t pkey_index;
-    GHashTable *queries; /* by their questions */
-    struct cache cache;  /* the query clients only read it */
+    struct questions queries;
+    struct cache cache; /* the query clients only read it */
     struct tally tally;
 };
 

@@ -6,12 +6,12 @@
 struct query *query_find(const struct local_endpoint *ep, enum query_kind kind,
                          const struct ibway_addr *addr, const struct path_key *path)
 {
-    if (!g_hash_table_size(ep->queries))
+    if (!ep->queries.set.size)
         return NULL;
 
     struct question key = question_of(kind, addr, path);
 
-    return g_hash_table_lookup(ep->queries, &key);
+    return questions_find(&ep->queries, &key);
 }
 
 struct query *query_new(struct local_endpoint *ep, size_t size, enum query_kind kind,
@@ -25,10 +25,7 @@ struct query *query_new(struct local_endpoint *ep, size_t size, enum query_kind 
     query->link.data = query;
     query->started_ns = time_now(ep);
     ep->port->sa_queries += kind != QUERY_ADDRESS;
-
-    bool is_new = g_hash_table_add(ep->queries, query);
-
-    g_assert(is_new);
+    questions_add(&ep->queries, &query->key);
     return query;
 }
 
@@ -44,21 +41,26 @@ GList *query_sort(GList *queries)
     return g_list_sort(queries, compare_age);
 }
 
+/* A kind below 0 stands for any. */
+static GList *list_kind(const struct local_endpoint *ep, int kind)
+{
+    GList *list = NULL;
+    struct query *query;
+
+    for (uint32_t cursor = 0; (query = ibway_set_next(&ep->queries.set, &cursor));)
+        if (kind < 0 || query->key.kind == kind)
+            list = g_list_prepend(list, query);
+    return query_sort(list);
+}
+
 GList *query_list_all(const struct local_endpoint *ep)
 {
-    return query_sort(g_hash_table_get_keys(ep->queries));
+    return list_kind(ep, -1);
 }
 
 GList *query_list(const struct local_endpoint *ep, enum query_kind kind)
 {
-    GList *list = NULL;
-    GHashTableIter iter;
-    void *query;
-
-    for (g_hash_table_iter_init(&iter, ep->queries); g_hash_table_iter_next(&iter, &query, NULL);)
-        if (((struct query *)query)->key.kind == kind)
-            list = g_list_prepend(list, query);
-    return query_sort(list);
+    return list_kind(ep, (int)kind);
 }
 
 static void dequeue(struct query *query)
@@ -96,7 +98,7 @@ void query_end(struct query *query)
     dequeue(query);
     attempt_disown_all(query);
     ibway_timers_stop(&ep->context->timers, &query->timer);
-    g_hash_table_remove(ep->queries, query);
+    questions_remove(&ep->queries, &query->key);
 
     /* With nothing left to ask, nothing would tell us of the SA's return. */
     if (query->key.kind != QUERY_ADDRESS && --ep->port->sa_queries == 0)

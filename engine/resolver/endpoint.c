@@ -8,7 +8,11 @@ struct endpoint *endpoint_new(struct port_clients *port, struct waiters *waiters
     struct context *context = port->local.context;
 
     *ep = (struct endpoint){
-        .local = {context, &port->local, pkey, pkey_index, question_table_new(NULL),
+        .local = {context,
+                  &port->local,
+                  pkey,
+                  pkey_index,
+                  {&context->secret},
                   .tally.totals = &context->totals},
         .port = port,
         .waiters = waiters,
@@ -18,7 +22,8 @@ struct endpoint *endpoint_new(struct port_clients *port, struct waiters *waiters
         .responder = {&ep->qp, &ep->groups},
         .table = {&ep->local, &port->sa, &port->fabric_size},
     };
-    cache_init(&ep->local.cache, &context->options, &port->local.info, &ep->local.tally);
+    ep->local.cache =
+        (struct cache){&context->options, &port->local.info, &ep->local.tally, &context->secret};
     negative_cache_init(&ep->failures, &ep->local.cache);
     announcer_init(&ep->announcer, context);
     groups_plan(&ep->groups);
@@ -28,11 +33,11 @@ struct endpoint *endpoint_new(struct port_clients *port, struct waiters *waiters
 void endpoint_free(struct endpoint *ep)
 {
     endpoint_close(ep);
-    g_assert(!g_hash_table_size(ep->local.queries));
+    g_assert(!ep->local.queries.set.size && !ep->local.cache.pins.length);
     announcer_destroy(&ep->announcer);
-    negative_cache_destroy(&ep->failures);
-    cache_destroy(&ep->local.cache);
-    g_hash_table_destroy(ep->local.queries);
+    negative_cache_clear(&ep->failures);
+    cache_clear(&ep->local.cache);
+    ibway_set_clear(&ep->local.queries.set, NULL);
     g_free(ep);
 }
 

@@ -76,8 +76,8 @@ bool ibway_resolver_endpoint(const struct ibway_resolver *resolver, size_t index
         .address_count = ep->announcer.addresses->len,
         .group_count = ep->groups.count,
         .counters = ep->local.tally.counters,
-        .peers = g_hash_table_size(ep->local.cache.peers),
-        .bindings = g_hash_table_size(ep->local.cache.bindings),
+        .peers = ep->local.cache.peers.size,
+        .bindings = ep->local.cache.bindings.size,
         .requests_in_flight = ep->address.credits.held.length,
         .requests_queued = ep->address.unicasts.length + ep->address.first_multicasts.length +
                            ep->address.later_multicasts.length,
@@ -189,20 +189,17 @@ static GArray *list_entries(struct endpoint *ep, uint64_t now_ns, const struct i
 {
     GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct ibway_entry));
     const struct peer *only = target ? cache_peer_named(&ep->local.cache, target) : NULL;
-    GHashTableIter iter;
     void *key;
 
-    g_hash_table_iter_init(&iter, ep->local.cache.bindings);
-    while (g_hash_table_iter_next(&iter, &key, NULL)) {
-        const struct binding *binding = binding_of_key(key);
+    for (uint32_t cursor = 0; (key = ibway_set_next(&ep->local.cache.bindings, &cursor));) {
+        const struct binding *binding = key;
         struct ibway_addr addr = binding_addr(binding);
 
         if (binding->origin && (!target || binding->peer == only))
             add_entry(entries, ep, &addr, binding->peer, binding, now_ns);
     }
 
-    g_hash_table_iter_init(&iter, ep->local.cache.peers);
-    while (g_hash_table_iter_next(&iter, &key, NULL)) {
+    for (uint32_t cursor = 0; (key = ibway_set_next(&ep->local.cache.peers, &cursor));) {
         const struct peer *peer = key;
         struct ibway_addr addr = ibway_addr_of_gid(&peer->gid);
 
@@ -210,8 +207,7 @@ static GArray *list_entries(struct endpoint *ep, uint64_t now_ns, const struct i
             add_entry(entries, ep, &addr, peer, NULL, now_ns);
     }
 
-    g_hash_table_iter_init(&iter, ep->local.queries);
-    while (g_hash_table_iter_next(&iter, &key, NULL)) {
+    for (uint32_t cursor = 0; (key = ibway_set_next(&ep->local.queries.set, &cursor));) {
         const struct question *asked = key;
         bool plain = asked->kind == QUERY_PATH && path_key_is_plain(&asked->path);
 

@@ -11,6 +11,7 @@ unit_sources = files(
   'scenario_test.cc',
   'topology_test.cc',
   'resolver_test.cc',
+  'set_test.cc',
   'states_test.cc',
   'support.cc',
   'wire_test.cc',
