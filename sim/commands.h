@@ -32,6 +32,7 @@ int command_misused(const char *format, ...) G_GNUC_PRINTF(1, 2);
 int run_scenarios_command(int argc, char **argv);
 int search_command(int argc, char **argv);
 int topology_command(int argc, char **argv);
+int diff_command(int argc, char **argv);
 int live_command(int argc, char **argv);
 int exec_command(int argc, char **argv);
 int rsh_command(int argc, char **argv);

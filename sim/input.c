@@ -22,19 +22,45 @@ bool input_fail(GError **error, const char *format, ...)
     return false;
 }
 
-void input_report(GError **error, const char *name, struct ibway_problems *problems)
+/* Only one severity is listed, so that warnings cannot hide an error. */
+static char *list_problems(const char *name, struct ibway_problems *problems)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
-    size_t total = problems->errors + problems->warnings;
-    size_t shown = MIN(problems->count, MAX_REPORTED);
+    GString *text = g_string_new(NULL);
+    size_t total = problems->errors ? problems->errors : problems->warnings, shown = 0;
 
-    for (size_t i = 0; i < shown; i++)
-        g_string_append_printf(text, "%s%s:%u: %s", i ? "\n" : "", name, problems->items[i].line,
-                               problems->items[i].message);
+    for (size_t i = 0; i < problems->count && shown < MAX_REPORTED; i++) {
+        const struct ibway_problem *problem = &problems->items[i];
+
+        if (!problems->errors || problem->severity == IBWAY_PROBLEM_ERROR)
+            g_string_append_printf(text, "%s%s:%u: %s%s", shown++ ? "\n" : "", name, problem->line,
+                                   problems->errors ? "" : "warning: ", problem->message);
+    }
     if (total > shown)
         g_string_append_printf(text, "\n%s: and %zu more", name, total - shown);
-    input_fail(error, "%s", text->str);
     ibway_problems_clear(problems);
+    return g_string_free(text, FALSE);
+}
+
+void input_report(GError **error, const char *name, struct ibway_problems *problems)
+{
+    g_autofree char *text = list_problems(name, problems);
+
+    input_fail(error, "%s", text);
+}
+
+void input_warn(const char *name, struct ibway_problems *problems)
+{
+    g_autofree char *text = list_problems(name, problems);
+
+    if (*text)
+        fprintf(stderr, "%s\n", text);
+}
+
+bool input_ends_line(const char *text, size_t size)
+{
+    /* In little-endian UTF-16, a zero byte follows. */
+    size -= size > 1 && text[size - 1] == '\0';
+    return size && (text[size - 1] == '\n' || text[size - 1] == '\r');
 }
 
 /* A file's size is known at once; a pipe's only by reading it. */

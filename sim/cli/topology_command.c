@@ -47,12 +47,30 @@ static void print_ports(const struct topology *topology)
     }
 }
 
+static void print_cables(const struct topology *topology)
+{
+    printf("%-24s %6s %4s  %-24s %4s  %s\n", "SWITCH", "LID", "PORT", "LEADS TO", "PORT", "LINK");
+    for (guint i = 0; i < topology->switches->len; i++) {
+        const struct topology_node *node = topology->switches->pdata[i];
+        g_autofree char *name = g_strescape(node->description, NULL);
+
+        for (guint j = 0; j < node->ports->len; j++) {
+            const struct topology_port *port = node->ports->pdata[j];
+            g_autofree char *far = g_strescape(port->peer->node->description, NULL);
+
+            printf("%-24s %6u %4u  %-24s %4u  %ux%s\n", name, node->lid, port->number, far,
+                   port->peer->number, port->lanes, port->speed->name);
+        }
+    }
+}
+
 int topology_command(int argc, char **argv)
 {
-    gboolean json = false, ports = false;
+    gboolean json = false, ports = false, cables = false;
     const GOptionEntry flags[] = {
         {"json", 0, 0, G_OPTION_ARG_NONE, &json, "Print the counts as a JSON object", NULL},
         {"ports", 0, 0, G_OPTION_ARG_NONE, &ports, "List each host's ports instead", NULL},
+        {"cables", 0, 0, G_OPTION_ARG_NONE, &cables, "List each switch's cables instead", NULL},
         {0},
     };
 
@@ -60,8 +78,8 @@ int topology_command(int argc, char **argv)
         return STATUS_BAD_INPUT;
     if (argc != 2)
         return command_misused("name one file");
-    if (json && ports)
-        return command_misused("choose one of --json and --ports");
+    if (json + ports + cables > 1)
+        return command_misused("choose one of --json, --ports and --cables");
 
     g_autoptr(GError) error = NULL;
     struct topology *topology = topology_load(argv[1], &error);
@@ -70,7 +88,7 @@ int topology_command(int argc, char **argv)
         terminal_print(stderr, "%s\n", error->message);
         return STATUS_BAD_INPUT;
     }
-    (json ? print_json : ports ? print_ports : print_counts)(topology);
+    (json ? print_json : ports ? print_ports : cables ? print_cables : print_counts)(topology);
     topology_free(topology);
     return STATUS_OK;
 }

@@ -85,7 +85,7 @@ static void transmit_in_calm(struct connections *all, const struct fabric_port *
                              const struct ibway_cm_send *send)
 {
     const struct fabric_port *to =
-        fabric_addressee(all->fabric, send->route.to.dlid, &send->route.to.dgid);
+        fabric_addressee(from->subnet, send->route.to.dlid, &send->route.to.dgid);
     struct station *station = to && to->host ? &all->stations[to->host->index] : NULL;
 
     if (!station || !to->active || to->ordinal > station->mailbox_count)

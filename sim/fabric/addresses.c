@@ -63,7 +63,7 @@ struct fabric_port *fabric_owner(const struct fabric *fabric, const struct ibway
     if (addr->type == IBWAY_ADDR_NAME)
         return name_owner(fabric, addr);
     if (addr->type == IBWAY_ADDR_LID)
-        return fabric_port_by_lid(fabric, ibway_addr_lid(addr));
+        return fabric_port_by_lid(fabric_subnet(fabric, 0), ibway_addr_lid(addr));
     if (addr->type == IBWAY_ADDR_GID) {
         struct ibway_gid gid = ibway_addr_gid(addr);
 
@@ -73,6 +73,16 @@ struct fabric_port *fabric_owner(const struct fabric *fabric, const struct ibway
     const struct ip_owner *owner = g_hash_table_lookup(fabric->ip_owners, addr);
 
     return owner ? owner->port : NULL;
+}
+
+struct fabric_port *fabric_owner_in(const struct fabric_subnet *subnet,
+                                    const struct ibway_addr *addr)
+{
+    struct fabric_port *port = addr->type == IBWAY_ADDR_LID
+                                   ? fabric_port_by_lid(subnet, ibway_addr_lid(addr))
+                                   : fabric_owner(subnet->fabric, addr);
+
+    return port && port->subnet == subnet ? port : NULL;
 }
 
 static void tell(struct fabric *fabric, const struct fabric_address *address, bool added)

@@ -79,7 +79,7 @@ static struct place follow_directed(struct fabric *fabric, const struct fabric_p
 static struct place find_place(struct fabric *fabric, const struct fabric_port *from, uint16_t dlid,
                                struct umad_smp *smp)
 {
-    const struct fabric_port *target = forwarding_target(fabric, dlid);
+    const struct fabric_port *target = forwarding_target(from->subnet, dlid);
 
     if (smp->mgmt_class == UMAD_CLASS_SUBN_DIRECTED_ROUTE)
         return follow_directed(fabric, from, dlid, smp);

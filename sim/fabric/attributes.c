@@ -55,9 +55,9 @@ static struct asked_port port_of(const struct request *request, uint8_t number)
     return port;
 }
 
-static bool hosts_sm(const struct fabric *fabric, const struct fabric_port *port)
+static bool hosts_sm(const struct fabric_port *port)
 {
-    const struct fabric_port *sm = forwarding_target(fabric, fabric->sm_lid);
+    const struct fabric_port *sm = forwarding_target(port->subnet, port->subnet->sm_lid);
 
     return !sm || sm == port;
 }
@@ -91,7 +91,7 @@ static uint16_t get_switch_info(const struct request *request, uint8_t *data)
     if (!request->place.node->is_switch)
         return MAD_UNSUPPORTED;
     ibway_put16(data, IBWAY_MAX_UNICAST_LID + 1);
-    ibway_put16(data + 6, (uint16_t)(request->fabric->by_lid->len - 1));
+    ibway_put16(data + 6, (uint16_t)(request->port->subnet->state->by_lid->len - 1));
     return 0;
 }
 
@@ -139,14 +139,12 @@ static void put_link(uint8_t *data, struct link link)
     data[63] = up_to(code->extended);
 }
 
-static void put_addresses(const struct fabric *fabric, const struct fabric_port *port,
-                          uint8_t *data)
+static void put_addresses(const struct fabric_port *port, uint8_t *data)
 {
     ibway_put64(data + 8, ibway_gid_prefix(&port->gid));
     ibway_put16(data + 16, port->lid);
-    ibway_put16(data + 18, fabric->sm_lid);
-    ibway_put32(data + 20,
-                AGENTS_PORT_CAPABILITIES | (hosts_sm(fabric, port) ? CAPABILITY_IS_SM : 0));
+    ibway_put16(data + 18, port->subnet->sm_lid);
+    ibway_put32(data + 20, AGENTS_PORT_CAPABILITIES | (hosts_sm(port) ? CAPABILITY_IS_SM : 0));
     data[34] = port->lmc;
     data[50] = FABRIC_MAX_GIDS;
     data[51] = FABRIC_SUBNET_TIMEOUT;
@@ -166,12 +164,13 @@ static uint16_t get_port_info(const struct request *request, uint8_t *data)
     const struct topology_node *node = request->place.node;
     struct asked_port port = port_of(request, (uint8_t)request->modifier);
     bool up = port.cable ? cable_is_up(fabric, port.cable) : !port.number;
-    uint8_t mtu_code = port.number ? fabric->topology->mtu_code : request->port->mtu_code;
+    uint8_t mtu_code =
+        port.number ? request->port->subnet->state->cabled->mtu_code : request->port->mtu_code;
 
     if (port.number > node->port_count)
         return MAD_INVALID_FIELD;
     if (port.holder && !(node->is_switch && port.number))
-        put_addresses(fabric, port.holder, data);
+        put_addresses(port.holder, data);
     data[28] = request->place.port_number;
     data[32] = up ? PORT_ACTIVE : PORT_DOWN;
     data[33] = (up ? PHYSICAL_LINK_UP : PHYSICAL_POLLING) << 4 | PHYSICAL_POLLING;
@@ -202,7 +201,7 @@ static uint16_t get_forwarding_table(const struct request *request, uint8_t *dat
     for (uint32_t i = 0; i < LIDS_A_BLOCK; i++) {
         uint16_t lid = (uint16_t)(request->modifier * LIDS_A_BLOCK + i);
         const struct topology_port *out = forwarding_port(request->fabric, node, lid);
-        bool own = forwarding_target(request->fabric, lid) == request->port;
+        bool own = forwarding_target(request->port->subnet, lid) == request->port;
 
         data[i] = out ? out->number : own ? 0 : NO_PORT;
     }
@@ -218,7 +217,7 @@ static uint16_t get_sm_info(const struct request *request, uint8_t *data)
     ibway_put64(data, port->state->guid);
     ibway_put32(data + 16, (uint32_t)(fabric_now(request->fabric) / IBWAY_MS));
     data[20] = STATE_MASTER;
-    return hosts_sm(request->fabric, port) ? 0 : MAD_UNSUPPORTED;
+    return hosts_sm(port) ? 0 : MAD_UNSUPPORTED;
 }
 
 uint16_t attribute_get(struct fabric *fabric, struct place place, uint16_t id, uint32_t modifier,

@@ -44,21 +44,27 @@ struct fabric_qp *fabric_qp_open(struct fabric *fabric, struct fabric_port *port
     return &qp->visible;
 }
 
-static GQueue *listeners_to(const struct fabric *fabric, uint16_t mlid)
+static void *listeners_key(const struct fabric_subnet *subnet, uint16_t mlid)
 {
-    return g_hash_table_lookup(fabric->listeners, GUINT_TO_POINTER(mlid));
+    return GUINT_TO_POINTER(subnet->index << 16 | mlid);
+}
+
+static GQueue *listeners_to(const struct fabric_subnet *subnet, uint16_t mlid)
+{
+    return g_hash_table_lookup(subnet->fabric->listeners, listeners_key(subnet, mlid));
 }
 
 void fabric_qp_attach(struct fabric_qp *visible, const struct ibway_gid *mgid, uint16_t mlid)
 {
     struct qp *qp = whole_qp(visible);
-    GQueue *listeners = listeners_to(qp->fabric, mlid);
+    GQueue *listeners = listeners_to(visible->port->subnet, mlid);
 
     if (span_find(qp->attachments, mgid, mlid))
         return;
     if (!listeners) {
         listeners = g_queue_new();
-        g_hash_table_insert(qp->fabric->listeners, GUINT_TO_POINTER(mlid), listeners);
+        g_hash_table_insert(qp->fabric->listeners, listeners_key(visible->port->subnet, mlid),
+                            listeners);
     }
     g_queue_push_tail(listeners, qp);
     span_begin(&qp->attachments, mgid, mlid, qp->fabric->now_ns)->listener = listeners->tail;
@@ -71,7 +77,7 @@ bool fabric_qp_detach(struct fabric_qp *visible, const struct ibway_gid *mgid, u
 
     if (!span)
         return false;
-    g_queue_delete_link(listeners_to(qp->fabric, mlid), span->listener);
+    g_queue_delete_link(listeners_to(visible->port->subnet, mlid), span->listener);
     span_end(qp->fabric, qp->attachments, span);
     return true;
 }
@@ -85,7 +91,7 @@ void fabric_qp_close(struct fabric_qp *visible)
         const struct span *span = &g_array_index(qp->attachments, struct span, i);
 
         if (span->until_ns == IBWAY_NEVER)
-            g_queue_delete_link(listeners_to(qp->fabric, span->mlid), span->listener);
+            g_queue_delete_link(listeners_to(visible->port->subnet, span->mlid), span->listener);
     }
     g_clear_pointer(&qp->attachments, g_array_unref);
     g_queue_clear_full(&qp->waiting, (GDestroyNotify)fabric_packet_release);
@@ -204,7 +210,7 @@ static struct qp *find_qp(const struct fabric_port *port, uint32_t qpn)
 static void unicast_arrives(struct event *event)
 {
     const struct fabric_packet *packet = &event->packet->visible;
-    const struct fabric_port *port = packet_addressee(event->fabric, packet);
+    const struct fabric_port *port = packet_addressee(packet);
     struct qp *qp = port ? find_qp(port, packet->to.qpn) : NULL;
 
     if (!port)
@@ -240,7 +246,7 @@ void fabric_forward(const struct fabric_packet *packet, struct fabric_qp *visibl
 static void fan_out(struct event *event)
 {
     struct packet *packet = event->packet;
-    const GQueue *listeners = listeners_to(event->fabric, packet->visible.to.dlid);
+    const GQueue *listeners = listeners_to(packet->visible.subnet, packet->visible.to.dlid);
     guint count = 0;
 
     if (!listeners)
@@ -291,6 +297,7 @@ static void transmit(struct qp *qp, const struct fabric_send *send)
     struct fabric_port *port = qp->visible.port;
     struct fabric_packet header = {
         .from = port,
+        .subnet = port->subnet,
         .to = send->to,
         .sgid = port->gid,
         .source_qpn = qp->visible.qpn,
@@ -309,7 +316,7 @@ static void transmit(struct qp *qp, const struct fabric_send *send)
     if (!packet)
         return;
     if (!fabric_packet_is_multicast(&header))
-        packet_travel(fabric, packet, packet_addressee(fabric, &header), unicast_arrives, NULL);
+        packet_travel(fabric, packet, packet_addressee(&header), unicast_arrives, NULL);
     else if (!fabric->fan_out || !fabric->fan_out(fabric->fan_out_data, &packet->visible))
         event_add(fabric, at_ns, fan_out, packet, NULL)->value = at_ns;
     fabric_packet_release(&packet->visible);

@@ -46,7 +46,8 @@ const char *packet_kind_name(enum packet_kind kind);
 /* A packet as it was sent. One multicast is one packet, whoever receives it. */
 struct fabric_packet {
     struct fabric_port *from; /* NULL if the SA sent it */
-    struct ibway_route to;    /* its path bits are the sender's */
+    const struct fabric_subnet *subnet;
+    struct ibway_route to; /* its path bits are the sender's */
     struct ibway_gid sgid;
     uint64_t sent_ns;
     uint64_t sequence; /* among its sender's packets */
@@ -160,6 +161,7 @@ enum fabric_fate {
     FABRIC_SENDER_DOWN,
     FABRIC_RECEIVER_DOWN,
     FABRIC_TOO_LONG,
+    FABRIC_NO_ROUTE,
     FABRIC_WRONG_LID,
     FABRIC_WRONG_GID,
     FABRIC_WRONG_QPN,

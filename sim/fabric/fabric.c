@@ -13,11 +13,13 @@ static struct fabric_port *add_port(struct fabric *fabric, const struct topology
     uint32_t index = fabric->port_count++;
     struct fabric_port *port = &fabric->ports[index];
     struct port_state *state = &fabric->port_states[index];
+    struct fabric_subnet *subnet = fabric_subnet(fabric, node->subnet);
 
     *state = (struct port_state){.node = node, .cable = cable};
     state->guid = cable ? cable->guid : node->guid;
     /* A switch's management port is not a link, and has the least that the specification asks. */
     *port = (struct fabric_port){
+        .subnet = subnet,
         .index = index,
         .device = node->device,
         .device_guid = node->guid,
@@ -26,10 +28,10 @@ static struct fabric_port *add_port(struct fabric *fabric, const struct topology
         .active = true,
         .lid = cable ? cable->lid : node->lid,
         .lmc = cable ? cable->lmc : 0,
-        .mtu_code = cable ? fabric->topology->mtu_code : ibway_mtu_code(1024),
+        .mtu_code = cable ? subnet->state->cabled->mtu_code : ibway_mtu_code(1024),
         .lanes = cable ? cable->lanes : 4,
         .speed = cable ? cable->speed : link_speed_find("SDR", NULL),
-        .gid = ibway_gid_make(FABRIC_GID_PREFIX, state->guid),
+        .gid = ibway_gid_make(subnet->prefix, state->guid),
         .physical = port,
         .pkeys = g_new(uint16_t, 1),
         .pkey_count = 1,
@@ -37,7 +39,7 @@ static struct fabric_port *add_port(struct fabric *fabric, const struct topology
     };
     port->rate_code = ibway_link_rate_code(port->lanes, port->speed->lane_mbps);
     port->pkeys[0] = IBWAY_PKEY_FULL | IBWAY_PKEY_DEFAULT;
-    index_lids(fabric, port, port);
+    index_lids(port, port);
     g_hash_table_insert(fabric->by_guid, &state->guid, port);
     if (cable)
         g_hash_table_insert(fabric->by_cable, (void *)cable, port);
@@ -86,6 +88,31 @@ static void add_ports(struct fabric *fabric)
         add_port(fabric, topology->switches->pdata[i], NULL);
 }
 
+static void add_subnet(struct fabric *fabric, uint32_t index)
+{
+    const struct topology_subnet *cabled = &fabric->topology->subnets[index];
+
+    fabric->subnets[index] = (struct subnet_state){
+        .visible = {fabric, cabled->name, index,
+                    cabled->prefix ? cabled->prefix : FABRIC_GID_PREFIX,
+                    .state = &fabric->subnets[index]},
+        .cabled = cabled,
+        .by_lid = g_ptr_array_new(),
+        .groups = g_ptr_array_new_with_free_func(g_free),
+    };
+}
+
+/* Unless it was placed, the SM runs in the first switch, so that no host's faults take it along. */
+static void start_sm(struct fabric_subnet *subnet)
+{
+    const struct topology_subnet *cabled = subnet->state->cabled;
+    uint32_t index = cabled->sm_switch ? cabled->sm_switch->index : cabled->first_switch;
+
+    subnet->state->sm_switch = index - cabled->first_switch;
+    subnet->sm_lid =
+        cabled->switch_count ? port_of_switch(subnet->fabric, index)->lid : free_lid(subnet, 0);
+}
+
 struct fabric *fabric_new(const struct topology *topology, uint64_t seed)
 {
     struct fabric *fabric = g_new(struct fabric, 1);
@@ -95,18 +122,18 @@ struct fabric *fabric_new(const struct topology *topology, uint64_t seed)
         .seed = seed,
         .hosts = g_new(struct fabric_host, topology->host_count),
         .host_states = g_new0(struct host_state, topology->host_count),
-        .by_lid = g_ptr_array_new(),
         .by_guid = g_hash_table_new(g_int64_hash, g_int64_equal),
-        .prefix = FABRIC_GID_PREFIX,
         .by_alias = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
         .by_cable = g_hash_table_new(NULL, NULL),
         .in_guid_order = g_ptr_array_new(),
         .drop_rules = g_ptr_array_new_with_free_func(drop_rule_free),
         .listeners = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_queue_free),
     };
+    for (uint32_t i = 0; i < topology->subnet_count; i++)
+        add_subnet(fabric, i);
     add_ports(fabric);
-    /* The SM runs in the first switch, so that no host's faults take it along. */
-    fabric->sm_lid = topology->switches->len ? port_of_switch(fabric, 0)->lid : free_lid(fabric, 0);
+    for (uint32_t i = 0; i < topology->subnet_count; i++)
+        start_sm(fabric_subnet(fabric, i));
     addresses_init(fabric);
     routes_init(fabric);
     sa_init(fabric);
@@ -133,7 +160,10 @@ void fabric_free(struct fabric *fabric)
     sa_clear(fabric);
     routes_clear(fabric);
     g_clear_pointer(&fabric->distances, g_hash_table_unref);
-    g_ptr_array_unref(fabric->by_lid);
+    for (uint32_t i = 0; i < fabric->topology->subnet_count; i++) {
+        g_ptr_array_unref(fabric->subnets[i].by_lid);
+        g_ptr_array_unref(fabric->subnets[i].groups);
+    }
     g_hash_table_unref(fabric->by_guid);
     g_hash_table_unref(fabric->by_alias);
     g_hash_table_unref(fabric->by_cable);

@@ -1,5 +1,5 @@
 /*
- * The model of a subnet: its clock, hosts, ports and addresses. See also datagram.h for queue
+ * The model of a fabric: its clock, hosts, ports and addresses. See also datagram.h for queue
  * pairs, sa.h for the SA, and faults.h for what can be changed.
  *
  * It is passive and deterministic. A driver gives it the time, virtual or real:
@@ -26,11 +26,23 @@ IBWAY_BEGIN_DECLS
 #define FABRIC_MAX_PKEYS 128
 #define FABRIC_MAX_GIDS 128
 
+/* Each has its own SM, LIDs and groups. Hosts may have ports in several, but no packet crosses. */
+struct fabric_subnet {
+    struct fabric *fabric;
+    const char *name; /* NULL unless the scenario gives one */
+    uint32_t index;
+    uint64_t prefix;
+    uint16_t sm_lid;
+    bool sa_down;
+    struct subnet_state *state; /* private */
+};
+
 /* Whatever has a LID: an adapter's cabled port, or a switch's management port. */
 struct fabric_port {
     struct fabric_host *host; /* NULL for a switch or an aggregation node */
-    uint32_t index;           /* in the fabric; hosts' ports come first, in order */
-    uint32_t ordinal;         /* in its host, from 1: the N of HOST-N */
+    struct fabric_subnet *subnet;
+    uint32_t index;   /* in the fabric; hosts' ports come first, in order */
+    uint32_t ordinal; /* in its host, from 1: the N of HOST-N */
     const char *device;
     uint64_t device_guid;
     uint8_t number; /* in its device, from 1 */
@@ -100,6 +112,7 @@ void fabric_timer_set(struct fabric *fabric, struct fabric_timer *timer, uint64_
 
 /* Hosts and ports. Pointers to them hold for the fabric's life. Lookups return NULL for none. */
 
+struct fabric_subnet *fabric_subnet(const struct fabric *fabric, uint32_t index);
 uint32_t fabric_host_count(const struct fabric *fabric);
 struct fabric_host *fabric_host(const struct fabric *fabric, uint32_t index);
 struct fabric_host *fabric_find_host(const struct fabric *fabric, const char *name);
@@ -107,12 +120,15 @@ uint32_t fabric_port_count(const struct fabric *fabric);
 struct fabric_port *fabric_port(const struct fabric *fabric, uint32_t index);
 /* The port that has this name, IP address, GID or LID now, whether it is up or down. */
 struct fabric_port *fabric_owner(const struct fabric *fabric, const struct ibway_addr *addr);
+/* The same within one subnet. fabric_owner() takes a LID for one of the first. */
+struct fabric_port *fabric_owner_in(const struct fabric_subnet *subnet,
+                                    const struct ibway_addr *addr);
 /* An alias finds its port, and the link-local prefix stands for the subnet's. */
 struct fabric_port *fabric_port_by_gid(const struct fabric *fabric, const struct ibway_gid *gid);
 /* Any LID of its LMC range finds a physical port. */
-struct fabric_port *fabric_port_by_lid(const struct fabric *fabric, uint16_t lid);
+struct fabric_port *fabric_port_by_lid(const struct fabric_subnet *subnet, uint16_t lid);
 /* The port that gets a unicast. `dgid` is NULL without a GRH, and chooses among virtual ports. */
-struct fabric_port *fabric_addressee(const struct fabric *fabric, uint16_t dlid,
+struct fabric_port *fabric_addressee(const struct fabric_subnet *subnet, uint16_t dlid,
                                      const struct ibway_gid *dgid);
 /* An entry of the port's GID table, or NULL past its end. */
 const struct ibway_gid *fabric_port_gid(const struct fabric_port *port, uint32_t index);
@@ -123,8 +139,6 @@ uint16_t fabric_port_pkey(const struct fabric_port *port, uint16_t partition);
 /* The tables in `info` are the port's own, and hold until the fabric next changes. */
 void fabric_read_port(const struct fabric *fabric, const struct fabric_port *port,
                       struct ibway_port_info *info);
-uint16_t fabric_sm_lid(const struct fabric *fabric);
-uint64_t fabric_prefix(const struct fabric *fabric);
 
 /* What the programs on a host are told. Either may be NULL. */
 struct fabric_watch_calls {
@@ -162,6 +176,7 @@ struct fabric_change {
     const struct fabric_address *address;
     uint16_t old_lid;
     struct ibway_gid old_gid;
+    const struct fabric_subnet *subnet; /* for the changes of an SA or an SM */
 };
 
 typedef void fabric_observer(void *data, const struct fabric_change *change);

@@ -1,9 +1,9 @@
-/* Changes to ports and to the SM, each told to the observers and raised as a port event. */
+/* Changes to ports, each told to the observers and raised as a port event. */
 #include "sim/fabric/addresses.h"
 #include "sim/fabric/clock.h"
 #include "sim/fabric/groups.h"
+#include "sim/fabric/port_changes.h"
 #include "sim/fabric/ports.h"
-#include "sim/fabric/sa_service.h"
 #include "sim/fabric/watch.h"
 #include "sim/input.h"
 
@@ -49,8 +49,8 @@ static bool set_one_down(struct fabric *fabric, struct fabric_port *port, enum d
     return true;
 }
 
-static void set_down(struct fabric *fabric, struct fabric_port *port, enum down_reason reason,
-                     bool down)
+void port_set_down(struct fabric *fabric, struct fabric_port *port, enum down_reason reason,
+                   bool down)
 {
     if (set_one_down(fabric, port, reason, down))
         for (GSList *item = port->state->sharers; item; item = item->next)
@@ -59,16 +59,16 @@ static void set_down(struct fabric *fabric, struct fabric_port *port, enum down_
 
 void fabric_set_port_active(struct fabric *fabric, struct fabric_port *port, bool active)
 {
-    set_down(fabric, port, DOWN_DISABLED, !active);
+    port_set_down(fabric, port, DOWN_DISABLED, !active);
 }
 
 static void end_retraining(struct event *event)
 {
     if (event->port->state->retrained_ns <= event->fabric->now_ns)
-        set_down(event->fabric, event->port, DOWN_RETRAINING, false);
+        port_set_down(event->fabric, event->port, DOWN_RETRAINING, false);
 }
 
-static void set_link(struct fabric_port *port, const struct link_speed *speed, uint8_t lanes)
+static void set_one_link(struct fabric_port *port, const struct link_speed *speed, uint8_t lanes)
 {
     port->speed = speed;
     port->lanes = lanes ? lanes : port->lanes;
@@ -79,10 +79,10 @@ void fabric_retrain(struct fabric *fabric, struct fabric_port *port, const struc
                     uint8_t lanes)
 {
     port = port->physical;
-    set_down(fabric, port, DOWN_RETRAINING, true);
-    set_link(port, speed, lanes);
+    port_set_down(fabric, port, DOWN_RETRAINING, true);
+    set_one_link(port, speed, lanes);
     for (GSList *item = port->state->sharers; item; item = item->next)
-        set_link(item->data, speed, lanes);
+        set_one_link(item->data, speed, lanes);
     tell_observers(fabric, &(struct fabric_change){.type = FABRIC_CHANGE_LINK, .port = port});
     port->state->retrained_ns = fabric->now_ns + FABRIC_RETRAIN_NS;
     event_add(fabric, port->state->retrained_ns, end_retraining, NULL, NULL)->port = port;
@@ -96,19 +96,18 @@ static void publish_lid(struct fabric *fabric, struct fabric_port *port, uint16_
         publish(fabric, &change, IBWAY_PROMPT_LID_CHANGE);
 }
 
-/* All change before anyone is told, so that nobody sees two ports with one LID. */
-static void renumber(struct fabric *fabric, struct fabric_port *const *ports, const uint16_t *lids,
-                     size_t count)
+void ports_renumber(struct fabric *fabric, struct fabric_port *const *ports, const uint16_t *lids,
+                    size_t count)
 {
     uint16_t *old_lids = g_new(uint16_t, count);
 
     for (size_t i = 0; i < count; i++) {
         old_lids[i] = ports[i]->lid;
-        index_lids(fabric, ports[i], NULL);
+        index_lids(ports[i], NULL);
     }
     for (size_t i = 0; i < count; i++) {
         ports[i]->lid = lids[i];
-        index_lids(fabric, ports[i], ports[i]);
+        index_lids(ports[i], ports[i]);
         for (GSList *item = ports[i]->state->sharers; item; item = item->next)
             ((struct fabric_port *)item->data)->lid = lids[i];
     }
@@ -136,13 +135,13 @@ bool fabric_set_lid(struct fabric *fabric, struct fabric_port *port, uint16_t li
         return input_fail(error, "with LMC %u, a LID is a multiple of %u, up to %u", port->lmc,
                           count, IBWAY_MAX_UNICAST_LID);
     for (unsigned each = lid; each < lid + count; each++) {
-        const struct fabric_port *owner = fabric_port_by_lid(fabric, (uint16_t)each);
+        const struct fabric_port *owner = fabric_port_by_lid(port->subnet, (uint16_t)each);
 
-        if (owner ? owner != port->physical : each == fabric->sm_lid)
+        if (owner ? owner != port->physical : each == port->subnet->sm_lid)
             return input_fail(error, "LID %u is in use by %s", each,
                               owner ? port_name(owner) : "the SM");
     }
-    renumber(fabric, &port->physical, &lid, 1);
+    ports_renumber(fabric, &port->physical, &lid, 1);
     return true;
 }
 
@@ -151,10 +150,12 @@ bool fabric_swap_lids(struct fabric *fabric, struct fabric_port *a, struct fabri
 {
     if (!check_infiniband(a, error) || !check_infiniband(b, error))
         return false;
+    if (a->subnet != b->subnet)
+        return input_fail(error, "%s and %s are in different subnets", port_name(a), port_name(b));
     if (a->lmc != b->lmc)
         return input_fail(error, "%s and %s differ in LMC", port_name(a), port_name(b));
-    renumber(fabric, (struct fabric_port *[]){a->physical, b->physical},
-             (uint16_t[]){b->lid, a->lid}, 2);
+    ports_renumber(fabric, (struct fabric_port *[]){a->physical, b->physical},
+                   (uint16_t[]){b->lid, a->lid}, 2);
     return true;
 }
 
@@ -228,73 +229,6 @@ void fabric_remove_pkey(struct fabric *fabric, struct fabric_port *port, uint16_
         set_pkey_at(fabric, port, pkey_index(port, partition), 0);
 }
 
-void fabric_set_sa_down(struct fabric *fabric, bool down)
-{
-    if (fabric->sa.stats.down == down)
-        return;
-    fabric->sa.stats.down = down;
-    sa_forget_queue(fabric);
-    tell_observers(fabric, &(struct fabric_change){.type = down ? FABRIC_CHANGE_SA_DOWN
-                                                                : FABRIC_CHANGE_SA_UP});
-}
-
-/*
- * Each port takes the next one's LID, among those of its LMC. So every LID changes and every old
- * one leads to the wrong host, while the set in use, which later lines depend on, stays the same.
- */
-static void rotate_lids(struct fabric *fabric, uint8_t lmc)
-{
-    struct fabric_port **ports = g_new(struct fabric_port *, fabric->port_count);
-    uint16_t *lids = g_new(uint16_t, fabric->port_count);
-    size_t count = 0;
-
-    for (uint32_t i = 0; i < fabric->port_count; i++)
-        if (fabric->ports[i].host && !fabric->ports[i].ethernet && fabric->ports[i].lmc == lmc &&
-            fabric->ports[i].physical == &fabric->ports[i])
-            ports[count++] = &fabric->ports[i];
-    for (size_t i = 0; i < count; i++)
-        lids[i] = ports[(i + 1) % count]->lid;
-    if (count == 1 && free_lid(fabric, lmc))
-        lids[0] = free_lid(fabric, lmc);
-    renumber(fabric, ports, lids, count);
-    g_free(lids);
-    g_free(ports);
-}
-
-static void start_new_sm(struct fabric *fabric, enum fabric_change_type type)
-{
-    sa_forget_queue(fabric);
-    for (uint32_t i = 0; i < fabric->port_count; i++) {
-        struct fabric_port *port = &fabric->ports[i];
-
-        groups_leave_all(fabric, port);
-        if (!port->active || port->ethernet)
-            continue;
-        if (type == FABRIC_CHANGE_SM_FAILOVER)
-            fabric_raise(fabric, port, IBWAY_PROMPT_SM_CHANGE);
-        fabric_raise(fabric, port, IBWAY_PROMPT_REREGISTER);
-    }
-    tell_observers(fabric, &(struct fabric_change){.type = type});
-}
-
-void fabric_restart_sm(struct fabric *fabric, bool new_lids)
-{
-    for (uint8_t lmc = 0; new_lids && lmc <= TOPOLOGY_MAX_LMC; lmc++)
-        rotate_lids(fabric, lmc);
-    start_new_sm(fabric, FABRIC_CHANGE_SM_RESTART);
-}
-
-/* The standby is in the next switch, or else on a node that the topology does not show. */
-void fabric_fail_over_sm(struct fabric *fabric)
-{
-    uint32_t switches = fabric->topology->switches->len;
-
-    fabric->failovers++;
-    fabric->sm_lid = switches > 1 ? port_of_switch(fabric, fabric->failovers % switches)->lid
-                                  : free_lid(fabric, 0);
-    start_new_sm(fabric, FABRIC_CHANGE_SM_FAILOVER);
-}
-
 bool fabric_make_ethernet(struct fabric *fabric, struct fabric_port *port, GError **error)
 {
     if (port->ethernet)
@@ -303,7 +237,7 @@ bool fabric_make_ethernet(struct fabric *fabric, struct fabric_port *port, GErro
         return input_fail(error, "port %u of %s shares its LID, so it cannot be Ethernet",
                           port->ordinal, port_name(port));
     fabric_set_pkeys(fabric, port, (uint16_t[]){IBWAY_PKEY_FULL | IBWAY_PKEY_DEFAULT}, 1);
-    index_lids(fabric, port, NULL);
+    index_lids(port, NULL);
     g_hash_table_remove(fabric->by_guid, &port->state->guid);
     port->ethernet = true;
     port->lid = 0;

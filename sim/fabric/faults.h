@@ -3,6 +3,7 @@
 #define IBWAY_SIM_FAULTS_H
 
 #include "sim/fabric/datagram.h"
+#include "sim/policy/policy.h"
 
 IBWAY_BEGIN_DECLS
 
@@ -71,10 +72,10 @@ bool fabric_remove_address(struct fabric *fabric, struct fabric_host *host,
                            const struct ibway_addr *addr, GError **error);
 
 /* A silent SA forgets its queue, and keeps its groups. */
-void fabric_set_sa_down(struct fabric *fabric, bool down);
+void fabric_set_sa_down(struct fabric_subnet *subnet, bool down);
 /* Both forget the queue and the groups, and tell hosts to reregister. A silent SA stays silent. */
-void fabric_restart_sm(struct fabric *fabric, bool new_lids);
-void fabric_fail_over_sm(struct fabric *fabric);
+void fabric_restart_sm(struct fabric_subnet *subnet, bool new_lids);
+void fabric_fail_over_sm(struct fabric_subnet *subnet);
 
 /* The first rule that matches a query gives its SL. */
 struct qos_rule {
@@ -93,7 +94,7 @@ void fabric_spread_service_levels(struct fabric *fabric, uint8_t count);
 
 /* Has the SA say that it has a QoS policy, even while that has no rule. */
 void fabric_enable_qos(struct fabric *fabric);
-void fabric_set_prefix(struct fabric *fabric, uint64_t prefix);
+void fabric_set_prefix(struct fabric_subnet *subnet, uint64_t prefix);
 bool fabric_add_alias(struct fabric *fabric, struct fabric_port *port, uint64_t guid,
                       GError **error);
 /* With both, the port gives up its own LID and link for the other's, and keeps its GUID. */
@@ -102,6 +103,8 @@ bool fabric_make_virtual(struct fabric *fabric, struct fabric_port *port,
 bool fabric_make_remote(struct fabric *fabric, struct fabric_port *port, struct fabric_port *router,
                         uint64_t prefix, GError **error);
 bool fabric_make_ethernet(struct fabric *fabric, struct fabric_port *port, GError **error);
+/* Borrows a policy of the fabric's topology. Its partitions, if it has any, replace all tables. */
+void fabric_set_policy(struct fabric_subnet *subnet, const struct policy *policy);
 /* Makes each of the host's ports a device of its own, all with one node GUID. */
 void fabric_share_guid(struct fabric *fabric, struct fabric_host *host);
 /* Puts each host's IP addresses on the partition that is now first in its first port's table. */

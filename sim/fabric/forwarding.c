@@ -1,6 +1,7 @@
 /* Forwarding by minimum hops, from a search outwards of each switch that packets are sent to. */
 #include "sim/fabric/forwarding.h"
 
+#include "sim/fabric/manager.h"
 #include "sim/fabric/ports.h"
 #include "sim/fabric/scales.h"
 
@@ -108,19 +109,19 @@ static const struct distance *distances_to(struct fabric *fabric, const struct t
     return distances;
 }
 
-struct fabric_port *forwarding_target(const struct fabric *fabric, uint16_t dlid)
+struct fabric_port *forwarding_target(const struct fabric_subnet *subnet, uint16_t dlid)
 {
-    struct fabric_port *port = fabric_port_by_lid(fabric, dlid);
+    struct fabric_port *port = fabric_port_by_lid(subnet, dlid);
 
-    if (!port && dlid == fabric->sm_lid && fabric->topology->switches->len)
-        port = port_of_switch(fabric, 0);
+    if (!port && dlid == subnet->sm_lid)
+        port = sm_switch_port(subnet);
     return known_port(port);
 }
 
 const struct topology_port *forwarding_port(struct fabric *fabric, const struct topology_node *from,
                                             uint16_t dlid)
 {
-    const struct fabric_port *target = forwarding_target(fabric, dlid);
+    const struct fabric_port *target = forwarding_target(fabric_subnet(fabric, from->subnet), dlid);
 
     if (!target)
         return NULL;
@@ -154,7 +155,7 @@ const struct topology_port *forwarding_port(struct fabric *fabric, const struct 
 struct place forwarding_follow(struct fabric *fabric, const struct fabric_port *from, uint16_t dlid,
                                forwarding_visit *visit, void *data)
 {
-    const struct fabric_port *target = forwarding_target(fabric, dlid);
+    const struct fabric_port *target = forwarding_target(from->subnet, dlid);
     const struct topology_port *out = from->physical->state->cable;
 
     if (target == from->physical)
@@ -167,7 +168,7 @@ struct place forwarding_follow(struct fabric *fabric, const struct fabric_port *
         if (visit)
             visit(data, out);
         /* With no switch at all, the SM is at the other end of the cable. */
-        if (cable_port(fabric, in) == target || (!target && dlid == fabric->sm_lid))
+        if (cable_port(fabric, in) == target || (!target && dlid == from->subnet->sm_lid))
             return (struct place){in->node, in->number};
         out = in->node->is_switch ? forwarding_port(fabric, in->node, dlid) : NULL;
     }

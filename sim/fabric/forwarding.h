@@ -30,7 +30,7 @@ struct link cable_link(const struct fabric *fabric, const struct topology_port *
 struct fabric_port *cable_port(const struct fabric *fabric, const struct topology_port *end);
 
 /* The port that answers at a LID, or NULL. An SM with a LID of its own is in the first switch. */
-struct fabric_port *forwarding_target(const struct fabric *fabric, uint16_t dlid);
+struct fabric_port *forwarding_target(const struct fabric_subnet *subnet, uint16_t dlid);
 /* The port by which a switch sends a packet on. NULL if it is its own, or if it has no route. */
 const struct topology_port *forwarding_port(struct fabric *fabric, const struct topology_node *from,
                                             uint16_t dlid);

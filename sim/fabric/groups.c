@@ -33,10 +33,10 @@ void span_end(struct fabric *fabric, GArray *spans, struct span *span)
             g_array_remove_index(spans, i);
 }
 
-struct group *group_find(const struct fabric *fabric, const struct ibway_gid *mgid)
+struct group *group_find(const struct fabric_subnet *subnet, const struct ibway_gid *mgid)
 {
-    for (guint i = 0; i < fabric->sa.groups->len; i++) {
-        struct group *group = fabric->sa.groups->pdata[i];
+    for (guint i = 0; i < subnet->state->groups->len; i++) {
+        struct group *group = subnet->state->groups->pdata[i];
 
         if (ibway_gid_equal(&group->record.mgid, mgid))
             return group;
@@ -44,39 +44,42 @@ struct group *group_find(const struct fabric *fabric, const struct ibway_gid *mg
     return NULL;
 }
 
-const struct ibway_member *fabric_group(const struct fabric *fabric, const struct ibway_gid *mgid)
+const struct ibway_member *fabric_group(const struct fabric_subnet *subnet,
+                                        const struct ibway_gid *mgid)
 {
-    const struct group *group = group_find(fabric, mgid);
+    const struct group *group = group_find(subnet, mgid);
 
     return group ? &group->record : NULL;
 }
 
-static void dissolve(struct fabric *fabric, struct group *group, bool has_members)
+static void dissolve(const struct fabric_subnet *subnet, struct group *group, bool has_members)
 {
+    struct fabric *fabric = subnet->fabric;
+
     for (uint32_t i = 0; has_members && i < fabric->port_count; i++) {
         GArray *spans = fabric->port_states[i].memberships;
         struct span *span = span_find(spans, &group->record.mgid, 0);
 
-        if (span)
+        if (span && fabric->ports[i].subnet == subnet)
             span_end(fabric, spans, span);
     }
-    g_ptr_array_remove(fabric->sa.groups, group);
+    g_ptr_array_remove(subnet->state->groups, group);
 }
 
 uint8_t group_join(struct fabric *fabric, struct fabric_port *port,
                    const struct ibway_member *record, bool by_proxy)
 {
-    struct group *group = group_find(fabric, &record->mgid);
+    struct group *group = group_find(port->subnet, &record->mgid);
 
     /* An SA elsewhere has made the group anew. */
     if (group && group->record.mlid != record->mlid) {
-        dissolve(fabric, group, true);
+        dissolve(port->subnet, group, true);
         group = NULL;
     }
     if (!group) {
         group = g_new0(struct group, 1);
         group->record = *record;
-        g_ptr_array_add(fabric->sa.groups, group);
+        g_ptr_array_add(port->subnet->state->groups, group);
     }
 
     struct span *span = span_find(port->state->memberships, &record->mgid, 0);
@@ -94,7 +97,7 @@ uint8_t group_join(struct fabric *fabric, struct fabric_port *port,
 uint8_t group_leave(struct fabric *fabric, struct fabric_port *port, const struct ibway_gid *mgid,
                     uint8_t join_state)
 {
-    struct group *group = group_find(fabric, mgid);
+    struct group *group = group_find(port->subnet, mgid);
     struct span *span = span_find(port->state->memberships, mgid, 0);
 
     if (!span)
@@ -112,14 +115,14 @@ uint8_t group_leave(struct fabric *fabric, struct fabric_port *port, const struc
     }
     if (group->full_members)
         return left;
-    dissolve(fabric, group, group->members > 0);
+    dissolve(port->subnet, group, group->members > 0);
     return 0;
 }
 
 void groups_leave_all(struct fabric *fabric, struct fabric_port *port)
 {
-    for (guint i = fabric->sa.groups->len; i-- > 0;) {
-        const struct group *group = fabric->sa.groups->pdata[i];
+    for (guint i = port->subnet->state->groups->len; i-- > 0;) {
+        const struct group *group = port->subnet->state->groups->pdata[i];
 
         group_leave(fabric, port, &group->record.mgid, UINT8_MAX);
     }

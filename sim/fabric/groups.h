@@ -10,7 +10,7 @@ struct span *span_begin(GArray **spans, const struct ibway_gid *mgid, uint16_t m
 struct span *span_find(GArray *spans, const struct ibway_gid *mgid, uint16_t mlid);
 void span_end(struct fabric *fabric, GArray *spans, struct span *span);
 
-struct group *group_find(const struct fabric *fabric, const struct ibway_gid *mgid);
+struct group *group_find(const struct fabric_subnet *subnet, const struct ibway_gid *mgid);
 /* Creates the group from the record if there is none. Returns the port's whole join state. */
 uint8_t group_join(struct fabric *fabric, struct fabric_port *port,
                    const struct ibway_member *record, bool by_proxy);

@@ -55,18 +55,28 @@ struct group {
     uint32_t full_members;
 };
 
+struct subnet_state {
+    struct fabric_subnet visible;
+    const struct topology_subnet *cabled;
+    const struct policy *policy; /* NULL without the site's files */
+    GPtrArray *by_lid;
+    GPtrArray *groups;
+    uint32_t sm_switch; /* counted from the subnet's first */
+
+    GQueue queue;               /* the SA's, of struct exchange */
+    struct exchange *serving;   /* NULL while idle */
+    struct fabric_timer served; /* when that one's response leaves */
+    GByteArray *response;
+};
+
+/* What the SAs of all subnets have in common. */
 struct sa {
     struct sa_costs costs;
     struct sa_stats stats;
     bool qos_on;
     GArray *qos_rules;
     uint8_t pair_levels; /* how many SLs the pairs of hosts are spread over; 0 without QoS */
-    GPtrArray *groups;
     GQueue clients;
-    GQueue queue;               /* of struct exchange */
-    struct exchange *serving;   /* NULL while idle */
-    struct fabric_timer served; /* when that one's response leaves */
-    GByteArray *response;
     uint64_t truncations;
     fabric_sa_relay *relay;
     void *relay_data;
@@ -89,24 +99,21 @@ struct fabric {
     struct ibway_timers timers;
     GQueue events;
 
+    struct subnet_state subnets[TOPOLOGY_MAX_SUBNETS];
     struct fabric_host *hosts;
     struct host_state *host_states;
     struct fabric_port *ports; /* the switches' come last */
     struct port_state *port_states;
     uint32_t port_count;
-    GPtrArray *by_lid;
-    uint64_t prefix;
     GHashTable *by_guid;
     GHashTable *by_alias; /* owns its keys */
     GHashTable *by_cable;
     GPtrArray *in_guid_order; /* empty when it must be sorted again */
     GHashTable *ip_owners;
-    uint16_t sm_lid;
-    uint32_t failovers;
 
     struct fabric_impairments impairments;
     GPtrArray *drop_rules;
-    GHashTable *listeners; /* a GQueue of queue pairs for each MLID */
+    GHashTable *listeners; /* a GQueue of queue pairs for each subnet and MLID */
     fabric_fan_out *fan_out;
     void *fan_out_data;
     GArray *taps;

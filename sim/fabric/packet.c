@@ -35,6 +35,7 @@ const char *fabric_fate_text(enum fabric_fate fate)
         [FABRIC_RECEIVER_DOWN] = "the receiver's port is down",
         [FABRIC_TOO_LONG] = "longer than the MTU",
         [FABRIC_NO_GRH] = "the sender's port requires a GRH",
+        [FABRIC_NO_ROUTE] = "no route leads there",
         [FABRIC_WRONG_LID] = "nothing listens at that LID",
         [FABRIC_WRONG_GID] = "the port has another GID",
         [FABRIC_WRONG_QPN] = "the port has no such queue pair",

@@ -140,7 +140,7 @@ static void on_packet(void *data, const struct fabric_packet *packet, enum fabri
     struct fabric *fabric = counters->fabric;
     struct load load = load_of(counters, packet);
     const struct fabric_port *from =
-        packet->from ? packet->from : forwarding_target(fabric, fabric->sm_lid);
+        packet->from ? packet->from : forwarding_target(packet->subnet, packet->subnet->sm_lid);
 
     if (!from || packet->qkey == FABRIC_PROBE_QKEY)
         return;

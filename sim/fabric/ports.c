@@ -1,10 +1,10 @@
 /* Finds hosts and ports by what names them, and says which partitions join two ports. */
 #include "sim/fabric/ports.h"
 
-void index_lids(struct fabric *fabric, const struct fabric_port *port, struct fabric_port *owner)
+void index_lids(const struct fabric_port *port, struct fabric_port *owner)
 {
     guint end = port->lid + (1U << port->lmc);
-    GPtrArray *by_lid = fabric->by_lid;
+    GPtrArray *by_lid = port->subnet->state->by_lid;
 
     if (by_lid->len < end)
         g_ptr_array_set_size(by_lid, (gint)end);
@@ -15,15 +15,15 @@ void index_lids(struct fabric *fabric, const struct fabric_port *port, struct fa
         g_ptr_array_set_size(by_lid, (gint)by_lid->len - 1);
 }
 
-uint16_t free_lid(const struct fabric *fabric, uint8_t lmc)
+uint16_t free_lid(const struct fabric_subnet *subnet, uint8_t lmc)
 {
     uint32_t count = 1U << lmc;
 
     for (uint32_t base = count; base + count - 1 <= IBWAY_MAX_UNICAST_LID; base += count) {
         uint32_t lid = base;
 
-        while (lid < base + count && lid != fabric->sm_lid &&
-               !fabric_port_by_lid(fabric, (uint16_t)lid))
+        while (lid < base + count && lid != subnet->sm_lid &&
+               !fabric_port_by_lid(subnet, (uint16_t)lid))
             lid++;
         if (lid == base + count)
             return (uint16_t)base;
@@ -86,12 +86,13 @@ struct fabric_port *fabric_port_by_gid(const struct fabric *fabric, const struct
                : NULL;
 }
 
-struct fabric_port *fabric_addressee(const struct fabric *fabric, uint16_t dlid,
+struct fabric_port *fabric_addressee(const struct fabric_subnet *subnet, uint16_t dlid,
                                      const struct ibway_gid *dgid)
 {
-    struct fabric_port *physical = fabric_port_by_lid(fabric, dlid);
-    struct fabric_port *named =
-        physical && physical->state->sharers && dgid ? fabric_port_by_gid(fabric, dgid) : NULL;
+    struct fabric_port *physical = fabric_port_by_lid(subnet, dlid);
+    struct fabric_port *named = physical && physical->state->sharers && dgid
+                                    ? fabric_port_by_gid(subnet->fabric, dgid)
+                                    : NULL;
 
     return named && named->physical == physical && !named->remote ? named : physical;
 }
@@ -122,14 +123,11 @@ const char *port_name(const struct fabric_port *port)
     return port->host ? port->host->name : port->state->node->description;
 }
 
-uint64_t fabric_prefix(const struct fabric *fabric)
+struct fabric_port *fabric_port_by_lid(const struct fabric_subnet *subnet, uint16_t lid)
 {
-    return fabric->prefix;
-}
+    const GPtrArray *by_lid = subnet->state->by_lid;
 
-struct fabric_port *fabric_port_by_lid(const struct fabric *fabric, uint16_t lid)
-{
-    return lid < fabric->by_lid->len ? fabric->by_lid->pdata[lid] : NULL;
+    return lid < by_lid->len ? by_lid->pdata[lid] : NULL;
 }
 
 uint16_t fabric_port_pkey(const struct fabric_port *port, uint16_t partition)
@@ -143,7 +141,7 @@ uint16_t fabric_port_pkey(const struct fabric_port *port, uint16_t partition)
     return found;
 }
 
-void fabric_read_port(const struct fabric *fabric, const struct fabric_port *port,
+void fabric_read_port(G_GNUC_UNUSED const struct fabric *fabric, const struct fabric_port *port,
                       struct ibway_port_info *info)
 {
     const GArray *gids = port->state->gids;
@@ -156,7 +154,7 @@ void fabric_read_port(const struct fabric *fabric, const struct fabric_port *por
         .ethernet = port->ethernet,
         .lid = port->lid,
         .lmc = port->lmc,
-        .sm_lid = port->ethernet ? 0 : fabric->sm_lid,
+        .sm_lid = port->ethernet ? 0 : port->subnet->sm_lid,
         .subnet_timeout = port->ethernet ? 0 : FABRIC_SUBNET_TIMEOUT,
         .mtu_code = port->mtu_code,
         .rate_code = port->rate_code,
@@ -169,14 +167,21 @@ void fabric_read_port(const struct fabric *fabric, const struct fabric_port *por
     g_strlcpy(info->device, port->device ? port->device : "", sizeof info->device);
 }
 
-uint16_t fabric_sm_lid(const struct fabric *fabric)
+struct fabric_subnet *fabric_subnet(const struct fabric *fabric, uint32_t index)
 {
-    return fabric->sm_lid;
+    return index < fabric->topology->subnet_count
+               ? &((struct fabric *)fabric)->subnets[index].visible
+               : NULL;
 }
 
 struct fabric_port *known_port(struct fabric_port *port)
 {
     return port && port->active && !port->ethernet ? port : NULL;
+}
+
+struct fabric_port *known_in(const struct fabric_subnet *subnet, struct fabric_port *port)
+{
+    return port && port->subnet == subnet ? known_port(port) : NULL;
 }
 
 /* OpenSM takes the lowest, but compares them in network order on a little-endian machine. */

@@ -5,9 +5,9 @@
 #include "sim/fabric/model.h"
 
 /* Points the port's range of LIDs at `owner`, which may be NULL. */
-void index_lids(struct fabric *fabric, const struct fabric_port *port, struct fabric_port *owner);
+void index_lids(const struct fabric_port *port, struct fabric_port *owner);
 /* The lowest free range of LIDs, or 0. */
-uint16_t free_lid(const struct fabric *fabric, uint8_t lmc);
+uint16_t free_lid(const struct fabric_subnet *subnet, uint8_t lmc);
 /* Sets its first GID, and gives its aliases the same prefix. The indexes are left alone. */
 void port_set_gid(struct fabric_port *port, uint64_t prefix, uint64_t guid);
 /* For messages: its host's name, or its node's description. */
@@ -18,6 +18,8 @@ struct fabric_port *port_of_switch(const struct fabric *fabric, uint32_t index);
 
 /* A port that is down is unknown to the SA. */
 struct fabric_port *known_port(struct fabric_port *port);
+/* The same for one subnet's SA. */
+struct fabric_port *known_in(const struct fabric_subnet *subnet, struct fabric_port *port);
 /* The entry of `a` for the partition that OpenSM would choose for the two, or 0. */
 uint16_t common_pkey(const struct fabric_port *a, const struct fabric_port *b);
 bool ports_see_each_other(const struct fabric_port *a, const struct fabric_port *b);

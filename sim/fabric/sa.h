@@ -4,6 +4,7 @@
 
 #include "engine/wire/sa.h"
 #include "sim/fabric/datagram.h"
+#include "sim/policy/policy.h"
 
 IBWAY_BEGIN_DECLS
 
@@ -35,6 +36,7 @@ struct sa_costs {
     bool drops_tables; /* table, link and switch queries get no response, and cost nothing */
 };
 
+/* Over all subnets. */
 struct sa_stats {
     uint64_t requests;     /* received, even while it is silent; of any kind */
     uint64_t path_queries; /* received; resends and tables included */
@@ -45,12 +47,12 @@ struct sa_stats {
     uint64_t dropped;      /* for having waited too long */
     uint64_t busy_ns;
     uint64_t queued; /* waiting now */
-    bool down;
+    bool down;       /* in any subnet */
 };
 
 struct sa_costs *fabric_sa_costs(struct fabric *fabric);
 const struct sa_stats *fabric_sa_stats(const struct fabric *fabric);
-/* How long the oldest request in the queue has waited. */
+/* How long the oldest request in any queue has waited. */
 uint64_t fabric_sa_backlog_ns(const struct fabric *fabric);
 
 /*
@@ -72,8 +74,13 @@ struct path_question {
 bool fabric_true_path(struct fabric *fabric, const struct fabric_port *from,
                       const struct fabric_port *to, const struct path_question *question,
                       struct ibway_path *path);
+/* One way alone, for any query that the QoS policy gives this level. NULL is no policy. */
+bool fabric_path_at_level(struct fabric *fabric, const struct fabric_port *from,
+                          const struct fabric_port *to, uint16_t pkey,
+                          const struct qos_level *level, struct ibway_path *path);
 /* A group's parameters, or NULL if the SA has no such group now. */
-const struct ibway_member *fabric_group(const struct fabric *fabric, const struct ibway_gid *mgid);
+const struct ibway_member *fabric_group(const struct fabric_subnet *subnet,
+                                        const struct ibway_gid *mgid);
 
 /* An SA elsewhere. */
 

@@ -1,6 +1,7 @@
 /* Turns an SA request into its response. */
 #include "engine/base/bytes.h"
 #include "sim/fabric/sa_records.h"
+#include "sim/fabric/site_policy.h"
 
 #include <string.h>
 
@@ -20,8 +21,8 @@ static uint16_t answer_class_port_info(struct query *query)
     record[0] = 1; /* the base version */
     record[1] = 2; /* the class version */
     ibway_put16(record + 2, CAPABILITIES);
-    ibway_put32(record + 4,
-                (query->fabric->sa.qos_on ? CAPABILITY_2_QOS : 0) << 5 | RESPONSE_TIME_EXPONENT);
+    ibway_put32(record + 4, (policy_has_qos(query->requester->subnet) ? CAPABILITY_2_QOS : 0) << 5 |
+                                RESPONSE_TIME_EXPONENT);
     return 0;
 }
 

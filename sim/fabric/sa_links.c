@@ -68,7 +68,7 @@ static void offer_switch(struct query *query, const struct fabric_port *port)
     ibway_put16(record + IBWAY_SWITCH_INFO_LID_AT, port->lid);
     ibway_put16(record + IBWAY_SWITCH_INFO_LINEAR_CAP_AT, LINEAR_TABLE_SIZE);
     ibway_put16(record + IBWAY_SWITCH_INFO_LINEAR_TOP_AT,
-                (uint16_t)(query->fabric->by_lid->len - 1));
+                (uint16_t)(port->subnet->state->by_lid->len - 1));
 }
 
 /* Both kinds of record begin with a LID, which the first component selects. */
@@ -80,14 +80,16 @@ static uint16_t answer_by_lid(struct query *query,
     if (!query_is_reading(query))
         return IBWAY_SA_UNSUPPORTED;
     if (query_has(query, IBWAY_LINK_COMPONENT_FROM_LID)) {
-        const struct fabric_port *port = fabric_port_by_lid(fabric, ibway_get16(query->record));
+        struct fabric_port *port =
+            fabric_port_by_lid(query->requester->subnet, ibway_get16(query->record));
 
-        if (port)
+        if (known_port(port))
             offer(query, port);
         return 0;
     }
     for (uint32_t i = 0; i < fabric->port_count; i++)
-        offer(query, &fabric->ports[i]);
+        if (known_in(query->requester->subnet, &fabric->ports[i]))
+            offer(query, &fabric->ports[i]);
     return 0;
 }
 

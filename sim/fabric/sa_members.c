@@ -93,7 +93,7 @@ static uint16_t free_mlid(const GPtrArray *groups)
 static uint16_t design_group(const struct query *query, const struct fabric_port *port,
                              struct ibway_member *group)
 {
-    const GPtrArray *groups = query->fabric->sa.groups;
+    const GPtrArray *groups = query->requester->subnet->state->groups;
     uint8_t mtu = choose_code(SCALE_MTU, query_has(query, WITH_MTU), group->mtu, port->mtu_code);
     uint8_t rate =
         choose_code(SCALE_RATE, query_has(query, WITH_RATE), group->rate, port->rate_code);
@@ -124,7 +124,7 @@ static bool may_change(const struct query *query, const struct fabric_port *port
 static uint16_t join(struct query *query, struct fabric_port *port,
                      const struct ibway_member *asked)
 {
-    const struct ibway_member *existing = fabric_group(query->fabric, &asked->mgid);
+    const struct ibway_member *existing = fabric_group(query->requester->subnet, &asked->mgid);
     struct ibway_member group = existing ? *existing : *asked;
 
     if (!ports_see_each_other(query->requester, port) ||
@@ -150,7 +150,7 @@ static uint16_t join(struct query *query, struct fabric_port *port,
 
 static uint16_t leave(struct query *query, struct fabric_port *port, struct ibway_member *asked)
 {
-    const struct ibway_member *group = fabric_group(query->fabric, &asked->mgid);
+    const struct ibway_member *group = fabric_group(query->requester->subnet, &asked->mgid);
     const struct span *membership = span_find(port->state->memberships, &asked->mgid, 0);
 
     if (!membership || !asked->join_state || asked->join_state & ~membership->join_state ||
@@ -194,7 +194,7 @@ static void offer_group(struct query *query, const struct ibway_member *asked,
 
 uint16_t answer_members(struct query *query)
 {
-    const GPtrArray *groups = query->fabric->sa.groups;
+    const GPtrArray *groups = query->requester->subnet->state->groups;
     uint8_t method = query->header.method;
     bool changes = method == IBWAY_SA_SET || method == IBWAY_SA_DELETE;
     struct ibway_member asked;
@@ -212,10 +212,11 @@ uint16_t answer_members(struct query *query)
             offer_group(query, &asked, ((struct group *)groups->pdata[i])->record);
         return 0;
     }
-    if (ibway_gid_prefix(&asked.port_gid) != query->fabric->prefix)
+    if (ibway_gid_prefix(&asked.port_gid) != query->requester->subnet->prefix)
         return IBWAY_SA_INVALID_GID;
 
-    struct fabric_port *port = known_port(fabric_port_by_gid(query->fabric, &asked.port_gid));
+    struct fabric_port *port =
+        known_in(query->requester->subnet, fabric_port_by_gid(query->fabric, &asked.port_gid));
 
     if (!port)
         return IBWAY_SA_INVALID;

@@ -27,29 +27,26 @@ struct record_kind {
     uint8_t size;
     uint8_t attribute_at;
     uint8_t modifier_size; /* the modifier follows the LID */
-    uint32_t (*count)(const struct fabric *fabric, const struct fabric_port *port);
+    uint32_t (*count)(const struct fabric_port *port);
     struct component components[MAX_COMPONENTS];
 };
 
-static uint32_t one(G_GNUC_UNUSED const struct fabric *fabric,
-                    G_GNUC_UNUSED const struct fabric_port *port)
+static uint32_t one(G_GNUC_UNUSED const struct fabric_port *port)
 {
     return 1;
 }
 
-static uint32_t ports_behind_lid(G_GNUC_UNUSED const struct fabric *fabric,
-                                 const struct fabric_port *port)
+static uint32_t ports_behind_lid(const struct fabric_port *port)
 {
     return port->state->cable ? 1 : port->state->node->port_count + 1U;
 }
 
-static uint32_t forwarding_blocks(const struct fabric *fabric, const struct fabric_port *port)
+static uint32_t forwarding_blocks(const struct fabric_port *port)
 {
-    return port->state->cable ? 0 : (fabric->by_lid->len - 1) / LIDS_A_BLOCK + 1;
+    return port->state->cable ? 0 : (port->subnet->state->by_lid->len - 1) / LIDS_A_BLOCK + 1;
 }
 
-static uint32_t pkey_blocks(G_GNUC_UNUSED const struct fabric *fabric,
-                            const struct fabric_port *port)
+static uint32_t pkey_blocks(const struct fabric_port *port)
 {
     return (port->pkey_count + PKEYS_A_BLOCK - 1U) / PKEYS_A_BLOCK;
 }
@@ -110,18 +107,19 @@ static void offer(struct query *query, const struct record_kind *kind,
 static uint16_t offer_all(struct query *query, const struct record_kind *kind)
 {
     struct fabric *fabric = query->fabric;
-    const struct fabric_port *only = fabric_port_by_lid(fabric, ibway_get16(query->record));
+    const struct fabric_port *only =
+        fabric_port_by_lid(query->requester->subnet, ibway_get16(query->record));
     uint64_t made = 0;
 
     query->record_size = kind->size;
     for (uint32_t i = 0; i < fabric->port_count; i++) {
-        const struct fabric_port *port = known_port(&fabric->ports[i]);
+        const struct fabric_port *port = known_in(query->requester->subnet, &fabric->ports[i]);
 
         if (!port || port->physical != port || (query_has(query, 1) && port != only) ||
             !ports_see_each_other(query->requester, port))
             continue;
 
-        uint32_t count = kind->count(fabric, port);
+        uint32_t count = kind->count(port);
 
         made += count;
         if (made > MAX_RECORDS)

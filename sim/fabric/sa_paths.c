@@ -4,6 +4,7 @@
 #include "sim/fabric/routes.h"
 #include "sim/fabric/sa_records.h"
 #include "sim/fabric/scales.h"
+#include "sim/fabric/site_policy.h"
 #include "sim/fabric/watch.h"
 
 /* A table of all pairs would otherwise take all memory on a large fabric. */
@@ -16,6 +17,7 @@ struct search {
     struct fabric *fabric;
     struct ibway_path asked;
     uint64_t components;
+    const struct qos_level *const *level; /* NULL to ask the policy */
 };
 
 /* The candidates for one end of a path. */
@@ -78,7 +80,8 @@ static uint8_t sl_of_pair(const struct sa *sa, const struct fabric_port *from,
 }
 
 static bool choose_sl(const struct search *search, const struct fabric_port *from,
-                      const struct fabric_port *to, uint8_t *sl)
+                      const struct fabric_port *to, const struct qos_level *level, uint16_t pkey,
+                      uint8_t *sl)
 {
     const GArray *rules = search->fabric->sa.qos_rules;
     const struct ibway_path *asked = &search->asked;
@@ -93,23 +96,19 @@ static bool choose_sl(const struct search *search, const struct fabric_port *fro
             return !has(search, IBWAY_PATH_SL) || asked->sl == rule->sl;
         }
     }
+    if (level) {
+        *sl = level->sl;
+        return !has(search, IBWAY_PATH_SL) || asked->sl == level->sl;
+    }
+    if (policy_partition_sl(from, pkey, sl)) {
+        *sl = has(search, IBWAY_PATH_SL) ? asked->sl : *sl;
+        return true;
+    }
     /* A policy has a default level, which is as binding as the rest. */
-    uint8_t level = sl_of_pair(&search->fabric->sa, from, to);
+    uint8_t usual = sl_of_pair(&search->fabric->sa, from, to);
 
-    *sl = has(search, IBWAY_PATH_SL) ? asked->sl : level;
-    return !search->fabric->sa.qos_on || *sl == level;
-}
-
-static uint16_t choose_pkey(const struct search *search, const struct fabric_port *from,
-                            const struct fabric_port *to)
-{
-    if (!has(search, IBWAY_PATH_PKEY))
-        return common_pkey(from, to);
-
-    uint16_t near = fabric_port_pkey(from, search->asked.pkey);
-    uint16_t far = fabric_port_pkey(to, search->asked.pkey);
-
-    return near && far && (near | far) & IBWAY_PKEY_FULL ? search->asked.pkey : 0;
+    *sl = has(search, IBWAY_PATH_SL) ? asked->sl : usual;
+    return !search->fabric->sa.qos_on || *sl == usual;
 }
 
 /* Lowers `code` to what the selector asks. OpenSM lowers a rate only for "less than". */
@@ -140,14 +139,20 @@ static uint8_t hop_limit(const struct fabric_port *from, const struct fabric_por
     return to->remote ? UINT8_MAX : from->requires_grh || to->requires_grh;
 }
 
-static bool build_path(const struct search *search, const struct fabric_port *from,
-                       const struct fabric_port *to, struct ibway_path *path)
+static bool build_one_way(const struct search *search, const struct fabric_port *from,
+                          const struct fabric_port *to, struct ibway_path *path)
 {
     const struct ibway_path *asked = &search->asked;
     uint8_t mtu = MIN(from->mtu_code, to->mtu_code);
     uint8_t rate = route_rate(search->fabric, from, to);
-    uint8_t life = from->physical == to->physical ? 0 : FABRIC_SUBNET_TIMEOUT;
+    const struct qos_level *level =
+        search->level ? *search->level : policy_level(from, to, asked, search->components);
+    uint8_t life =
+        level && level->packet_life != QOS_NO_LIFE ? level->packet_life : FABRIC_SUBNET_TIMEOUT;
 
+    if (from->physical == to->physical)
+        life = 0;
+    level_limit(level, &mtu, &rate);
     if ((has(search, IBWAY_PATH_MTU_SELECTOR | IBWAY_PATH_MTU) &&
          !select_code(SCALE_MTU, asked->mtu, &mtu)) ||
         (has(search, IBWAY_PATH_RATE_SELECTOR | IBWAY_PATH_RATE) &&
@@ -165,12 +170,25 @@ static bool build_path(const struct search *search, const struct fabric_port *fr
         .slid = from->lid,
         .hop_limit = hop_limit(from, to),
         .reversible = true,
-        .pkey = choose_pkey(search, from, to),
+        .pkey = level_pkey(level, from, to, has(search, IBWAY_PATH_PKEY) ? &asked->pkey : NULL),
         .mtu = ibway_exactly(mtu),
         .rate = ibway_exactly(rate),
         .packet_life = ibway_exactly(life),
     };
-    return choose_sl(search, from, to, &path->sl) && path->pkey;
+    return choose_sl(search, from, to, level, path->pkey, &path->sl) && path->pkey &&
+           from->subnet == to->subnet;
+}
+
+/* Only a QoS policy can allow a path one way and forbid it the other. */
+static bool build_path(const struct search *search, const struct fabric_port *from,
+                       const struct fabric_port *to, struct ibway_path *path)
+{
+    struct ibway_path back;
+
+    if (!build_one_way(search, from, to, path))
+        return false;
+    path->reversible = !from->subnet->state->policy || build_one_way(search, to, from, &back);
+    return path->reversible || !has(search, IBWAY_PATH_REVERSIBLE) || !search->asked.reversible;
 }
 
 bool fabric_true_path(struct fabric *fabric, const struct fabric_port *from,
@@ -179,7 +197,8 @@ bool fabric_true_path(struct fabric *fabric, const struct fabric_port *from,
 {
     struct search search = {
         .fabric = fabric,
-        .asked = {.pkey = question->pkey,
+        .asked = {.reversible = true,
+                  .pkey = question->pkey,
                   .qos_class = question->qos_class,
                   .service_id = question->service_id},
     };
@@ -190,6 +209,18 @@ bool fabric_true_path(struct fabric *fabric, const struct fabric_port *from,
     /* The SA gives a limited member no path to itself, but loopback has no need of the SA. */
     path->pkey = question->pkey;
     return from == to && fabric_port_pkey(from, question->pkey);
+}
+
+bool fabric_path_at_level(struct fabric *fabric, const struct fabric_port *from,
+                          const struct fabric_port *to, uint16_t pkey,
+                          const struct qos_level *level, struct ibway_path *path)
+{
+    struct search search = {.fabric = fabric,
+                            .asked = {.pkey = pkey},
+                            .components = pkey ? IBWAY_PATH_PKEY : 0,
+                            .level = &level};
+
+    return build_one_way(&search, from, to, path);
 }
 
 static size_t paths_wanted(const struct search *search)
@@ -266,17 +297,17 @@ static struct fabric_port *port_with_gid(const struct fabric *fabric, const stru
 }
 
 /* `gid` and `lid` are NULL unless given. Returns false if they name two different ports. */
-static bool find_ends(struct fabric *fabric, const struct ibway_gid *gid, const uint16_t *lid,
-                      struct ends *ends)
+static bool find_ends(const struct fabric_subnet *subnet, const struct ibway_gid *gid,
+                      const uint16_t *lid, struct ends *ends)
 {
-    struct fabric_port *by_gid = gid ? known_port(port_with_gid(fabric, gid)) : NULL;
-    struct fabric_port *by_lid = lid ? known_port(fabric_port_by_lid(fabric, *lid)) : NULL;
+    struct fabric_port *by_gid = gid ? known_in(subnet, port_with_gid(subnet->fabric, gid)) : NULL;
+    struct fabric_port *by_lid = lid ? known_port(fabric_port_by_lid(subnet, *lid)) : NULL;
 
     ends->only = by_gid ? by_gid : by_lid;
     ends->ports = &ends->only;
     ends->count = (gid && !by_gid) || (lid && !by_lid) ? 0 : 1;
     if (!gid && !lid)
-        take_every_port(fabric, ends);
+        take_every_port(subnet->fabric, ends);
     return !by_gid || !by_lid || by_gid->physical == by_lid;
 }
 
@@ -303,18 +334,22 @@ uint16_t answer_paths(struct query *query)
     ibway_path_decode(&search.asked, query->record);
 
     uint16_t status = check_components(&search);
-    bool agree = find_ends(query->fabric, has(&search, IBWAY_PATH_SGID) ? &asked->sgid : NULL,
-                           has(&search, IBWAY_PATH_SLID) ? &asked->slid : NULL, &sources);
+    bool agree =
+        find_ends(query->requester->subnet, has(&search, IBWAY_PATH_SGID) ? &asked->sgid : NULL,
+                  has(&search, IBWAY_PATH_SLID) ? &asked->slid : NULL, &sources);
 
-    agree &= find_ends(query->fabric, has(&search, IBWAY_PATH_DGID) ? &asked->dgid : NULL,
-                       has(&search, IBWAY_PATH_DLID) ? &asked->dlid : NULL, &targets);
+    agree &=
+        find_ends(query->requester->subnet, has(&search, IBWAY_PATH_DGID) ? &asked->dgid : NULL,
+                  has(&search, IBWAY_PATH_DLID) ? &asked->dlid : NULL, &targets);
     if (status || !sources.count || !targets.count)
         return status;
     if (!agree)
         return IBWAY_SA_INVALID;
     for (size_t pair = 0; pair < sources.count * targets.count; pair++) {
-        const struct fabric_port *from = known_port(sources.ports[pair % sources.count]);
-        const struct fabric_port *to = known_port(targets.ports[pair / sources.count]);
+        const struct fabric_port *from =
+            known_in(query->requester->subnet, sources.ports[pair % sources.count]);
+        const struct fabric_port *to =
+            known_in(query->requester->subnet, targets.ports[pair / sources.count]);
 
         if (from && to && !from->remote)
             add_paths(&search, from, to);

@@ -44,9 +44,15 @@ const struct sa_stats *fabric_sa_stats(const struct fabric *fabric)
 
 uint64_t fabric_sa_backlog_ns(const struct fabric *fabric)
 {
-    const GList *oldest = fabric->sa.queue.head;
+    uint64_t oldest_ns = fabric->now_ns;
 
-    return oldest ? fabric->now_ns - ((const struct exchange *)oldest->data)->arrived_ns : 0;
+    for (uint32_t i = 0; i < fabric->topology->subnet_count; i++) {
+        const GList *oldest = fabric->subnets[i].queue.head;
+
+        if (oldest)
+            oldest_ns = MIN(oldest_ns, ((const struct exchange *)oldest->data)->arrived_ns);
+    }
+    return fabric->now_ns - oldest_ns;
 }
 
 void fabric_truncate_tables(struct fabric *fabric, uint64_t count)
@@ -60,7 +66,7 @@ static void response_arrives(struct event *event)
     const struct fabric_packet *packet = &event->packet->visible;
     enum fabric_fate fate = FABRIC_DELIVERED;
 
-    if (fabric_port_by_lid(event->fabric, packet->to.dlid) != client->port->physical)
+    if (fabric_port_by_lid(packet->subnet, packet->to.dlid) != client->port->physical)
         fate = FABRIC_WRONG_LID;
     else if (!client->port->active)
         fate = FABRIC_RECEIVER_DOWN;
@@ -96,7 +102,8 @@ static void respond(struct fabric *fabric, const struct exchange *exchange, cons
         .sequence = request->sequence,
         .source_qpn = GENERAL_SERVICES_QPN,
         .qkey = IBWAY_QKEY,
-        .slid = fabric->sm_lid,
+        .subnet = request->subnet,
+        .slid = request->subnet->sm_lid,
         .pkey = IBWAY_PKEY_FULL | IBWAY_PKEY_DEFAULT,
         .bytes = bytes,
         .size = after_truncation(&fabric->sa, exchange, size),
@@ -110,12 +117,12 @@ static void respond(struct fabric *fabric, const struct exchange *exchange, cons
     fabric_packet_release(&packet->visible);
 }
 
-static uint64_t service_time(const struct sa *sa, size_t records)
+static uint64_t service_time(const struct sa *sa, const GByteArray *response, size_t records)
 {
     uint64_t ns = sa->costs.query_ns + records * sa->costs.record_ns;
-    size_t data = sa->response->len - IBWAY_SA_HEADER_SIZE;
+    size_t data = response->len - IBWAY_SA_HEADER_SIZE;
 
-    if (sa->response->data[MAD_METHOD_AT] == (IBWAY_SA_GET_TABLE | IBWAY_SA_RESPONSE))
+    if (response->data[MAD_METHOD_AT] == (IBWAY_SA_GET_TABLE | IBWAY_SA_RESPONSE))
         ns += (data + IBWAY_SA_SEGMENT_SIZE - 1) / IBWAY_SA_SEGMENT_SIZE * sa->costs.segment_ns;
     return ns;
 }
@@ -135,8 +142,9 @@ static enum fabric_fate begin_serving(struct fabric *fabric, struct exchange *ex
 {
     const struct fabric_packet *request = &exchange->request->visible;
     /* The SA knows who is asking only by the headers. */
-    const struct fabric_port *requester =
-        known_port(fabric_addressee(fabric, request->slid, request->grh ? &request->sgid : NULL));
+    const struct fabric_port *requester = known_port(
+        fabric_addressee(request->subnet, request->slid, request->grh ? &request->sgid : NULL));
+    struct subnet_state *subnet = request->subnet->state;
     struct sa *sa = &fabric->sa;
 
     if (fabric->now_ns - exchange->arrived_ns > sa->costs.queue_ns) {
@@ -148,30 +156,30 @@ static enum fabric_fate begin_serving(struct fabric *fabric, struct exchange *ex
     if (sa->costs.drops_tables && asks_about_fabric(request))
         return FABRIC_SA_REFUSED;
 
-    size_t records = sa_answer(fabric, requester, request->bytes, request->size, sa->response);
+    size_t records = sa_answer(fabric, requester, request->bytes, request->size, subnet->response);
 
-    if (!sa->response->len)
+    if (!subnet->response->len)
         return FABRIC_MALFORMED;
 
-    uint64_t busy_ns = service_time(sa, records);
+    uint64_t busy_ns = service_time(sa, subnet->response, records);
 
     if (request->kind == PACKET_PATH_QUERY || request->kind == PACKET_TABLE_QUERY)
         sa->stats.records += records;
     sa->stats.busy_ns += busy_ns;
-    sa->serving = exchange;
-    fabric_timer_set(fabric, &sa->served, fabric->now_ns + busy_ns);
+    subnet->serving = exchange;
+    fabric_timer_set(fabric, &subnet->served, fabric->now_ns + busy_ns);
     return FABRIC_DELIVERED;
 }
 
-static void serve_next(struct fabric *fabric)
+static void serve_next(struct subnet_state *subnet)
 {
-    struct sa *sa = &fabric->sa;
+    struct fabric *fabric = subnet->visible.fabric;
 
-    while (!sa->serving && sa->queue.length) {
-        struct exchange *exchange = g_queue_pop_head(&sa->queue);
+    while (!subnet->serving && subnet->queue.length) {
+        struct exchange *exchange = g_queue_pop_head(&subnet->queue);
         enum fabric_fate fate = begin_serving(fabric, exchange);
 
-        sa->stats.queued--;
+        fabric->sa.stats.queued--;
         if (fate != FABRIC_DELIVERED) {
             packet_trace(fabric, exchange->request, fate, NULL);
             exchange_free(exchange);
@@ -181,12 +189,11 @@ static void serve_next(struct fabric *fabric)
 
 static void finish_serving(struct fabric_timer *timer)
 {
-    struct fabric *fabric = IBWAY_OWNER(timer, struct fabric, sa.served);
-    struct sa *sa = &fabric->sa;
+    struct subnet_state *subnet = IBWAY_OWNER(timer, struct subnet_state, served);
 
-    respond(fabric, sa->serving, sa->response->data, sa->response->len);
-    g_clear_pointer(&sa->serving, exchange_free);
-    serve_next(fabric);
+    respond(subnet->visible.fabric, subnet->serving, subnet->response->data, subnet->response->len);
+    g_clear_pointer(&subnet->serving, exchange_free);
+    serve_next(subnet);
 }
 
 static void count_request(struct sa_stats *stats, enum packet_kind kind)
@@ -197,9 +204,9 @@ static void count_request(struct sa_stats *stats, enum packet_kind kind)
     stats->joins += kind == PACKET_JOIN;
 }
 
-static bool is_sa_gid(const struct fabric *fabric, const struct ibway_gid *gid)
+static bool is_sa_gid(const struct fabric_subnet *subnet, const struct ibway_gid *gid)
 {
-    return ibway_gid_prefix(gid) == fabric->prefix && ibway_gid_guid(gid) == FABRIC_SA_GUID;
+    return ibway_gid_prefix(gid) == subnet->prefix && ibway_gid_guid(gid) == FABRIC_SA_GUID;
 }
 
 static void request_arrives(struct event *event)
@@ -207,11 +214,11 @@ static void request_arrives(struct event *event)
     struct fabric *fabric = event->fabric;
     const struct fabric_packet *request = &event->packet->visible;
     struct sa *sa = &fabric->sa;
-    enum fabric_fate fate = sa->stats.down ? FABRIC_SA_DOWN : FABRIC_DELIVERED;
+    enum fabric_fate fate = request->subnet->sa_down ? FABRIC_SA_DOWN : FABRIC_DELIVERED;
 
-    if (request->to.dlid != fabric->sm_lid)
+    if (request->to.dlid != request->subnet->sm_lid)
         fate = FABRIC_WRONG_LID;
-    else if (request->grh && !is_sa_gid(fabric, &request->to.dgid))
+    else if (request->grh && !is_sa_gid(request->subnet, &request->to.dgid))
         fate = FABRIC_WRONG_GID;
     else if (!ibway_same_partition(request->pkey, IBWAY_PKEY_DEFAULT))
         fate = FABRIC_WRONG_PKEY;
@@ -231,9 +238,9 @@ static void request_arrives(struct event *event)
         sa->relay(sa->relay_data, exchange->ticket, request);
         return;
     }
-    g_queue_push_tail(&sa->queue, exchange);
+    g_queue_push_tail(&request->subnet->state->queue, exchange);
     sa->stats.queued++;
-    serve_next(fabric);
+    serve_next(request->subnet->state);
 }
 
 struct fabric_sa_client *fabric_sa_open(struct fabric *fabric, struct fabric_port *port,
@@ -259,6 +266,7 @@ void fabric_sa_send_to(struct fabric_sa_client *client, const struct ibway_route
     struct fabric_port *port = client->port;
     struct fabric_packet header = {
         .from = port,
+        .subnet = port->subnet,
         .to = {.dgid = to->dgid, .dlid = to->dlid, .qpn = GENERAL_SERVICES_QPN},
         .grh = !ibway_gid_is_zero(&to->dgid),
         .sgid = port->gid,
@@ -283,7 +291,7 @@ void fabric_sa_send(struct fabric_sa_client *client, uint16_t dlid, uint16_t pke
     struct ibway_route to = {.dlid = dlid};
 
     if (client->port->requires_grh)
-        to.dgid = ibway_gid_make(client->fabric->prefix, FABRIC_SA_GUID);
+        to.dgid = ibway_gid_make(client->port->subnet->prefix, FABRIC_SA_GUID);
     fabric_sa_send_to(client, &to, pkey_index, bytes, size);
 }
 
@@ -325,19 +333,25 @@ void fabric_sa_reply(struct fabric *fabric, uint64_t ticket, const uint8_t *byte
     g_hash_table_remove(fabric->sa.relayed, &ticket);
 }
 
-void sa_forget_queue(struct fabric *fabric)
+static gboolean is_in_subnet(G_GNUC_UNUSED void *ticket, void *exchange, void *subnet)
 {
-    struct sa *sa = &fabric->sa;
+    return ((const struct exchange *)exchange)->request->visible.subnet == subnet;
+}
 
-    if (sa->serving)
-        g_queue_push_head(&sa->queue, g_steal_pointer(&sa->serving));
-    fabric_timer_set(fabric, &sa->served, IBWAY_NEVER);
-    for (struct exchange *exchange; (exchange = g_queue_pop_head(&sa->queue));) {
+void sa_forget_queue(const struct fabric_subnet *subnet)
+{
+    struct fabric *fabric = subnet->fabric;
+    struct subnet_state *state = subnet->state;
+
+    fabric->sa.stats.queued -= state->queue.length;
+    if (state->serving)
+        g_queue_push_head(&state->queue, g_steal_pointer(&state->serving));
+    fabric_timer_set(fabric, &state->served, IBWAY_NEVER);
+    for (struct exchange *exchange; (exchange = g_queue_pop_head(&state->queue));) {
         packet_trace(fabric, exchange->request, FABRIC_SA_DOWN, NULL);
         exchange_free(exchange);
     }
-    sa->stats.queued = 0;
-    g_hash_table_remove_all(sa->relayed);
+    g_hash_table_foreach_remove(fabric->sa.relayed, is_in_subnet, &state->visible);
 }
 
 void sa_init(struct fabric *fabric)
@@ -348,23 +362,25 @@ void sa_init(struct fabric *fabric)
                   .segment_ns = 5 * IBWAY_US,
                   .queue_ns = 10 * IBWAY_SECOND},
         .qos_rules = g_array_new(false, false, sizeof(struct qos_rule)),
-        .groups = g_ptr_array_new_with_free_func(g_free),
-        .served.fire = finish_serving,
-        .response = g_byte_array_new(),
         .relayed = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, exchange_free),
     };
+    for (uint32_t i = 0; i < fabric->topology->subnet_count; i++) {
+        fabric->subnets[i].served.fire = finish_serving;
+        fabric->subnets[i].response = g_byte_array_new();
+    }
 }
 
 void sa_clear(struct fabric *fabric)
 {
     struct sa *sa = &fabric->sa;
 
-    g_clear_pointer(&sa->serving, exchange_free);
-    g_queue_clear_full(&sa->queue, exchange_free);
+    for (uint32_t i = 0; i < fabric->topology->subnet_count; i++) {
+        g_clear_pointer(&fabric->subnets[i].serving, exchange_free);
+        g_queue_clear_full(&fabric->subnets[i].queue, exchange_free);
+        g_byte_array_unref(fabric->subnets[i].response);
+    }
     g_hash_table_unref(sa->relayed);
     while (sa->clients.head)
         fabric_sa_close(sa->clients.head->data);
     g_array_unref(sa->qos_rules);
-    g_ptr_array_unref(sa->groups);
-    g_byte_array_unref(sa->response);
 }

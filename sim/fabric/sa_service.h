@@ -6,6 +6,6 @@
 
 void sa_init(struct fabric *fabric);
 void sa_clear(struct fabric *fabric);
-void sa_forget_queue(struct fabric *fabric);
+void sa_forget_queue(const struct fabric_subnet *subnet);
 
 #endif

@@ -2,12 +2,14 @@
 #include "sim/fabric/ports.h"
 #include "sim/input.h"
 
-void fabric_set_prefix(struct fabric *fabric, uint64_t prefix)
+void fabric_set_prefix(struct fabric_subnet *subnet, uint64_t prefix)
 {
-    fabric->prefix = prefix;
+    const struct fabric *fabric = subnet->fabric;
+
+    subnet->prefix = prefix;
     for (struct fabric_port *port = fabric->ports; port < fabric->ports + fabric->port_count;
          port++)
-        if (!port->remote)
+        if (port->subnet == subnet && !port->remote)
             port_set_gid(port, prefix, port->state->guid);
 }
 
@@ -34,12 +36,14 @@ bool fabric_add_alias(struct fabric *fabric, struct fabric_port *port, uint64_t 
     return true;
 }
 
-static bool share_lid(struct fabric *fabric, struct fabric_port *port, struct fabric_port *physical,
-                      GError **error)
+static bool share_lid(struct fabric_port *port, struct fabric_port *physical, GError **error)
 {
     if (port->ethernet || physical->ethernet)
         return input_fail(error, "the first port of %s is an Ethernet port",
                           port_name(port->ethernet ? port : physical));
+    if (port->subnet != physical->subnet)
+        return input_fail(error, "%s and %s are in different subnets", port_name(port),
+                          port_name(physical));
     if (port == physical)
         return input_fail(error, "%s cannot share its own LID", port_name(port));
     if (port->physical != port || physical->physical != physical)
@@ -47,7 +51,7 @@ static bool share_lid(struct fabric *fabric, struct fabric_port *port, struct fa
                           port_name(port->physical != port ? port : physical));
     if (port->state->sharers)
         return input_fail(error, "other hosts already share the LID of %s", port_name(port));
-    index_lids(fabric, port, NULL);
+    index_lids(port, NULL);
     port->physical = physical;
     port->lid = physical->lid;
     port->lmc = physical->lmc;
@@ -58,21 +62,21 @@ static bool share_lid(struct fabric *fabric, struct fabric_port *port, struct fa
     return true;
 }
 
-bool fabric_make_virtual(struct fabric *fabric, struct fabric_port *port,
+bool fabric_make_virtual(G_GNUC_UNUSED struct fabric *fabric, struct fabric_port *port,
                          struct fabric_port *physical, GError **error)
 {
-    if (!share_lid(fabric, port, physical, error))
+    if (!share_lid(port, physical, error))
         return false;
     port->requires_grh = true;
     return true;
 }
 
-bool fabric_make_remote(struct fabric *fabric, struct fabric_port *port, struct fabric_port *router,
-                        uint64_t prefix, GError **error)
+bool fabric_make_remote(G_GNUC_UNUSED struct fabric *fabric, struct fabric_port *port,
+                        struct fabric_port *router, uint64_t prefix, GError **error)
 {
-    if (prefix == fabric->prefix || prefix == FABRIC_GID_PREFIX)
+    if (prefix == port->subnet->prefix || prefix == FABRIC_GID_PREFIX)
         return input_fail(error, "a remote host needs another prefix than this subnet's");
-    if (!share_lid(fabric, port, router, error))
+    if (!share_lid(port, router, error))
         return false;
     port->remote = true;
     port_set_gid(port, prefix, port->state->guid);

@@ -139,10 +139,9 @@ static enum fabric_fate departure(const struct fabric_packet *packet)
     return FABRIC_SENT;
 }
 
-struct fabric_port *packet_addressee(const struct fabric *fabric,
-                                     const struct fabric_packet *packet)
+struct fabric_port *packet_addressee(const struct fabric_packet *packet)
 {
-    return fabric_addressee(fabric, packet->to.dlid, packet->grh ? &packet->to.dgid : NULL);
+    return fabric_addressee(packet->subnet, packet->to.dlid, packet->grh ? &packet->to.dgid : NULL);
 }
 
 struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *header,
@@ -173,7 +172,7 @@ struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *
     packet_trace(fabric, packet, FABRIC_SENT, visible->from);
 
     enum fabric_fate fate = departure(visible);
-    const struct fabric_port *party = client_port ? client_port : packet_addressee(fabric, visible);
+    const struct fabric_port *party = client_port ? client_port : packet_addressee(visible);
 
     if (fate == FABRIC_SENT && !apply_drop_rules(fabric, packet, party))
         return packet;
@@ -211,6 +210,8 @@ struct journey packet_journey(const struct packet *packet, const struct fabric_p
     for (const GSList *item = packet->missed_by; item; item = item->next)
         if (set_has_port(item->data, to))
             journey.fate = FABRIC_DROP_NEXT;
+    if (to && to->subnet != packet->visible.subnet)
+        journey.fate = FABRIC_NO_ROUTE;
     return journey;
 }
 

@@ -12,8 +12,7 @@
 struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *header,
                              const struct fabric_port *client_port);
 /* The port that a unicast would reach now, or NULL. */
-struct fabric_port *packet_addressee(const struct fabric *fabric,
-                                     const struct fabric_packet *packet);
+struct fabric_port *packet_addressee(const struct fabric_packet *packet);
 void packet_trace(struct fabric *fabric, const struct packet *packet, enum fabric_fate fate,
                   const struct fabric_port *at);
 

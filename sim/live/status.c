@@ -11,7 +11,7 @@ static void set_count(json_t *object, const char *key, uint64_t count)
 static json_t *describe_sa(const struct fabric *fabric)
 {
     const struct sa_stats *stats = fabric_sa_stats(fabric);
-    json_t *sa = json_pack("{sbsi}", "up", !stats->down, "lid", fabric_sm_lid(fabric));
+    json_t *sa = json_pack("{sbsi}", "up", !stats->down, "lid", fabric_subnet(fabric, 0)->sm_lid);
 
     set_count(sa, "requests", stats->requests);
     set_count(sa, "path_queries", stats->path_queries);

@@ -13,6 +13,7 @@ enum { KEPT = 4 };
 struct topic {
     struct ibway_addr addr;
     uint16_t partition;
+    const struct fabric_subnet *subnet;
     const struct fabric_packet *packets[KEPT]; /* newest first */
 };
 
@@ -47,7 +48,8 @@ static gboolean topic_equal(gconstpointer first, gconstpointer second)
 {
     const struct topic *a = first, *b = second;
 
-    return a->partition == b->partition && ibway_addr_equal(&a->addr, &b->addr);
+    return a->subnet == b->subnet && a->partition == b->partition &&
+           ibway_addr_equal(&a->addr, &b->addr);
 }
 
 static void topic_free(void *entry)
@@ -73,7 +75,7 @@ static int slot_to_free(const struct lazy *lazy, const struct topic *topic)
 static void log_under(struct lazy *lazy, const struct ibway_addr *addr,
                       const struct fabric_packet *packet)
 {
-    struct topic wanted = {*addr, packet->pkey | IBWAY_PKEY_FULL};
+    struct topic wanted = {*addr, packet->pkey | IBWAY_PKEY_FULL, packet->subnet};
     struct topic *topic = g_hash_table_lookup(lazy->topics, &wanted);
 
     if (!topic) {
@@ -101,7 +103,7 @@ static bool forward(struct lazy *lazy, const struct fabric_packet *packet, struc
         for (unsigned i = 0; i < daemon->ports[p].qps->len; i++) {
             struct daemon_qp *qp = daemon->ports[p].qps->pdata[i];
 
-            if (qp->mlid != packet->to.dlid)
+            if (qp->mlid != packet->to.dlid || qp->port->port->subnet != packet->subnet)
                 continue;
             arrives |= fabric_arrival(packet, qp->qp) != IBWAY_NEVER;
             fabric_forward(packet, qp->qp);
@@ -148,7 +150,7 @@ static bool on_multicast(void *data, const struct fabric_packet *packet)
         return false;
 
     struct ibway_addr gid = ibway_addr_of_gid(&packet->sgid), lid = ibway_addr_of_lid(packet->slid);
-    const struct fabric_port *owner = fabric_owner(lazy->run->fabric, &request.target);
+    const struct fabric_port *owner = fabric_owner_in(packet->subnet, &request.target);
 
     lazy->multicasts++;
     if (request.source.type != IBWAY_ADDR_GID)
@@ -162,14 +164,15 @@ static bool on_multicast(void *data, const struct fabric_packet *packet)
 }
 
 /* A new SM knows no groups, so nobody hears anything until they have joined again. */
-static void deafen_all(const struct run *run)
+static void deafen_all(const struct run *run, const struct fabric_subnet *subnet)
 {
     for (uint32_t h = 0; h < fabric_host_count(run->fabric); h++) {
         const struct daemon *daemon = &run->daemons[h];
 
         for (uint32_t p = 0; daemon->resolver && p < daemon->host->port_count; p++)
             for (unsigned i = 0; i < daemon->ports[p].qps->len; i++)
-                daemon_qp_set_listening(daemon->ports[p].qps->pdata[i], false);
+                if (daemon->host->ports[p].subnet == subnet)
+                    daemon_qp_set_listening(daemon->ports[p].qps->pdata[i], false);
     }
 }
 
@@ -178,7 +181,7 @@ static void on_change(void *data, const struct fabric_change *change)
     struct lazy *lazy = data;
 
     if (change->type == FABRIC_CHANGE_SM_RESTART || change->type == FABRIC_CHANGE_SM_FAILOVER)
-        deafen_all(lazy->run);
+        deafen_all(lazy->run, change->subnet);
     if (change->type != FABRIC_CHANGE_LID)
         return;
 
@@ -221,8 +224,8 @@ static const struct fabric_packet *replay(struct lazy *lazy, struct daemon_qp *q
                                           const struct ibway_addr *addr,
                                           const struct fabric_packet *already)
 {
-    const struct topic *topic =
-        g_hash_table_lookup(lazy->topics, &(struct topic){*addr, qp->pkey | IBWAY_PKEY_FULL});
+    const struct topic *topic = g_hash_table_lookup(
+        lazy->topics, &(struct topic){*addr, qp->pkey | IBWAY_PKEY_FULL, qp->port->port->subnet});
     uint64_t now_ns = fabric_now(lazy->run->fabric);
     uint16_t pkey = fabric_port_pkey(qp->port->port, qp->pkey);
 
@@ -268,9 +271,9 @@ void lazy_catch_up(struct lazy *lazy, struct daemon *daemon, const struct ibway_
     if (!lazy || daemon_is_paused(daemon))
         return;
 
-    const struct fabric_port *owner = fabric_owner(lazy->run->fabric, target);
-
     for (uint32_t p = 0; p < daemon->host->port_count; p++) {
+        const struct fabric_port *owner = fabric_owner_in(daemon->host->ports[p].subnet, target);
+
         for (unsigned i = 0; i < daemon->ports[p].qps->len; i++) {
             struct daemon_qp *qp = daemon->ports[p].qps->pdata[i];
             const struct fabric_packet *heard = qp->qp ? replay(lazy, qp, target, NULL) : NULL;

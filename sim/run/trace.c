@@ -58,14 +58,14 @@ static char *describe(const struct fabric_packet *packet)
     return g_string_free(text, FALSE);
 }
 
-static char *destination_of(const struct run *run, const struct fabric_packet *packet)
+static char *destination_of(const struct fabric_packet *packet)
 {
     const struct fabric_port *port =
-        fabric_addressee(run->fabric, packet->to.dlid, packet->grh ? &packet->to.dgid : NULL);
+        fabric_addressee(packet->subnet, packet->to.dlid, packet->grh ? &packet->to.dgid : NULL);
 
     if (fabric_packet_is_multicast(packet))
         return g_strdup_printf("the group of partition 0x%04x", packet->pkey | IBWAY_PKEY_FULL);
-    if (packet->from && packet->to.qpn == 1 && packet->to.dlid == fabric_sm_lid(run->fabric))
+    if (packet->from && packet->to.qpn == 1 && packet->to.dlid == packet->subnet->sm_lid)
         return g_strdup("the SA");
     if (!port || !port->host)
         return g_strdup_printf("LID %u, QP %#x", packet->to.dlid, packet->to.qpn);
@@ -83,7 +83,7 @@ void run_trace_packet(void *data, const struct fabric_packet *packet, enum fabri
         return;
 
     g_autofree char *what = describe(packet);
-    g_autofree char *to = destination_of(run, packet);
+    g_autofree char *to = destination_of(packet);
 
     if (fate == FABRIC_SENT)
         journal_trace(&run->journal, name_of(packet->from), "sends %s to %s", what, to);

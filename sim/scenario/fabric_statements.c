@@ -183,7 +183,8 @@ static APPLY(apply_partition)
 
 static APPLY(apply_sa_state)
 {
-    fabric_set_sa_down(fabric, statement->form->variant);
+    FOR_EACH_SUBNET(subnet)
+        fabric_set_sa_down(subnet, statement->form->variant);
     return true;
 }
 
@@ -247,22 +248,28 @@ APPLY(apply_sa_costs)
 
 static bool parse_sm_restart(struct parser *parser, struct statement *statement)
 {
+    statement->fault.choice = take_if(parser, "new-lids");
+    if (!take_subnets(parser, statement))
+        return false;
+
     struct setting new_lids = {"new-lids", SETTING_FLAG};
     bool ok = take_settings(parser, &new_lids, 1);
 
-    statement->fault.choice = (uint32_t)new_lids.value;
+    statement->fault.choice |= (uint32_t)new_lids.value;
     return ok;
 }
 
 static APPLY(apply_sm_restart)
 {
-    fabric_restart_sm(fabric, statement->fault.choice);
+    FOR_EACH_SUBNET(subnet)
+        fabric_restart_sm(subnet, statement->fault.choice);
     return true;
 }
 
 static APPLY(apply_sm_failover)
 {
-    fabric_fail_over_sm(fabric);
+    FOR_EACH_SUBNET(subnet)
+        fabric_fail_over_sm(subnet);
     return true;
 }
 
@@ -363,11 +370,11 @@ const struct statement_form fabric_statements[] = {
     ROW(HOST, "address remove", "IP", parse_address, apply_address, false),
     ROW(HOSTS, "partition add", "PKEY [limited]", parse_partition, apply_partition, true),
     ROW(HOSTS, "partition remove", "PKEY", parse_partition, apply_partition, false),
-    ROW(NONE, "sa down", "", NULL, apply_sa_state, true),
-    ROW(NONE, "sa up", "", NULL, apply_sa_state, false),
+    ROW(NONE, "sa down", "[subnet=NAME]", take_subnets, apply_sa_state, true),
+    ROW(NONE, "sa up", "[subnet=NAME]", take_subnets, apply_sa_state, false),
     ROW(NONE, "sa", SA_COSTS_ARGUMENTS, parse_sa_costs, apply_sa_costs),
-    ROW(NONE, "sm restart", "[new-lids]", parse_sm_restart, apply_sm_restart),
-    ROW(NONE, "sm failover", "", NULL, apply_sm_failover),
+    ROW(NONE, "sm restart", "[new-lids] [subnet=NAME]", parse_sm_restart, apply_sm_restart),
+    ROW(NONE, "sm failover", "[subnet=NAME]", take_subnets, apply_sm_failover),
     ROW(NONE, "loss", "P%", parse_chance, apply_loss),
     ROW(NONE, "duplicate", "P%", parse_chance, apply_duplicate),
     ROW(NONE, "delay", "MIN..MAX", parse_delay, apply_delay),

@@ -18,8 +18,9 @@ struct parser {
     struct ibway_problems *problems;
     char **words; /* those not yet taken, up to a NULL */
     GHashTable *label_numbers;
-    const char *fabric_file; /* replaces the `fabric` line */
-    GError *topology_error;
+    const char *fabric_file; /* replaces the cabling of the first `fabric` line */
+    unsigned fabric_line;    /* the number of that line, or 0 */
+    GError *file_error;
     unsigned partitions;
 };
 
@@ -46,6 +47,8 @@ struct statement_form {
 extern const struct statement_form header_statements[];
 extern const struct statement_form fabric_statements[];
 extern const struct statement_form site_header_statements[];
+extern const struct statement_form subnet_statements[];
+extern const struct statement_form policy_statements[];
 extern const struct statement_form site_statements[];
 extern const struct statement_form daemon_statements[];
 extern const struct statement_form connection_statements[];
@@ -123,6 +126,19 @@ bool apply_sa_costs(struct fabric *fabric, struct fabric_host *host,
                     const struct statement *statement, GError **error);
 /* HOSTS speed=S [width=W], into the statement's `hosts` and `link`. */
 bool parse_link_change(struct parser *parser, struct statement *statement);
+/* An optional subnet=NAME, into the statement's `subnets`, which has them all without it. */
+bool take_subnets(struct parser *parser, struct statement *statement);
+/* The statement's first subnet after `previous`, which is NULL to begin with; or NULL. */
+struct fabric_subnet *next_subnet(const struct fabric *fabric, const struct statement *statement,
+                                  const struct fabric_subnet *previous);
+#define FOR_EACH_SUBNET(subnet) \
+    for (struct fabric_subnet * (subnet) = NULL; \
+         ((subnet) = next_subnet(fabric, statement, subnet));)
+bool read_prefix(struct parser *parser, const char *word, uint64_t *prefix);
+/* Where the file is that a word names, or NULL. `what` is its kind, such as "topology". Free it. */
+char *path_of_file(struct parser *parser, const char *word, const char *what);
+/* Reads the policy files that the header lines have named. */
+bool scenario_load_policies(struct scenario *scenario, GError **error);
 /* OPTION VALUE, into the statement's `set`. */
 bool take_option(struct parser *parser, struct statement *statement);
 

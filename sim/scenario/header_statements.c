@@ -1,51 +1,7 @@
-/* The header lines: the fabric, its partitions and policy, and the daemons' options. */
+/* The header lines: partitions, the shapes of ports, and the daemons' options. */
 #include "sim/scenario/grammar.h"
 
 #include <string.h>
-
-#define MAX_HOST_PORTS 16
-
-static bool parse_fat_tree(struct parser *parser, struct statement *statement)
-{
-    enum { HOSTS, PORTS, SPEED, LMC };
-    struct setting settings[] = {
-        [HOSTS] = {"hosts", SETTING_NUMBER, 1, UINT32_MAX, .required = true},
-        [PORTS] = {"ports", SETTING_NUMBER, 1, MAX_HOST_PORTS, .value = 1},
-        [SPEED] = {"speed", SETTING_TEXT},
-        [LMC] = {"lmc", SETTING_NUMBER, 0, TOPOLOGY_MAX_LMC},
-    };
-    struct fat_tree shape;
-
-    if (!take_settings(parser, settings, G_N_ELEMENTS(settings)) ||
-        !read_speed(parser, settings[SPEED].text ? settings[SPEED].text : "HDR", &shape.speed))
-        return false;
-    shape.hosts = (uint32_t)settings[HOSTS].value;
-    shape.ports = (uint8_t)settings[PORTS].value;
-    shape.lmc = (uint8_t)settings[LMC].value;
-    parser->scenario->topology = topology_fat_tree(&shape, statement->line, parser->problems);
-    return parser->scenario->topology;
-}
-
-static bool parse_fabric_file(struct parser *parser, G_GNUC_UNUSED struct statement *statement)
-{
-    struct scenario *scenario = parser->scenario;
-    const char *word = take_word(parser, "the file's name");
-
-    if (!word)
-        return false;
-    if (*parser->words)
-        return parse_fail(parser, "unexpected '%.80s'; put double quotes round a path with spaces",
-                          *parser->words);
-    if (!scenario->name)
-        return parse_fail(parser, "only a scenario that is a file can name another");
-
-    g_autofree char *path = scenario_path(scenario, word);
-
-    if (!g_file_test(path, G_FILE_TEST_EXISTS))
-        return parse_fail(parser, "there is no topology file %s", path);
-    scenario->topology = topology_load(path, &parser->topology_error);
-    return scenario->topology || parse_fail(parser, "the topology cannot be read");
-}
 
 /* JSON readers, ours included, hold no larger integer. */
 static bool parse_seed(struct parser *parser, G_GNUC_UNUSED struct statement *statement)
@@ -206,8 +162,6 @@ static bool parse_link(struct parser *parser, struct statement *statement)
     }
 
 const struct statement_form header_statements[] = {
-    HEADER("fabric fat-tree", "hosts=N [ports=1] [speed=HDR] [lmc=0]", parse_fat_tree),
-    HEADER("fabric file", "PATH", parse_fabric_file),
     HEADER("seed", "N", parse_seed),
     {SUBJECT_NONE, "set", "OPTION VALUE [on HOSTS]", STATEMENT_SET, parse_set},
     HEADER("partition", "PKEY [full=HOSTS] [limited=HOSTS]", parse_partition, apply_partition),

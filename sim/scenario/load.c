@@ -11,7 +11,6 @@ struct loader {
     GArray *header;
     GArray *timed;
     uint64_t time_ns;
-    unsigned fabric_line;
     bool past_header;
 };
 
@@ -77,13 +76,8 @@ static void read_fabric_line(struct loader *loader)
 
     if (!word_is(*parser->words, "fabric"))
         return;
-    if (loader->fabric_line) {
-        parse_fail(parser, "the fabric was already given on line %u", loader->fabric_line);
-        return;
-    }
-    loader->fabric_line = parser->statement->line;
-    if (parser->fabric_file)
-        return;
+    if (!parser->fabric_line)
+        parser->fabric_line = parser->statement->line;
     statement_read(parser, true);
     statement_clear(parser->statement);
 }
@@ -92,7 +86,7 @@ static void read_other_line(struct loader *loader)
 {
     struct parser *parser = &loader->parser;
 
-    if (parser->statement->line != loader->fabric_line)
+    if (!word_is(*parser->words, "fabric"))
         read_statement(loader);
     else if (loader->past_header)
         parse_fail(parser, "header lines go before the timed lines");
@@ -152,9 +146,9 @@ static bool read_fabric(struct loader *loader, const char *text, size_t size)
 
     if (!each_line(loader, text, size, read_fabric_line))
         return false;
-    if (parser->fabric_file)
-        scenario->topology = topology_load(parser->fabric_file, &parser->topology_error);
-    else if (!loader->fabric_line && each_line(loader, text, size, find_misspelt_fabric))
+    if (parser->fabric_file && !scenario->topology)
+        scenario->topology = topology_load(parser->fabric_file, &parser->file_error);
+    else if (!parser->fabric_line && each_line(loader, text, size, find_misspelt_fabric))
         ibway_problems_add(parser->problems, 1, IBWAY_PROBLEM_ERROR, "%s",
                            missing_fabric_advice(text, size));
     parser->topology = scenario->topology;
@@ -255,12 +249,13 @@ struct scenario *scenario_parse(const char *text, size_t size, const char *name,
     scenario->statements = take_statements(loader.timed, &scenario->statement_count);
     if (!name)
         scenario->name = g_strdup("scenario");
+    ok = ok && scenario_load_policies(scenario, &loader.parser.file_error);
     if (ok && (!scenario->checks_header || try_header(scenario, &problems))) {
         settle_options(scenario);
         return scenario;
     }
-    if (loader.parser.topology_error)
-        g_propagate_error(error, loader.parser.topology_error);
+    if (loader.parser.file_error)
+        g_propagate_error(error, loader.parser.file_error);
     else
         input_report(error, scenario->name, &problems);
     ibway_problems_clear(&problems);
@@ -287,6 +282,12 @@ void scenario_free(struct scenario *scenario)
     for (uint32_t i = 0; i < scenario->label_count; i++)
         g_free(scenario->labels[i].name);
     host_set_clear(&scenario->stopped);
+    for (size_t i = 0; i < G_N_ELEMENTS(scenario->policies); i++) {
+        if (!scenario->policies[i].is_shared)
+            policy_free(scenario->policies[i].policy);
+        g_free(scenario->policies[i].partitions_path);
+        g_free(scenario->policies[i].qos_path);
+    }
     topology_free(scenario->topology);
     g_free(scenario->header);
     g_free(scenario->statements);
@@ -303,6 +304,9 @@ struct fabric *scenario_build(const struct scenario *scenario)
 
     if (scenario->has_qos)
         fabric_enable_qos(fabric);
+    for (uint32_t i = 0; i < scenario->topology->subnet_count; i++)
+        if (scenario->policies[i].policy)
+            fabric_set_policy(fabric_subnet(fabric, i), scenario->policies[i].policy);
     for (size_t i = 0; i < scenario->header_count; i++)
         scenario_apply(fabric, &scenario->header[i], NULL);
     fabric_finish_setup(fabric);

@@ -100,8 +100,9 @@ struct statement {
     char *text; /* as written, without its time and comment */
     struct host_set hosts;
     struct targets targets;
-    uint32_t label; /* an index into the scenario's labels */
-    void *extra;    /* the form's own; freed with g_free() */
+    uint32_t subnets; /* a bit for each that it applies to, where it takes subnet=NAME */
+    uint32_t label;   /* an index into the scenario's labels */
+    void *extra;      /* the form's own; freed with g_free() */
     union {
         struct {
             enum ibway_addr_type by; /* for targets that are hosts */
@@ -161,9 +162,18 @@ struct label {
     uint64_t requests;
 };
 
+/* OpenSM's files for one subnet. */
+struct subnet_policy {
+    char *partitions_path;
+    char *qos_path;
+    struct policy *policy; /* NULL if it has neither */
+    bool is_shared;        /* an earlier subnet owns the policy */
+};
+
 struct scenario {
     char *name;
     struct topology *topology;
+    struct subnet_policy policies[TOPOLOGY_MAX_SUBNETS];
     uint64_t seed; /* change it before scenario_build() to run with another */
     enum delivery delivery;
     bool has_qos;       /* some line is about QoS, so the SA has it from the start */

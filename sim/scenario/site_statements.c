@@ -4,25 +4,18 @@
 #define MAX_SL 15
 #define DEFAULT_REMOTE_PREFIX UINT64_C(0xfec0000000000099)
 
-static bool read_prefix(struct parser *parser, const char *word, uint64_t *prefix)
-{
-    /* A prefix that starts with 0xff would make every GID a multicast one. */
-    if (ibway_parse_hex(word, UINT64_C(0xfeffffffffffffff), prefix) && *prefix >> 48)
-        return true;
-    return parse_fail(
-        parser, "'%.80s' is not a subnet prefix of 16 digits, such as 0xfec0000000000001", word);
-}
-
 static bool parse_prefix(struct parser *parser, struct statement *statement)
 {
     const char *word = take_word(parser, "the prefix");
 
-    return word && read_prefix(parser, word, &statement->fault.number);
+    return word && read_prefix(parser, word, &statement->fault.number) &&
+           take_subnets(parser, statement);
 }
 
 static APPLY(apply_prefix)
 {
-    fabric_set_prefix(fabric, statement->fault.number);
+    FOR_EACH_SUBNET(subnet)
+        fabric_set_prefix(subnet, statement->fault.number);
     return true;
 }
 
@@ -154,7 +147,7 @@ static APPLY(apply_link_change)
 #define QOS_ARGUMENTS "class=N|service=ID sl=M"
 
 const struct statement_form site_header_statements[] = {
-    {SUBJECT_NONE, "prefix", "0xHEX", STATEMENT_HEADER, parse_prefix, apply_prefix},
+    {SUBJECT_NONE, "prefix", "0xHEX [subnet=NAME]", STATEMENT_HEADER, parse_prefix, apply_prefix},
     {SUBJECT_NONE, "alias", "HOST GUID", STATEMENT_HEADER, parse_alias, apply_alias},
     {SUBJECT_NONE, "virtual", "HOSTS of HOST", STATEMENT_HEADER, parse_sharing, apply_sharing,
      SHARING_VIRTUAL},

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-static const struct statement_form *const header_tables[] = {header_statements,
-                                                             site_header_statements, NULL};
+static const struct statement_form *const header_tables[] = {
+    subnet_statements, policy_statements, header_statements, site_header_statements, NULL};
 static const struct statement_form *const timed_tables[] = {
     fabric_statements, site_statements, daemon_statements, connection_statements, NULL};
 

@@ -101,6 +101,11 @@ static void add_hosts(struct topology *topology, const struct fat_tree *shape,
     }
 }
 
+static void mark_generated(void *node, G_GNUC_UNUSED void *data)
+{
+    ((struct topology_node *)node)->guid_generated = true;
+}
+
 struct topology *topology_fat_tree(const struct fat_tree *shape, unsigned line,
                                    struct ibway_problems *problems)
 {
@@ -127,6 +132,8 @@ struct topology *topology_fat_tree(const struct fat_tree *shape, unsigned line,
             ->port_count = RADIX;
     add_hosts(topology, shape, &plan);
     cable_switches(topology->switches, &plan, shape->speed);
+    g_ptr_array_foreach(topology->switches, mark_generated, NULL);
+    g_ptr_array_foreach(topology->adapters, mark_generated, NULL);
     topology_settle_lids(topology);
     topology->reassigned_lids = 0;
     topology_make_hosts(topology, false);

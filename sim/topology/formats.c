@@ -1,78 +1,8 @@
 /* Reads single lines of ibnetdiscover's records, of ibsim's short form, and of a port list. */
 #include "sim/topology/reader.h"
+#include "sim/topology/scan.h"
 
 #include <string.h>
-
-/* Terminal logs lose their tabs, so nothing here needs a space between two fields. */
-
-static void skip_spaces(char **at)
-{
-    *at += strspn(*at, " \t");
-}
-
-static bool scan_text(char **at, const char *text)
-{
-    skip_spaces(at);
-    if (g_ascii_strncasecmp(*at, text, strlen(text)) != 0)
-        return false;
-    *at += strlen(text);
-    return true;
-}
-
-static bool scan_keyword(char **at, const char *keyword)
-{
-    char *after = *at;
-
-    if (!scan_text(&after, keyword) || g_ascii_isalpha(*after))
-        return false;
-    *at = after;
-    return true;
-}
-
-/* A number too large comes out as UINT64_MAX. */
-static bool scan_number(char **at, unsigned base, uint64_t *value)
-{
-    skip_spaces(at);
-    if (base == 16 ? !g_ascii_isxdigit(**at) : !g_ascii_isdigit(**at))
-        return false;
-    *value = g_ascii_strtoull(*at, at, base);
-    return true;
-}
-
-/* Returns what is inside the quotes, ended in place, or NULL. */
-static char *scan_quoted(char **at)
-{
-    char *start = *at;
-    char *end = scan_text(&start, "\"") ? strchr(start, '"') : NULL;
-
-    if (!end)
-        return NULL;
-    *end = '\0';
-    *at = end + 1;
-    return start;
-}
-
-/* A description may hold quotes of its own, so its last is the one that ends a word. */
-static char *scan_description(char **at)
-{
-    char *start = *at;
-
-    if (!scan_text(&start, "\""))
-        return NULL;
-    for (char *end = strchr(start, '"'); end; end = strchr(end + 1, '"')) {
-        if (strchr(" \t#", end[1])) {
-            *end = '\0';
-            *at = end + 1;
-            return start;
-        }
-    }
-    return NULL;
-}
-
-static uint16_t lid_or_none(uint64_t lid)
-{
-    return lid <= IBWAY_MAX_UNICAST_LID ? (uint16_t)lid : 0;
-}
 
 /* vendid=0x2c9, caguid=0x..., and the like. */
 static enum line_verdict read_attribute(struct topology_reader *reader, char *at)
@@ -143,6 +73,7 @@ static enum line_verdict read_node(struct topology_reader *reader, char *at)
         return reader_fail(reader, "a node has from 1 to 255 ports");
 
     const char *description = scan_text(&at, "#") ? scan_description(&at) : NULL;
+    uint64_t made_before = reader->made_guids[is_switch];
     uint64_t guid = node_guid(reader, id, is_switch, port_count);
     struct topology_node *node =
         reader_add_node(reader, id, is_switch, guid, description ? description : id);
@@ -150,6 +81,7 @@ static enum line_verdict read_node(struct topology_reader *reader, char *at)
     if (!node)
         return LINE_BAD;
     node->is_router = is_router;
+    node->guid_generated = reader->made_guids[is_switch] != made_before;
     node->port_count = (uint8_t)port_count;
     at[strcspn(at, "#")] = '\0';
     at = strcasestr(at, "lid");
@@ -172,26 +104,58 @@ static bool scan_port(char **at, uint64_t *number, uint64_t *guid)
     return !scan_text(at, "(") || (scan_number(at, 16, guid) && scan_text(at, ")"));
 }
 
-/* ibsim's w= is a width; its s= and e= are PortInfo's masks of speeds, of which the best counts. */
+/* ibsim's s= and e= are PortInfo's masks of speeds, of which the best counts. */
+static enum line_verdict read_link_option(struct topology_reader *reader,
+                                          struct topology_port *port, char key, uint64_t value)
+{
+    static const char *const plain[] = {"SDR", "DDR", "QDR"};
+    static const char *const extended[] = {"FDR", "EDR", "HDR", "NDR"};
+    bool is_extended = port->speed->lane_mbps > link_speed_find("QDR", NULL)->lane_mbps;
+
+    if (key == 'w' && !link_width_valid(value))
+        return reader_fail(reader, "unknown width: w= is 1, 2, 4, 8 or 12");
+    if (key == 's' && value > 7)
+        return reader_fail(reader, "unknown speed code: s= is 1 (SDR), 2 (DDR) or 4 (QDR)");
+    if (key == 'e' && value > 15)
+        return reader_fail(reader,
+                           "unknown speed code: e= is 1 (FDR), 2 (EDR), 4 (HDR) or 8 (NDR)");
+    if (key == 'w')
+        port->lanes = (uint8_t)value;
+    else if (value && (key == 'e' || (key == 's' && !is_extended)))
+        port->speed =
+            link_speed_find((key == 'e' ? extended : plain)[g_bit_storage(value) - 1], NULL);
+    return LINE_READ;
+}
+
+/* w=4 s=2, or 4xDDR. */
 static enum line_verdict read_link_options(struct topology_reader *reader, struct claim *claim,
                                            char **at)
 {
-    static const char *const speeds[2][3] = {{"SDR", "DDR", "QDR"}, {"FDR", "EDR", "HDR"}};
+    enum line_verdict verdict = LINE_READ;
 
-    for (skip_spaces(at); **at && **at != '#'; skip_spaces(at)) {
-        char key = g_ascii_tolower(*(*at)++);
+    for (skip_spaces(at); **at && **at != '#' && verdict == LINE_READ; skip_spaces(at)) {
         uint64_t value;
 
+        if (scan_number(at, 10, &value) && scan_text(at, "x")) {
+            g_autofree char *speed = g_strndup(*at, strcspn(*at, " \t#"));
+
+            *at += strlen(speed);
+            verdict = reader_set_link(reader, claim, value, speed);
+            /* It is optional, so a line without it is not cut off. */
+            claim->has_suffix = true;
+            continue;
+        }
+
+        char key = g_ascii_tolower(**at);
+
+        *at += key != '\0';
         if (!scan_text(at, "=") || !scan_number(at, 10, &value))
-            return reader_fail(reader, "only options such as w=4, or a comment, may follow a link");
+            return reader_fail(reader,
+                               "only 4xQDR, options such as w=4, or a comment may follow a link");
         scan_text(at, "x");
-        if (key == 'w' && link_width_valid(value))
-            claim->port->lanes = (uint8_t)value;
-        else if ((key == 's' || key == 'e') && value >= 1 && value <= 7)
-            claim->port->speed =
-                link_speed_find(speeds[key == 'e'][g_bit_storage(value) - 1], NULL);
+        verdict = read_link_option(reader, claim->port, key, value);
     }
-    return LINE_READ;
+    return verdict;
 }
 
 /* # lid 57 lmc 0 "far description" lid 64 4xQDR, where only an adapter has the first part. */

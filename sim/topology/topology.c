@@ -1,11 +1,7 @@
-/* A topology's nodes and ports, their LIDs, and the hosts that its adapters make up. */
+/* A topology's nodes and ports, and their LIDs. */
 #include "sim/topology/builder.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-/* Leaves room for the "-N" of a port's name. */
-#define MAX_NAME_LENGTH 59
 
 static const struct link_speed speeds[] = {
     {"SDR", 2500},  {"DDR", 5000},  {"QDR", 10000},  {"FDR10", 10000}, {"FDR", 14000},
@@ -56,13 +52,19 @@ static gboolean equal_without_case(const void *a, const void *b)
     return g_ascii_strcasecmp(a, b) == 0;
 }
 
+GHashTable *topology_name_table(void)
+{
+    return g_hash_table_new(hash_without_case, equal_without_case);
+}
+
 struct topology *topology_new(void)
 {
     struct topology *topology = g_new0(struct topology, 1);
 
     topology->switches = g_ptr_array_new_with_free_func(free_node);
     topology->adapters = g_ptr_array_new_with_free_func(free_node);
-    topology->host_numbers = g_hash_table_new(hash_without_case, equal_without_case);
+    topology->host_numbers = topology_name_table();
+    topology->subnet_count = 1;
     return topology;
 }
 
@@ -74,6 +76,8 @@ void topology_free(struct topology *topology)
         g_free(topology->hosts[i].name);
         g_ptr_array_unref(topology->hosts[i].ports);
     }
+    for (uint32_t i = 0; i < topology->subnet_count; i++)
+        g_free(topology->subnets[i].name);
     g_free(topology->hosts);
     g_hash_table_unref(topology->host_numbers);
     g_ptr_array_unref(topology->switches);
@@ -95,6 +99,8 @@ struct topology_node *topology_add_node(struct topology *topology, bool is_switc
         .ports = g_ptr_array_new_with_free_func(g_free),
     };
     g_ptr_array_add(nodes, node);
+    if (is_switch && topology->subnets[0].switch_count++ == 0 && !topology->subnets[0].sm_guid)
+        topology->subnets[0].sm_guid = guid;
     return node;
 }
 
@@ -190,120 +196,4 @@ bool topology_settle_lids(struct topology *topology)
     topology->reassigned_lids = space->reassigned;
     g_free(space);
     return ok;
-}
-
-/* A name must do as a folder's name, in a host list and in an address file. */
-static bool usable_name(const char *name)
-{
-    struct ibway_addr addr;
-
-    for (const char *at = name; *at; at++)
-        if (!g_ascii_isgraph(*at) || strchr("/,[]#\"\\", *at))
-            return false;
-    return *name && strlen(name) <= MAX_NAME_LENGTH && !strchr(".-@", *name) &&
-           g_ascii_strcasecmp(name, "all") != 0 && ibway_addr_parse(&addr, name) &&
-           !ibway_addr_is_ip(&addr);
-}
-
-static bool mentions(const char *text, const char *const *words)
-{
-    for (; *words; words++)
-        if (strcasestr(text, *words))
-            return true;
-    return false;
-}
-
-/* Returns the host's name, and sets the device's. A lone word, as ibsim has, is a name too. */
-static char *name_adapter(struct topology_node *node, bool repeated)
-{
-    static const char *const brands[] = {"Mellanox", "ConnectX",   "InfiniHost", "BlueField",
-                                         "Voltaire", "InfiniPath", "InfiniBand", "Technologies",
-                                         "Adapter",  NULL};
-    g_autofree char *text = g_strstrip(g_strdup(node->description));
-    char *gap = text + strcspn(text, " \t");
-    const char *device = *gap ? gap + strspn(gap, " \t") : TOPOLOGY_DEFAULT_DEVICE;
-
-    *gap = '\0';
-    if (repeated || !usable_name(text) || !usable_name(device) || mentions(device, brands)) {
-        node->device = g_strdup(TOPOLOGY_DEFAULT_DEVICE);
-        return g_strdup_printf("h-%016" G_GINT64_MODIFIER "x", node->guid);
-    }
-    node->device = g_strdup(device);
-    return g_steal_pointer(&text);
-}
-
-static gint compare_host_ports(const void *a, const void *b)
-{
-    const struct topology_port *x = *(struct topology_port *const *)a;
-    const struct topology_port *y = *(struct topology_port *const *)b;
-    int order = strcmp(x->node->device, y->node->device);
-
-    return order ? order : x->number - y->number;
-}
-
-static int compare_hosts(const void *a, const void *b)
-{
-    return strcmp(((const struct topology_host *)a)->name, ((const struct topology_host *)b)->name);
-}
-
-/* Takes the name. */
-static void add_to_host(struct topology *topology, struct topology_node *node, char *name)
-{
-    uint32_t number = topology_find_host(topology, name);
-
-    if (number) {
-        g_free(name);
-    } else {
-        number = ++topology->host_count;
-        topology->hosts[number - 1] = (struct topology_host){name, g_ptr_array_new()};
-        g_hash_table_insert(topology->host_numbers, name, GUINT_TO_POINTER(number));
-    }
-    g_ptr_array_extend(topology->hosts[number - 1].ports, node->ports, NULL, NULL);
-}
-
-static void count_adapters(struct topology *topology)
-{
-    topology->mtu_code = ibway_mtu_code(2048);
-    for (guint i = 0; i < topology->adapters->len; i++) {
-        const struct topology_node *node = topology->adapters->pdata[i];
-
-        if (node->is_router)
-            continue;
-        topology->adapter_count++;
-        topology->adapter_ports += node->ports->len;
-        /* An MTU of 4096 came with QDR. */
-        for (guint j = 0; j < node->ports->len; j++)
-            if (((struct topology_port *)node->ports->pdata[j])->speed->lane_mbps >= 10000)
-                topology->mtu_code = ibway_mtu_code(4096);
-    }
-}
-
-void topology_make_hosts(struct topology *topology, bool by_name)
-{
-    g_autoptr(GHashTable) uses = g_hash_table_new(hash_without_case, equal_without_case);
-    GPtrArray *adapters = topology->adapters;
-
-    count_adapters(topology);
-    for (guint i = 0; i < adapters->len; i++) {
-        char *description = ((struct topology_node *)adapters->pdata[i])->description;
-        guint before = GPOINTER_TO_UINT(g_hash_table_lookup(uses, description));
-
-        g_hash_table_insert(uses, description, GUINT_TO_POINTER(before + 1));
-    }
-    topology->hosts = g_new0(struct topology_host, adapters->len + 1);
-    for (guint i = 0; i < adapters->len; i++) {
-        struct topology_node *node = adapters->pdata[i];
-        bool repeated = GPOINTER_TO_UINT(g_hash_table_lookup(uses, node->description)) > 1;
-
-        if (node->ports->len && !node->is_router &&
-            !strcasestr(node->description, "Aggregation Node"))
-            add_to_host(topology, node, name_adapter(node, repeated));
-    }
-    if (by_name)
-        qsort(topology->hosts, topology->host_count, sizeof *topology->hosts, compare_hosts);
-    for (uint32_t i = 0; i < topology->host_count; i++) {
-        g_ptr_array_sort(topology->hosts[i].ports, compare_host_ports);
-        g_hash_table_insert(topology->host_numbers, topology->hosts[i].name,
-                            GUINT_TO_POINTER(i + 1));
-    }
 }

@@ -1,4 +1,4 @@
-/* How a subnet is cabled: switches, adapters, links, and the hosts that the adapters make up. */
+/* How a fabric is cabled: switches, adapters, links, and the hosts that the adapters make up. */
 #ifndef IBWAY_SIM_TOPOLOGY_H
 #define IBWAY_SIM_TOPOLOGY_H
 
@@ -9,6 +9,7 @@ IBWAY_BEGIN_DECLS
 
 #define TOPOLOGY_MAX_FILE_SIZE ((size_t)256 * 1024 * 1024)
 #define TOPOLOGY_MAX_LMC 7
+#define TOPOLOGY_MAX_SUBNETS 16
 
 struct link_speed {
     const char *name; /* such as "HDR" */
@@ -34,10 +35,12 @@ struct topology_port {
 
 struct topology_node {
     uint32_t index; /* among the switches, or among the adapters */
+    uint8_t subnet;
     bool is_switch;
-    bool is_router;     /* kept among the adapters, but not counted as one */
-    uint8_t port_count; /* cabled or not */
-    uint16_t lid;       /* a switch's */
+    bool is_router;      /* kept among the adapters, but not counted as one */
+    bool guid_generated; /* no file gave it, nor those of its ports */
+    uint8_t port_count;  /* cabled or not */
+    uint16_t lid;        /* a switch's */
     uint64_t guid;
     char *description;
     char *device;     /* the name that its host knows an adapter by; NULL if it is in no host */
@@ -50,6 +53,19 @@ struct topology_host {
     GPtrArray *ports; /* of struct topology_port, by device name and number; never empty */
 };
 
+/* Each has its own SM and LIDs. No cable leads from one to another. */
+struct topology_subnet {
+    char *name;      /* NULL unless a scenario gives one */
+    uint64_t prefix; /* 0 for the default */
+    /* The SM's port, which a policy calls SELF: the first switch, unless something says otherwise.
+     */
+    uint64_t sm_guid;
+    const struct topology_node *sm_switch; /* where topology_place_sm() has put it, or NULL */
+    uint32_t first_switch;                 /* its switches are together in the topology's list */
+    uint32_t switch_count;
+    uint8_t mtu_code; /* of every link: no file records it, so it follows from speed */
+};
+
 struct topology {
     GPtrArray *switches; /* of struct topology_node, in the file's order */
     GPtrArray *adapters;
@@ -58,7 +74,8 @@ struct topology {
     uint32_t adapter_count;
     uint32_t adapter_ports;   /* cabled */
     uint32_t reassigned_lids; /* those that were missing, repeated or invalid */
-    uint8_t mtu_code;         /* of every link: no file records it, so it follows from speed */
+    struct topology_subnet subnets[TOPOLOGY_MAX_SUBNETS];
+    uint32_t subnet_count;
     GHashTable *host_numbers; /* private */
 };
 
@@ -72,16 +89,27 @@ struct fat_tree {
 /* Both return NULL after adding an error. */
 struct topology *topology_fat_tree(const struct fat_tree *shape, unsigned line,
                                    struct ibway_problems *problems);
-/* Reads the output of ibnetdiscover, with or without -p, or an ibsim net file. */
+/* Reads any format of docs/topologies.md, which it tells by the content. It may add warnings. */
 struct topology *topology_parse(const char *text, size_t size, struct ibway_problems *problems);
-/* Reads a file. An error is whole lines of "FILE:LINE: cause". */
+/* Reads a file. An error is whole lines of "FILE:LINE: cause". Warnings go to stderr. */
 struct topology *topology_load(const char *path, GError **error);
+/*
+ * Adds a topology of one subnet to another, and frees it. Hosts of one name become one host, and
+ * generated GUIDs move out of the way. False after an error at `line`: both have a GUID.
+ */
+bool topology_add_subnet(struct topology *topology, struct topology *added, unsigned line,
+                         struct ibway_problems *problems);
 void topology_free(struct topology *topology);
 
 /* The host's number, from 1, or 0 if there is none. Ignores case. */
 uint32_t topology_find_host(const struct topology *topology, const char *name);
-/* NULL if that port has no cable. */
+/* NULL unless that port is cabled. */
 struct topology_port *topology_find_port(const struct topology_node *node, unsigned number);
+/* By its description or GUID, or as leaf:HOST. NULL, with the cause, unless exactly one matches. */
+const struct topology_node *topology_find_switch(const struct topology *topology, const char *name,
+                                                 GError **error);
+/* Puts a subnet's SM on that host's first port or in that switch, and gives it no standby. */
+bool topology_place_sm(struct topology *topology, const char *name, GError **error);
 /* The rate code of the cable at this port. */
 uint8_t topology_link_rate(const struct topology_port *port);
 

@@ -6,6 +6,8 @@ fuzz_targets = {
   'sa_model': [sim],
   'scenario': [sim],
   'topology': [sim],
+  'partitions': [sim],
+  'qos_policy': [sim],
   'kernel': engine,
   'cm': [engine],
   'addresses': [engine],

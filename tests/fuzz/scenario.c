@@ -18,7 +18,7 @@ static void apply_all(const struct scenario *scenario)
             g_assert(fabric_owner(fabric, &host->addresses[j].addr) == host->addresses[j].port);
         for (const struct fabric_port *port = host->ports; port < host->ports + host->port_count;
              port++)
-            g_assert(port->ethernet || fabric_port_by_lid(fabric, port->lid) == port);
+            g_assert(port->ethernet || fabric_port_by_lid(port->subnet, port->lid) == port);
     }
     fabric_free(fabric);
 }

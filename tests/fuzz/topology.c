@@ -1,4 +1,4 @@
-/* Fuzzes the topology reader. What it accepts must be a fabric on which every host has a path. */
+/* Fuzzes the topology readers. What it accepts must be a fabric on which every host has a path. */
 #include "sim/fabric/sa.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
@@ -11,7 +11,7 @@ static void check_fabric(const struct topology *topology)
         const struct fabric_port *port = fabric_port(fabric, i);
         struct ibway_path path;
 
-        g_assert(fabric_port_by_lid(fabric, port->lid) == port);
+        g_assert(fabric_port_by_lid(port->subnet, port->lid) == port);
         g_assert(fabric_port_by_gid(fabric, &port->gid) == port);
         g_assert(fabric_true_path(fabric, fabric_port(fabric, 0), port, &(struct path_question){0},
                                   &path));

@@ -14,12 +14,18 @@ int main(int argc, char **argv)
         return 2;
     }
     /* ibsim's links have this MTU at any speed. */
-    scenario->topology->mtu_code = ibway_mtu_code(2048);
+    scenario->topology->subnets[0].mtu_code = ibway_mtu_code(2048);
 
     struct fabric *fabric = scenario_build(scenario);
     g_autoptr(GByteArray) response = g_byte_array_new();
     uint8_t request[8 + IBWAY_MAD_SIZE], length[2];
 
+    /* The timed lines are faults, and the questions come once they have had their effect. */
+    for (size_t i = 0; i < scenario->statement_count; i++) {
+        scenario_apply(fabric, &scenario->statements[i], NULL);
+        while (fabric_run_one(fabric, IBWAY_NEVER - 1))
+            ;
+    }
     while (fread(request, sizeof request, 1, stdin) == 1) {
         struct ibway_gid gid = ibway_gid_make(FABRIC_GID_PREFIX, ibway_get64(request));
         const struct fabric_port *requester = fabric_port_by_gid(fabric, &gid);

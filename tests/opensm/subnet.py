@@ -37,6 +37,13 @@ class Subnet:
     partitions: dict = dataclasses.field(default_factory=dict)  # pkey: (full, limited)
     qos: list = dataclasses.field(default_factory=list)  # ("class" or "service", value, SL)
     default_sl: int = 0  # OpenSM's alone: the model has no such setting
+    files: dict = None  # OpenSM's own policy files by name, in place of the three fields above
+
+    def policy_files(self):
+        if self.files is not None:
+            return self.files
+        qos = {"qos.conf": self.qos_conf()} if self.qos or self.default_sl else {}
+        return {"partitions.conf": self.partitions_conf(), **qos}
 
     def switch_guid(self, index):
         return 0x200000 + index
@@ -76,6 +83,9 @@ class Subnet:
         """The scenario's header lines."""
         (folder / "subnet.topo").write_text(self.topology())
         lines = [f'fabric file "{folder / "subnet.topo"}"']
+        for name, text in (self.files or {}).items():
+            (folder / name).write_text(text)
+            lines.append(f"{name.removesuffix('.conf')} file {name}")
         for pkey, members in self.partitions.items():
             lists = [f"{kind}={','.join(host.name for host in hosts)}"
                      for kind, hosts in zip(("full", "limited"), members) if hosts]
@@ -125,9 +135,10 @@ class Asker(subprocess.Popen):
 
 
 class Model:
-    def __init__(self, folder, subnet):
-        (folder / "subnet.scn").write_text(subnet.header(folder))
-        self.asker = Asker(TOOLS / "ask-model", folder / "subnet.scn")
+    def __init__(self, folder, subnet, lines=""):
+        (folder / "subnet.scn").write_text(f"{subnet.header(folder)}\n{lines}\n")
+        with open(folder / "model.err", "w") as warnings:
+            self.asker = Asker(TOOLS / "ask-model", folder / "subnet.scn", stderr=warnings)
 
     def ask(self, guid, mad):
         return self.asker.ask(struct.pack(">Q", guid) + mad)
@@ -147,8 +158,7 @@ class OpenSM:
         self.folder, self.subnet, self.askers, self.lock = folder, subnet, {}, threading.Lock()
         self.manager, self.starts = None, 0
         for name, text in {"subnet.topo": subnet.topology(), "empty.conf": "",
-                           "partitions.conf": subnet.partitions_conf(),
-                           "qos.conf": subnet.qos_conf()}.items():
+                           **subnet.policy_files()}.items():
             (folder / name).write_text(text)
         name = {**os.environ, "IBSIM_SOCKNAME": f"ibway-{uuid.uuid4().hex[:12]}"}
         self.environment = {**name, "LD_PRELOAD": preload[0],
@@ -172,7 +182,7 @@ class OpenSM:
     def start(self):
         self.starts += 1
         log = self.folder / f"opensm-{self.starts}.log"
-        qos = ["-Q", "-Y", "qos.conf"] if self.subnet.qos or self.subnet.default_sl else []
+        qos = ["-Q", "-Y", "qos.conf"] if "qos.conf" in self.subnet.policy_files() else []
         self.manager = Program(
             [PEERS / "usr/sbin/opensm", "-F", "empty.conf", "-f", log, "-d2", "-s", "0",
              "-P", "partitions.conf", "-l", self.subnet.lmc, *qos],

@@ -1,54 +1,21 @@
 """The same requests go to OpenSM and to the model, whose answers must agree in every field."""
 import collections
-import contextlib
 import random
 import re
 
 import pytest
 
+from comparison import comparable
 from project import CAPTURES
 from records import (DELETE, GET, GET_TABLE, GID_PREFIX, LINK, MEMBER, PATH, SET, SWITCH_INFO,
-                     parse, request)
-from subnet import Host, Model, OpenSM, Subnet
+                     request)
+from subnet import Host, Subnet
 
 LINKS = ["1xSDR", "4xSDR", "4xDDR", "12xDDR", "1xQDR", "4xQDR", "8xQDR", "4xFDR", "4xEDR", "2xHDR",
          "4xHDR"]
 RATE_CODES = [2, 3, 5, 6, 7, 11, 12, 16, 17]
 SERVICES = [0x1060000 + 4420, 0x106000000001234]
 REQUESTS = 2000
-
-
-def comparable(mad):
-    """Without a switch's capacities and timers, which are its own and not the SA's."""
-    assert mad, "no response"
-    fields = parse(mad)
-    for record in fields["records"] if fields["attribute"] == SWITCH_INFO else []:
-        del record["hardware"], record["settings"]
-    # Through ibsim, only a table's first two records arrive intact.
-    del fields["records"][2:]
-    return fields
-
-
-def brief(fields):
-    return " ".join(f"{name}={list(map(brief, value)) if name == 'records' else hex(value)}"
-                    for name, value in fields.items() if value)
-
-
-@pytest.fixture
-def both(tmp_path):
-    """both(subnet) is compare(guid, mad), which returns the answer that the two SAs agree on."""
-    with contextlib.ExitStack() as stack:
-        def start(subnet):
-            real = stack.enter_context(contextlib.closing(OpenSM(tmp_path, subnet)))
-            model = stack.enter_context(contextlib.closing(Model(tmp_path, subnet)))
-
-            def compare(guid, mad):
-                expected, actual = comparable(real.ask(guid, mad)), comparable(model.ask(guid, mad))
-                assert actual == expected, (f"port {guid:#x} asked {brief(parse(mad))}\n"
-                                            f"OpenSM: {brief(expected)}\nmodel:  {brief(actual)}")
-                return expected
-            return compare
-        yield start
 
 
 def captured_subnet(lmc):

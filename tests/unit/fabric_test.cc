@@ -201,8 +201,9 @@ TEST(Fabric, LidsAndGuidsAreNeverShared)
     const uint16_t lids[] = {6, 4, 8, 900};
 
     for (uint32_t host = 1; host <= 4; host++)
-        EXPECT_EQ(fabric_port_by_lid(subnet.fabric, lids[host - 1] + 1), subnet.port(host));
-    EXPECT_EQ(fabric_port_by_lid(subnet.fabric, 2), nullptr);
+        EXPECT_EQ(fabric_port_by_lid(subnet.port(1)->subnet, lids[host - 1] + 1),
+                  subnet.port(host));
+    EXPECT_EQ(fabric_port_by_lid(subnet.port(1)->subnet, 2), nullptr);
 }
 
 using Prompts = std::vector<ibway_port_prompt>;
@@ -316,7 +317,7 @@ TEST(Datagram, AMulticastNeedsBothMembershipAndAttachment)
     subnet.apply("sm restart");
     sender.multicast(mlid);
     EXPECT_EQ(fates(subnet, FABRIC_DELIVERED), 3U);
-    EXPECT_EQ(fabric_group(subnet.fabric, &mgid), nullptr);
+    EXPECT_EQ(fabric_group(subnet.port(1)->subnet, &mgid), nullptr);
 }
 
 TEST(Datagram, DropNextCountsPacketsOfItsKindForItsHosts)
@@ -452,7 +453,8 @@ struct Client {
     void ask(const Bytes &mad, int times = 1, uint16_t pkey_index = 0) const
     {
         while (times-- > 0)
-            fabric_sa_send(client, fabric_sm_lid(fabric), pkey_index, mad.data(), mad.size());
+            fabric_sa_send(client, fabric_subnet(fabric, 0)->sm_lid, pkey_index, mad.data(),
+                           mad.size());
     }
 };
 
