@@ -29,6 +29,8 @@ engine_sources = files(
   'query/respond.c',
   'query/sa_client.c',
   'query/table.c',
+  'query/table_policy.c',
+  'query/table_state.c',
   'resolver/endpoint.c',
   'resolver/facts.c',
   'resolver/from_peers.c',

@@ -24,6 +24,7 @@ struct attempt {
     bool released;            /* it has given its credit back */
     bool overtaken;           /* to the SA: a later one has been answered, so it is probably lost */
     bool parked;       /* to the SA: overdue, but another is asking whether the SA is there */
+    bool optional;     /* to the SA: lookups can do without it, and it may be dropped by policy */
     bool names_target; /* to a host: whoever answers owns the query's address */
 };
 

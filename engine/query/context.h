@@ -22,7 +22,6 @@ enum timer_kind {
     TIMER_SA_ATTEMPT,
     TIMER_QUEUE_PAIR,
     TIMER_ANNOUNCER,
-    TIMER_TABLE,
     TIMER_MAY_SEND, /* only sets `may_send` */
 };
 

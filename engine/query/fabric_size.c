@@ -3,32 +3,26 @@
 
 #include "engine/base/bytes.h"
 
-#define RETRY_NS (10 * IBWAY_SECOND)
-
 uint32_t fabric_size_get(const struct fabric_size *size)
 {
-    int32_t given = size->sa->port->context->options.fabric_size;
-
-    return given ? (uint32_t)given : size->ports;
+    return sa_client_fabric_size(size->sa);
 }
 
-/* False if that question is out already. */
-static bool ask(struct fabric_size *size, struct local_endpoint *ep, enum query_kind kind,
+static void ask(struct fabric_size *size, struct local_endpoint *ep, enum query_kind kind,
                 uint16_t lid)
 {
     struct ibway_addr addr = ibway_addr_of_lid(lid);
 
-    if (query_find(ep, kind, &addr, NULL))
-        return false;
-    sa_client_enqueue(size->sa, query_new(ep, sizeof(struct query), kind, &addr, NULL));
-    return true;
+    /* No query outlasts the deadline, and this one may end with its endpoint, unknown to us. */
+    size->state.next_try_ns = time_now(ep) + port_deadline_ns(ep->port);
+    if (!query_find(ep, kind, &addr, NULL))
+        sa_client_enqueue(size->sa, query_new(ep, sizeof(struct query), kind, &addr, NULL));
 }
 
 void fabric_size_ask(struct fabric_size *size, struct local_endpoint *ep)
 {
-    if (!ep->port->info.ethernet && time_now(ep) >= size->next_try_ns &&
-        ask(size, ep, QUERY_LINK, ep->port->info.lid))
-        size->next_try_ns = time_now(ep) + RETRY_NS;
+    if (!ep->port->info.ethernet && time_now(ep) >= size->state.next_try_ns)
+        ask(size, ep, QUERY_LINK, ep->port->info.lid);
 }
 
 /* Both records begin with the LID that they are asked for by. */
@@ -40,19 +34,29 @@ struct sa_request fabric_size_request(const struct query *query)
     return request;
 }
 
-bool fabric_size_complete(struct fabric_size *size, const struct sa_response *response)
+/* The LID that a link leads to, or a switch's top LID. 0 if the SA has not given it. */
+static uint16_t lid_in(const struct sa_response *response, bool is_link)
 {
-    struct local_endpoint *ep = response->query->ep;
-    bool is_link = response->query->key.kind == QUERY_LINK;
-
-    query_end(response->query);
     if (response->status || response->size < (is_link ? IBWAY_LINK_SIZE : IBWAY_SWITCH_INFO_SIZE))
-        return false;
-    if (is_link) {
-        ask(size, ep, QUERY_SWITCH, ibway_get16(response->records + IBWAY_LINK_TO_LID_AT));
-        return false;
-    }
-    size->ports = (uint32_t)ibway_get16(response->records + IBWAY_SWITCH_INFO_LINEAR_TOP_AT) >>
-                  ep->port->info.lmc;
-    return true;
+        return 0;
+    return ibway_get16(response->records +
+                       (is_link ? IBWAY_LINK_TO_LID_AT : IBWAY_SWITCH_INFO_LINEAR_TOP_AT));
+}
+
+void fabric_size_end(struct fabric_size *size, struct query *query,
+                     const struct sa_response *response)
+{
+    struct local_endpoint *ep = query->ep;
+    bool is_link = query->key.kind == QUERY_LINK;
+    uint16_t lid = response ? lid_in(response, is_link) : 0;
+
+    if (lid && is_link)
+        ask(size, ep, QUERY_SWITCH, lid);
+    else if (lid)
+        size->sa->fabric_ports = (uint32_t)MIN(lid, IBWAY_MAX_UNICAST_LID) >> ep->port->info.lmc;
+    else if (response)
+        table_state_fail(&size->state, IBWAY_TABLES_SIZE_REFUSED, time_now(ep));
+    else if (sa_client_has_passed(size->sa, query))
+        table_state_fail(&size->state, IBWAY_TABLES_SIZE_DROPPED, time_now(ep));
+    query_end(query);
 }

@@ -7,20 +7,21 @@
 #define IBWAY_QUERY_FABRIC_SIZE_H
 
 #include "engine/query/sa_client.h"
+#include "engine/query/table_state.h"
 
 /* One for each port. With `sa` set and the rest zero, it knows nothing. */
 struct fabric_size {
-    struct sa_client *sa;
-    uint32_t ports;
-    uint64_t next_try_ns;
+    struct sa_client *sa; /* which keeps the size, since its patience depends on it */
+    struct table_state state;
 };
 
 /* The option `fabric_size`, or else what the SA has said, or 0. */
 uint32_t fabric_size_get(const struct fabric_size *size);
-/* Starts the queries, unless they were tried a moment ago. */
+/* Starts the queries, unless they are out or have failed lately. */
 void fabric_size_ask(struct fabric_size *size, struct local_endpoint *ep);
 struct sa_request fabric_size_request(const struct query *query);
-/* Ends the response's query. True if the size has just been learnt. */
-bool fabric_size_complete(struct fabric_size *size, const struct sa_response *response);
+/* Ends a link or switch query, with its response or NULL if none came. */
+void fabric_size_end(struct fabric_size *size, struct query *query,
+                     const struct sa_response *response);
 
 #endif

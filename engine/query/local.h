@@ -11,7 +11,8 @@ struct local_port {
     struct context *context;
     uint32_t id;
     struct ibway_port_info info; /* the last active reading, even while the port is down */
-    uint32_t sa_queries;         /* of all its endpoints */
+    uint16_t highest_lid; /* of the peers whose paths were asked for: a hint of the fabric's size */
+    uint32_t sa_queries;  /* of all its endpoints */
     bool sa_away; /* a query that still waits is overdue, and nothing has come since it was sent */
 };
 
@@ -22,7 +23,8 @@ struct local_endpoint {
     uint16_t pkey;
     uint16_t pkey_index;
     struct questions queries;
-    struct cache cache; /* the query clients only read it */
+    uint32_t plain_paths; /* those of its queries that a path table could answer */
+    struct cache cache;   /* the query clients only read it */
     struct tally tally;
 };
 

@@ -78,11 +78,19 @@ static struct ibway_path fields_of(const struct query *query)
     return path;
 }
 
+static void note_lid(struct local_port *port, uint16_t lid)
+{
+    port->highest_lid = MAX(port->highest_lid, lid);
+}
+
 struct sa_request path_request(const struct query *query)
 {
     struct ibway_path fields = fields_of(query);
     struct sa_request request = {IBWAY_SA_GET, ibway_path_components(&fields)};
+    const struct peer *peer = cache_peer_named(&query->ep->cache, &query->key.addr);
 
+    if (peer)
+        note_lid(query->ep->port, peer->lid);
     if (!query->tries)
         tally(query->ep, IBWAY_COUNTER_ROUTE_QUERIES);
     ibway_path_encode(&fields, request.record);
@@ -138,5 +146,7 @@ struct path_completion path_complete(const struct sa_response *response)
         tally(query->ep, IBWAY_COUNTER_MALFORMED);
     else if (direct || path_is_usable(query->ep, &completion.path))
         completion.outcome = PATH_FOUND;
+    if (completion.outcome == PATH_FOUND)
+        note_lid(query->ep->port, completion.path.dlid);
     return completion;
 }

@@ -14,6 +14,11 @@ struct query *query_find(const struct local_endpoint *ep, enum query_kind kind,
     return questions_find(&ep->queries, &key);
 }
 
+bool query_is_plain_path(const struct query *query)
+{
+    return query->key.kind == QUERY_PATH && path_key_is_plain(&query->key.path);
+}
+
 struct query *query_new(struct local_endpoint *ep, size_t size, enum query_kind kind,
                         const struct ibway_addr *addr, const struct path_key *path)
 {
@@ -25,6 +30,7 @@ struct query *query_new(struct local_endpoint *ep, size_t size, enum query_kind 
     query->link.data = query;
     query->started_ns = time_now(ep);
     ep->port->sa_queries += kind != QUERY_ADDRESS;
+    ep->plain_paths += query_is_plain_path(query);
     questions_add(&ep->queries, &query->key);
     return query;
 }
@@ -99,6 +105,7 @@ void query_end(struct query *query)
     attempt_disown_all(query);
     ibway_timers_stop(&ep->context->timers, &query->timer);
     questions_remove(&ep->queries, &query->key);
+    ep->plain_paths -= query_is_plain_path(query);
 
     /* With nothing left to ask, nothing would tell us of the SA's return. */
     if (query->key.kind != QUERY_ADDRESS && --ep->port->sa_queries == 0)

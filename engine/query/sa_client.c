@@ -1,6 +1,8 @@
 /* Credits and resends for requests to the SA. */
 #include "engine/query/sa_client.h"
 
+#include "engine/query/sa_costs.h"
+
 #include <string.h>
 
 #define FIRST_RESEND_NS (500 * IBWAY_MS)
@@ -13,6 +15,34 @@
 void sa_client_init(struct sa_client *sa, struct local_port *port)
 {
     *sa = (struct sa_client){.port = port, .answered_ns = IBWAY_NEVER};
+}
+
+uint32_t sa_client_fabric_size(const struct sa_client *sa)
+{
+    int32_t given = sa->port->context->options.fabric_size;
+
+    return given ? (uint32_t)given : sa->fabric_ports;
+}
+
+uint32_t sa_client_fabric_guess(const struct sa_client *sa)
+{
+    const struct ibway_port_info *info = &sa->port->info;
+    uint32_t known = sa_client_fabric_size(sa);
+    uint32_t top_lid = MAX(2U * info->lid, sa->port->highest_lid);
+
+    return known ? known : MIN(top_lid, IBWAY_MAX_UNICAST_LID) >> info->lmc;
+}
+
+/*
+ * How long the SA's queue is if every host has as much in it as we have, and a quarter more. A
+ * resend before then would probably only lengthen it. One after half of the deadline would be too
+ * late for a packet that was really lost.
+ */
+static uint64_t longest_queue_ns(const struct sa_client *sa)
+{
+    uint64_t queries = (uint64_t)sa_client_fabric_guess(sa) * MAX(sa->credits.held.length, 1);
+
+    return MIN(queries * (SA_QUERY_NS + SA_QUERY_NS / 4), port_deadline_ns(sa->port) / 2);
 }
 
 /* How long a first packet is given before it is overdue. */
@@ -29,6 +59,19 @@ static bool is_for_path(const struct query *query)
     return query->key.kind == QUERY_PATH || query->key.kind == QUERY_DIRECT;
 }
 
+/* Lookups do without these, and some SAs drop them, so their silence says nothing of the SA. */
+static bool is_optional(const struct query *query)
+{
+    return query->key.kind == QUERY_LINK || query->key.kind == QUERY_SWITCH ||
+           query->key.kind == QUERY_TABLE;
+}
+
+/* How long a packet that is probably lost keeps its credit. */
+static uint64_t short_hold_ns(const struct sa_client *sa)
+{
+    return MAX(OVERTAKEN_NS, MIN(2 * sa->latency_ns, patience_ns(sa)));
+}
+
 /* A resend goes first, as if it had kept its credit, so that a slow SA slows the host down. */
 void sa_client_enqueue(struct sa_client *sa, struct query *query)
 {
@@ -41,7 +84,8 @@ void sa_client_enqueue(struct sa_client *sa, struct query *query)
 void sa_client_restart(struct sa_client *sa)
 {
     attempt_drop_all(sa->port->context, &sa->credits);
-    sa->port->sa_away = false;
+    sa->port->sa_away = sa->sparing = false;
+    sa->fabric_ports = 0;
 }
 
 void sa_client_ask_again(struct sa_client *sa, struct local_endpoint *ep)
@@ -93,7 +137,13 @@ static uint16_t attribute_of(const struct query *query)
 struct query *sa_client_next(const struct sa_client *sa)
 {
     const GList *first = sa->urgent.length ? sa->urgent.head : sa->paths.head;
-    bool has_credit = sa->credits.held.length < (uint32_t)sa->port->context->options.sa_depth;
+    uint32_t depth = (uint32_t)sa->port->context->options.sa_depth;
+
+    /* Two are the fewest with which a later answer can show that a packet is lost. */
+    if (sa->sparing && !sa->urgent.length)
+        depth = MIN(depth, MAX(depth / 2, 2));
+
+    bool has_credit = sa->credits.held.length < depth;
 
     return first && has_credit && port_has_sa(sa->port) ? first->data : NULL;
 }
@@ -116,8 +166,11 @@ void sa_client_send(struct sa_client *sa, struct query *query, const struct sa_r
     uint64_t first_ns = patience_ns(sa), deadline_ns = port_deadline_ns(port);
     uint64_t wait_ns =
         context_backoff_ns(context, first_ns, query->tries, MAX(first_ns, LAST_RESEND_NS));
+    /* Nothing can overtake the holder of the only credit, to show that it has been dropped. */
+    uint64_t hold_ns =
+        is_optional(query) && context->options.sa_depth == 1 ? short_hold_ns(sa) : first_ns;
     struct attempt *attempt =
-        attempt_new(query, &sa->credits, is_for_path(query) ? wait_ns : first_ns);
+        attempt_new(query, &sa->credits, is_for_path(query) ? wait_ns : hold_ns);
     struct ibway_sa_header header = {
         .method = request->method,
         .tid = (uint32_t)attempt->tid,
@@ -126,6 +179,7 @@ void sa_client_send(struct sa_client *sa, struct query *query, const struct sa_r
     };
     struct ibway_action *action = context_emit(context, IBWAY_ACTION_SEND_SA, port->id, 0);
 
+    attempt->optional = is_optional(query);
     action->sa.to = route_to_sa(port);
     action->sa.pkey_index = sa_pkey_index(&port->info);
     action->sa.timeout_ns = MAX(deadline_ns, 2 * wait_ns);
@@ -146,15 +200,26 @@ static uint64_t grace_ns(const struct sa_client *sa, const struct attempt *attem
     uint64_t due_ns = attempt->sent_ns + patience_ns(sa);
     uint64_t now_ns = sa->port->context->now_ns;
 
-    if (!attempt->overtaken && !attempt->released && sa->answered_ns != IBWAY_NEVER)
-        due_ns = MAX(due_ns, sa->answered_ns + FIRST_RESEND_NS);
+    if (!attempt->overtaken && !attempt->released) {
+        due_ns = MAX(due_ns, attempt->sent_ns + longest_queue_ns(sa));
+        if (sa->answered_ns != IBWAY_NEVER)
+            due_ns = MAX(due_ns, sa->answered_ns + FIRST_RESEND_NS);
+    }
     return due_ns > now_ns ? due_ns - now_ns : 0;
+}
+
+bool sa_client_has_passed(const struct sa_client *sa, const struct query *query)
+{
+    return query->attempts && sa->newest_answered > query->attempts->tid;
 }
 
 bool sa_client_resend(struct sa_client *sa, struct query *query)
 {
     uint64_t grace = query->attempts ? grace_ns(sa, query->attempts) : 0;
 
+    if (is_optional(query) && !sa_client_has_passed(sa, query) &&
+        time_now(query->ep) - query->started_ns < port_deadline_ns(sa->port))
+        grace = FIRST_RESEND_NS;
     if (grace)
         query_resend_after(query, grace);
     else if (is_for_path(query) || query->key.kind == QUERY_JOIN)
@@ -220,7 +285,7 @@ static void unpark_all(struct sa_client *sa)
  */
 static void note_overtaken(struct sa_client *sa, const struct attempt *answered)
 {
-    uint64_t wait_ns = MAX(OVERTAKEN_NS, 2 * sa->latency_ns);
+    uint64_t wait_ns = short_hold_ns(sa);
 
     for (GList *link = answered->released ? NULL : answered->link.prev; link; link = link->prev) {
         struct attempt *attempt = link->data;
@@ -239,6 +304,10 @@ bool sa_client_on_overdue(struct sa_client *sa, struct attempt *attempt)
     uint64_t grace = silent ? grace_ns(sa, attempt) : 0;
 
     g_assert(!attempt->released);
+    if (attempt->optional && (!grace || port->context->options.sa_depth == 1)) {
+        attempt_release(port->context, attempt);
+        return false;
+    }
     if (grace) {
         context_start_timer(port->context, &attempt->timer, TIMER_SA_ATTEMPT, grace);
         return false;
@@ -246,6 +315,7 @@ bool sa_client_on_overdue(struct sa_client *sa, struct attempt *attempt)
 
     bool repeated = attempt->parked || (attempt->query && attempt->query->tries > 1);
 
+    sa->sparing = false;
     if (attempt->query && !attempt->parked)
         tally(attempt->query->ep, IBWAY_COUNTER_SA_TIMEOUTS);
     if (can_park(attempt) && !begin_round(sa, attempt)) {
@@ -309,6 +379,8 @@ bool sa_client_receive(struct sa_client *sa, const uint8_t *bytes, size_t size,
     };
     if (query && attempt != query->attempts)
         probe(context, PROBE_SA_LATE_RESPONSE);
+    sa->newest_answered = MAX(sa->newest_answered, attempt->tid);
+    sa->sparing = false;
     note_answer(sa, attempt->sent_ns);
     note_overtaken(sa, attempt);
     attempt_release(context, attempt);

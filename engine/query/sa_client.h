@@ -19,6 +19,9 @@ struct sa_client {
     bool reported;          /* its silence is in the log */
     uint32_t silent_rounds; /* resends since it went away */
     uint64_t next_resend_ns;
+    uint64_t newest_answered; /* the highest transaction id that has had a response */
+    uint32_t fabric_ports;    /* as the SA has said, or 0 */
+    bool sparing; /* until the next response or timeout, paths get only half of the credits */
 };
 
 struct sa_request {
@@ -46,6 +49,12 @@ void sa_client_send(struct sa_client *sa, struct query *query, const struct sa_r
 /* Matches a MAD to its query. False if no query is waiting for it. */
 bool sa_client_receive(struct sa_client *sa, const uint8_t *bytes, size_t size,
                        struct sa_response *response);
+/* Whether the SA has answered something that was sent after the query's last packet. */
+bool sa_client_has_passed(const struct sa_client *sa, const struct query *query);
+/* The number of ports on the subnet: the option `fabric_size`, or what the SA has said, or 0. */
+uint32_t sa_client_fabric_size(const struct sa_client *sa);
+/* The same, or else a guess that costs no query: the highest peer's LID, or twice our own. */
+uint32_t sa_client_fabric_guess(const struct sa_client *sa);
 /* For TIMER_SA_QUERY. False if the query is overdue, and of a kind that is never resent. */
 bool sa_client_resend(struct sa_client *sa, struct query *query);
 /* For TIMER_SA_ATTEMPT. True if that shows the SA to have gone away. */

@@ -3,77 +3,87 @@
 
 #include "engine/query/path.h"
 
-/* OpenSM's costs. */
-#define QUERY_COST_NS (20 * IBWAY_US)
-#define RECORD_COST_NS 600
-#define SEGMENT_COST_NS (5 * IBWAY_US)
-
+/* Paths that are asked for further apart than this are not one job's. */
 #define WINDOW_NS IBWAY_MINUTE
-#define LONGEST_HOLD_NS (5 * IBWAY_SECOND)
 
-/* Below this, even finding out the fabric's size is not worth its two queries. */
-enum { FEWEST_MISSES = 32 };
-
-static uint64_t table_cost_in_queries(uint64_t records)
+void table_expect(struct table_client *table, uint32_t lookups)
 {
-    uint64_t segments = records * IBWAY_PATH_SIZE / IBWAY_SA_SEGMENT_SIZE + 1;
-
-    return 1 + (records * RECORD_COST_NS + segments * SEGMENT_COST_NS) / QUERY_COST_NS;
+    table->promised = lookups;
+    table->promised_ns = time_now(table->ep);
 }
 
-void table_consider(struct table_client *table)
+static struct table_facts facts_of(const struct table_client *table, const struct query *answered)
+{
+    const struct local_endpoint *ep = table->ep;
+    const struct ibway_port_info *port = &ep->port->info;
+    uint64_t deadline_ns = port_deadline_ns(ep->port);
+
+    return (struct table_facts){
+        .ports = fabric_size_get(table->fabric_size),
+        .number = port->ethernet ? (uint32_t)ibway_gid_guid(&port->gids[0])
+                                 : (uint32_t)port->lid >> port->lmc,
+        .depth = (uint32_t)ep->context->options.sa_depth,
+        .waiting = ep->plain_paths - 1,
+        .promised = time_now(ep) - table->promised_ns < deadline_ns ? table->promised : 0,
+        .latency_ns = table->sa->latency_ns,
+        .waited_ns = time_now(ep) - answered->started_ns,
+        .deadline_ns = deadline_ns,
+    };
+}
+
+void table_on_path(struct table_client *table, const struct query *query)
 {
     struct local_endpoint *ep = table->ep;
-    uint32_t size = fabric_size_get(table->fabric_size);
 
-    if (!ep->context->options.bulk_fetch || table->misses < FEWEST_MISSES ||
-        time_now(ep) < table->not_before_ns || ep->port->sa_away)
+    if (!query_is_plain_path(query) || !ep->context->options.bulk_fetch ||
+        time_now(ep) < table->state.next_try_ns)
         return;
-    if (!size) {
+
+    const struct query *asked = query_find(ep, QUERY_TABLE, NULL, NULL);
+
+    if (asked) {
+        table->sa->sparing = !sa_client_has_passed(table->sa, asked);
+        return;
+    }
+    if (time_now(ep) - table->window_ns > WINDOW_NS)
+        table->policy = (struct table_policy){0};
+    if (!table->policy.answers)
+        table->window_ns = time_now(ep);
+
+    struct table_facts facts = facts_of(table, query);
+    enum table_verdict verdict = ibway_table_verdict(&table->policy, &facts);
+
+    if (!facts.ports &&
+        (uint64_t)table->policy.answers + facts.waiting + facts.promised >= TABLE_FEWEST_PATHS)
         fabric_size_ask(table->fabric_size, ep);
-        return;
+    table->sa->sparing = verdict != TABLE_NOT_NOW;
+    if (verdict == TABLE_NOW) {
+        table->policy = (struct table_policy){0};
+        tally(ep, IBWAY_COUNTER_TABLES);
+        sa_client_enqueue(table->sa, query_new(ep, sizeof(struct query), QUERY_TABLE, NULL, NULL));
     }
-    if (table->misses < table_cost_in_queries(size) || query_find(ep, QUERY_TABLE, NULL, NULL))
-        return;
-
-    tally(ep, IBWAY_COUNTER_TABLES);
-    sa_client_enqueue(table->sa, query_new(ep, sizeof(struct query), QUERY_TABLE, NULL, NULL));
-
-    /* Should the table be lost, most of each lookup's time is left for a query of its own. */
-    context_start_timer(ep->context, &table->hold_timer, TIMER_TABLE,
-                        MIN(port_deadline_ns(ep->port) / 4, LONGEST_HOLD_NS));
 }
 
-void table_on_miss(struct table_client *table)
+void table_forget(struct table_client *table, bool new_sa)
 {
-    if (!table->misses || time_now(table->ep) - table->window_ns > WINDOW_NS) {
-        table->window_ns = time_now(table->ep);
-        table->misses = 0;
-    }
-    table->misses++;
-    table_consider(table);
+    table->policy = (struct table_policy){0};
+    if (new_sa)
+        table->state = (struct table_state){0};
+    else if (!table->state.failures)
+        table->state.next_try_ns = 0;
 }
 
-bool table_holds(struct table_client *table, struct query *query)
+enum ibway_tables table_availability(const struct table_client *table)
 {
-    if (query->key.kind != QUERY_PATH || !path_key_is_plain(&query->key.path) ||
-        !ibway_timer_running(&table->hold_timer))
-        return false;
-    query_enqueue(query, &table->held, false);
-    return true;
-}
+    const struct local_port *port = table->ep->port;
 
-void table_release(struct table_client *table)
-{
-    ibway_timers_stop(&table->ep->context->timers, &table->hold_timer);
-    while (table->held.length)
-        query_enqueue(g_queue_peek_tail(&table->held), &table->sa->paths, true);
-}
-
-void table_on_timer(struct table_client *table)
-{
-    probe(table->ep->context, PROBE_TABLE_OVERDUE);
-    table_release(table);
+    if (!port->context->options.bulk_fetch)
+        return IBWAY_TABLES_OFF;
+    if (!port_has_sa(port))
+        return IBWAY_TABLES_NO_SA;
+    if (fabric_size_get(table->fabric_size))
+        return table->state.outcome;
+    return port->info.ethernet ? IBWAY_TABLES_SIZE_NOT_SET : table->fabric_size->state.outcome;
 }
 
 struct sa_request table_request(const struct query *query)
@@ -106,11 +116,17 @@ void table_end(struct table_client *table, struct query *query, const struct sa_
 {
     struct local_endpoint *ep = table->ep;
 
-    if (is_table(response))
-        probe(ep->context, table->held.length ? PROBE_TABLE_FELL_SHORT : PROBE_TABLE_ANSWERED);
-    else
-        table->not_before_ns = time_now(ep) + port_deadline_ns(ep->port);
-    table->misses = 0;
-    table_release(table);
+    if (is_table(response)) {
+        probe(ep->context, ep->plain_paths ? PROBE_TABLE_FELL_SHORT : PROBE_TABLE_ANSWERED);
+        /* A second table would leave out the same paths, so those lookups must end first. */
+        table->state = (struct table_state){
+            IBWAY_TABLES_AVAILABLE, .next_try_ns = time_now(ep) + port_deadline_ns(ep->port)};
+    } else if (response) {
+        table_state_fail(&table->state, IBWAY_TABLES_REFUSED, time_now(ep));
+    } else {
+        probe(ep->context, PROBE_TABLE_OVERDUE);
+        if (sa_client_has_passed(table->sa, query))
+            table_state_fail(&table->state, IBWAY_TABLES_DROPPED, time_now(ep));
+    }
     query_end(query);
 }

@@ -26,9 +26,6 @@ static struct sa_request request_of(const struct query *query)
 void send_to_sa(struct sa_client *sa)
 {
     for (struct query *query; (query = sa_client_next(sa));) {
-        if (table_holds(&endpoint_of(query)->table, query))
-            continue;
-
         struct sa_request request = request_of(query);
 
         sa_client_send(sa, query, &request);
@@ -74,6 +71,7 @@ static void on_path(const struct sa_response *response)
     } else if (done.outcome == PATH_FOUND) {
         learn_path(&query->ep->cache, &done.path, &query->key.path, response->asked_ns,
                    IBWAY_ORIGIN_SA, true);
+        table_on_path(&endpoint_of(query)->table, query);
         wake_to_resume(query);
     }
 }
@@ -118,8 +116,7 @@ void on_sa_response(struct sa_client *sa, const uint8_t *bytes, size_t size)
         break;
     case QUERY_LINK:
     case QUERY_SWITCH:
-        if (fabric_size_complete(&ep->port->fabric_size, &response))
-            table_consider(&ep->table);
+        fabric_size_end(&ep->port->fabric_size, response.query, &response);
         break;
     case QUERY_TABLE:
         on_table(ep, &response);
@@ -137,6 +134,8 @@ void on_sa_query_timer(struct query *query)
         return;
     if (query->key.kind == QUERY_TABLE)
         table_end(&ep->table, query, NULL);
+    else if (query->key.kind == QUERY_LINK || query->key.kind == QUERY_SWITCH)
+        fabric_size_end(&ep->port->fabric_size, query, NULL);
     else
         query_end(query);
 }

@@ -43,7 +43,7 @@ bool ibway_resolver_port(const struct ibway_resolver *resolver, size_t index,
         .fabric_size = fabric_size_get(&port->clients.fabric_size),
     };
     for (unsigned i = 0; i < port->endpoints->len; i++)
-        status->sa_queued += endpoint_at(port, i)->table.held.length;
+        status->tables = MAX(status->tables, table_availability(&endpoint_at(port, i)->table));
     return true;
 }
 

@@ -3,6 +3,7 @@
 #define IBWAY_INSPECT_H
 
 #include "engine/base/counters.h"
+#include "engine/query/table_state.h"
 #include "engine/resolver/states.h"
 #include "engine/wire/client.h"
 
@@ -40,6 +41,7 @@ struct ibway_port_status {
     uint32_t sa_in_flight;   /* credits taken, of sa_depth */
     uint32_t sa_queued;
     uint32_t fabric_size; /* 0 while unknown */
+    enum ibway_tables tables;
     enum ibway_qos qos;
 };
 

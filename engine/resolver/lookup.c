@@ -13,12 +13,7 @@ static struct query *path_query(struct endpoint *ep, const struct ibway_addr *ad
 {
     struct query *query = query_find(&ep->local, QUERY_PATH, addr, key);
 
-    if (query)
-        return query;
-    query = path_query_new(&ep->port->sa, &ep->local, addr, key);
-    if (path_key_is_plain(key))
-        table_on_miss(&ep->table);
-    return query;
+    return query ? query : path_query_new(&ep->port->sa, &ep->local, addr, key);
 }
 
 static bool failed_lately(const struct endpoint *ep, enum query_kind kind,

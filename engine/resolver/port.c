@@ -144,7 +144,7 @@ static void restart_sa(struct port *port)
     port->clients.fabric_size = (struct fabric_size){sa};
     for (unsigned i = 0; i < port->endpoints->len; i++) {
         sa_client_ask_again(sa, &endpoint_at(port, i)->local);
-        table_release(&endpoint_at(port, i)->table);
+        table_forget(&endpoint_at(port, i)->table, true);
     }
 }
 

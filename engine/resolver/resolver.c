@@ -79,9 +79,6 @@ static void on_timer(struct context *context, struct ibway_timer *timer)
     case TIMER_ANNOUNCER:
         announcer_set_timer(IBWAY_OWNER(timer, struct announcer, timer));
         break;
-    case TIMER_TABLE:
-        table_on_timer(IBWAY_OWNER(timer, struct table_client, hold_timer));
-        break;
     case TIMER_MAY_SEND:
         context->may_send = true;
         break;
@@ -105,6 +102,8 @@ static void on_lookup(struct ibway_resolver *resolver, const struct ibway_lookup
     struct waiter waiter = waiter_make(ep, FOR_CLIENT, &target);
 
     tally(&ep->local, IBWAY_COUNTER_RESOLVES);
+    if (lookup->batch)
+        table_expect(&ep->table, lookup->batch - 1);
     waiter.cookie = lookup->cookie;
     waiter.key = select_key(ep, &lookup->hint);
     waiter.nodelay = lookup->flags & IBWAY_LOOKUP_NODELAY;
@@ -185,6 +184,8 @@ static void purge_binding(struct endpoint *ep, const struct ibway_addr *addr)
 static void flush(struct endpoint *ep, const struct ibway_addr *addr)
 {
     negative_cache_clear(&ep->failures);
+    if (addr->type == IBWAY_ADDR_NONE)
+        table_forget(&ep->table, false);
     learn_forget(&ep->local.cache, addr);
 }
 

@@ -75,7 +75,6 @@ void wake_all_to_fail(struct endpoint *ep, enum ibway_cause cause)
     for (GList *link = queries; link; link = link->next)
         wake_to_fail(link->data, cause, ibway_cause_info(cause)->status);
     g_list_free(queries);
-    table_release(&ep->table);
 }
 
 static enum ibway_cause why_unanswered(const struct query *query)

@@ -5,7 +5,6 @@
 
 #include <ibway/resolver.h>
 
-/* Enough at once for the daemon to see that one table would be cheaper than single queries. */
 #define FIRST_WINDOW 64
 /* A path that took this long has queued, and has used a good part of its deadline. */
 #define SLOW_ANSWER_NS IBWAY_SECOND
@@ -33,6 +32,15 @@ bool result_is_ok(const json_t *result)
     return g_str_equal(text_at(result, "status"), "ok");
 }
 
+/* How many lookups will miss the cache, from this one on, if they are like those so far. */
+static json_int_t misses_to_come(const struct pacer *pacer)
+{
+    const struct batch *batch = pacer->batch;
+
+    return 1 + (json_int_t)(batch->count - pacer->started) * (batch->done - batch->cached + 1) /
+                   (batch->done + 1);
+}
+
 static bool send_next(struct pacer *pacer, GError **error)
 {
     const struct batch *batch = pacer->batch;
@@ -42,6 +50,7 @@ static bool send_next(struct pacer *pacer, GError **error)
     int64_t earliest_us = g_get_monotonic_time() - batch->burst * pacer->interval_us;
 
     json_object_set_new(request, "id", json_integer(index));
+    json_object_set_new(request, "batch", json_integer(misses_to_come(pacer)));
     pacer->tries[index]++;
     pacer->waiting++;
     pacer->next_send_us = MAX(pacer->next_send_us, earliest_us) + pacer->interval_us;

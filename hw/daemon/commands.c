@@ -78,6 +78,7 @@ static json_t *do_resolve(struct session *session, const json_t *request)
         !take_addr(request, "source", &lookup.source))
         return session_refusal("the request holds a bad address");
     lookup.hint.pkey = (uint16_t)json_integer_value(json_object_get(request, "pkey"));
+    lookup.batch = (uint32_t)json_integer_value(json_object_get(request, "batch"));
 
     /* The source is the one that a program on this host would get. */
     question.routed = !lookup.source.type && !lookup.hint.pkey && ibway_addr_is_ip(&lookup.target);

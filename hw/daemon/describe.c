@@ -173,6 +173,9 @@ static json_t *describe_port(const struct ibway_port_status *port, uint64_t now_
         PUT_FIELD(object, info, sm_lid);
         put_speeds(object, info->mtu_code, info->rate_code);
         PUT_FIELD(object, port, fabric_size);
+        put(object, "tables",
+            json_pack("{ssss?}", "state", ibway_tables_info(port->tables)->name, "reason",
+                      ibway_tables_info(port->tables)->reason));
         PUT_FIELD(object, port, lookup_deadline_ns);
     }
     put(object, "sa", describe_sa(port, now_ns));

@@ -87,6 +87,8 @@ struct ibway_lookup {
     struct ibway_addr target; /* IBWAY_ADDR_NONE takes the hint's DLID, or else its DGID */
     struct ibway_path hint;
     uint32_t owner; /* a user id, or IBWAY_OWNER_KERNEL. Owners take turns, and each has a share */
+    /* How many uncached lookups the client still has to make, with this one; 0 if it cannot say. */
+    uint32_t batch;
 };
 
 /* Why a lookup failed. */

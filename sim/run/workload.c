@@ -83,6 +83,8 @@ static struct ibway_lookup lookup_of(const struct run *run, const struct request
     };
     const struct fabric_address *source = workload_source(host, statement, &lookup.target);
 
+    if (statement->resolve.warm)
+        lookup.batch = workload->each - (uint32_t)((request - workload->requests) % workload->each);
     if (source)
         lookup.source = source->addr;
     if (lookup.flags & IBWAY_LOOKUP_QUERY_SA || statement->resolve.kernel ||

@@ -4,12 +4,27 @@
 #include <string.h>
 
 #define MAX_INJECTED_SIZE 4096
+/* As many lookups as `ibwayctl warm` starts with. */
+#define WARM_WINDOW 64
 
 static bool parse_resolve(struct parser *parser, struct statement *statement)
 {
     /* In the order of enum ibway_addr_type. */
     static const char *const types[] = {"name", "ipv4", "ipv6", "gid", "lid", NULL};
-    enum { PKEY, QOS, SERVICE, TCLASS, PORT, WINDOW, REPEAT, GID_INDEX, NODELAY, QUERY_SA, KERNEL };
+    enum {
+        PKEY,
+        QOS,
+        SERVICE,
+        TCLASS,
+        PORT,
+        WINDOW,
+        REPEAT,
+        GID_INDEX,
+        NODELAY,
+        QUERY_SA,
+        KERNEL,
+        WARM
+    };
     struct setting settings[] = {
         [PKEY] = {"pkey", SETTING_PKEY},
         [QOS] = {"qos", SETTING_NUMBER, 0, MAX_QOS_CLASS},
@@ -22,6 +37,7 @@ static bool parse_resolve(struct parser *parser, struct statement *statement)
         [KERNEL] = {"kernel", SETTING_FLAG},
         [NODELAY] = {"nodelay", SETTING_FLAG},
         [QUERY_SA] = {"query-sa", SETTING_FLAG},
+        [WARM] = {"warm", SETTING_FLAG},
     };
     unsigned type = UINT_MAX;
 
@@ -44,6 +60,9 @@ static bool parse_resolve(struct parser *parser, struct statement *statement)
     statement->resolve.flags = (settings[NODELAY].text ? IBWAY_LOOKUP_NODELAY : 0) |
                                (settings[QUERY_SA].text ? IBWAY_LOOKUP_QUERY_SA : 0);
     statement->resolve.window = (uint32_t)settings[WINDOW].value;
+    statement->resolve.warm = settings[WARM].value;
+    if (statement->resolve.warm && !statement->resolve.window)
+        statement->resolve.window = WARM_WINDOW;
     statement->resolve.repeat = (uint32_t)settings[REPEAT].value;
     statement->resolve.port = (uint32_t)settings[PORT].value;
     statement->resolve.service_id = settings[SERVICE].value;
@@ -212,7 +231,7 @@ static bool parse_expect(struct parser *parser, struct statement *statement)
 const struct statement_form daemon_statements[] = {
     {SUBJECT_HOSTS, "resolve",
      "TARGETS [by name|ipv4|ipv6|gid|lid] [pkey=P] [qos=N] [service=ID] [tclass=N] [port=N] "
-     "[gid-index=N] [nodelay] [query-sa] [kernel] [window=N] [repeat=N] as LABEL",
+     "[gid-index=N] [nodelay] [query-sa] [kernel] [warm] [window=N] [repeat=N] as LABEL",
      STATEMENT_RESOLVE, parse_resolve},
     {SUBJECT_HOSTS, "daemon stop", "", STATEMENT_DAEMON_STOP},
     {SUBJECT_HOSTS, "daemon start", "", STATEMENT_DAEMON_START},

@@ -112,6 +112,7 @@ struct statement {
             uint32_t port;           /* the source's Nth port; 0 is any */
             uint8_t gid_index;       /* in the source port's table */
             bool kernel;
+            bool warm;           /* each lookup says how many are to follow */
             uint64_t service_id; /* these four are 0 unless given */
             uint16_t pkey;
             uint16_t qos_class;

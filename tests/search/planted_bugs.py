@@ -27,7 +27,7 @@ BUGS = [
         "        find_neighbour(attempt->query);\n    else\n        attempt->released = true;\n",
         "credit recovery unverified crash"),
     Bug("sa-depth-exceeded-by-one", "query/sa_client.c",
-        "sa->credits.held.length < (", "sa->credits.held.length <= (", "credit"),
+        "sa->credits.held.length < depth", "sa->credits.held.length <= depth", "credit"),
     Bug("new-qpn-ignored", "cache/learn.c",
         "    peer->qpn = from->qpn;\n", "    if (!peer->qpn)\n        peer->qpn = from->qpn;\n",
         "recovery unverified"),
@@ -71,8 +71,6 @@ BUGS = [
         "successor = waiter_make(ep, FOR_CACHE, &waiter->target);",
         "successor = waiter_make(ep, FOR_CLIENT, &waiter->target);\n"
         "        successor.cookie = waiter->cookie;", "once"),
-    Bug("held-queries-forgotten-after-a-short-table", "query/table.c",
-        "    while (table->held.length)", "    while (false)", "recovery credit"),
 
     Bug("rejected-request-forgotten-at-once", "cm/teardown.c",
         "+ duplicate_window_ns(connection)", "+ duplicate_window_ns(connection) / 1000000",
