@@ -21,9 +21,15 @@ command's options.
 	Replay scenarios in virtual time. The same scenario and seed always give
 	the same run.
 
-*topology* _file_ [*--json*] [*--ports*]
-	Read the output of *ibnetdiscover*(8), or an ibsim file, and count what is
-	in it.
+*topology* _file_ [*--json*] [*--ports*] [*--cables*]
+	Read the output of *ibnetdiscover*(8) or *iblinkinfo*(8), OpenSM's
+	_opensm-subnet.lst_, Slurm's _topology.conf_ or an ibsim file, and count what
+	is in it.
+
+*diff* _topology_ [*--old-partitions* _file_] [*--new-partitions* _file_] [*--old-qos* _file_] [*--new-qos* _file_] [*--sm* _name_] [*--json*]
+	List who would lose or gain a path, and whose SL, MTU or rate would change,
+	under a new _partitions.conf_ or _qos-policy.conf_. The exit status is 1 if a
+	path is lost.
 
 *search* *--seeds* _a_-_b_ [*--jobs* _n_] [*--out* _dir_]
 	Run one random fault scenario for each seed, and write each failure,

@@ -149,6 +149,7 @@ void fabric_free(struct fabric *fabric)
         g_clear_pointer(&fabric->port_states[i].memberships, g_array_unref);
         g_clear_pointer(&fabric->port_states[i].gids, g_array_unref);
         g_slist_free(fabric->port_states[i].sharers);
+        g_free(fabric->port_states[i].cables);
         g_free(fabric->ports[i].pkeys);
     }
     for (uint32_t i = 0; i < fabric_host_count(fabric); i++) {
@@ -159,7 +160,7 @@ void fabric_free(struct fabric *fabric)
     clock_clear(fabric);
     sa_clear(fabric);
     routes_clear(fabric);
-    g_clear_pointer(&fabric->distances, g_hash_table_unref);
+    g_clear_pointer(&fabric->parts, g_rc_box_release);
     for (uint32_t i = 0; i < fabric->topology->subnet_count; i++) {
         g_ptr_array_unref(fabric->subnets[i].by_lid);
         g_ptr_array_unref(fabric->subnets[i].groups);

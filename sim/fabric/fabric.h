@@ -48,6 +48,7 @@ struct fabric_port {
     uint8_t number; /* in its device, from 1 */
     uint8_t device_port_count;
     bool active;
+    bool cut_off;  /* the SM's last sweep did not reach it, so the SA does not know it */
     bool ethernet; /* it has no LID and no address, and carries nothing */
     uint16_t lid;  /* kept while the port is down */
     uint8_t lmc;
@@ -155,6 +156,12 @@ void fabric_unwatch(struct fabric_watch *watch);
 
 /* The truth, for checkers. */
 
+/* Whether cables and switches that are up join the two, whatever the state of the ports themselves.
+ */
+bool fabric_reachable(const struct fabric_port *a, const struct fabric_port *b);
+/* Whether the port's SA is there, knows it and can be reached, with no sweep outstanding. */
+bool fabric_reaches_sa(const struct fabric_port *port);
+
 enum fabric_change_type {
     FABRIC_CHANGE_STATE,           /* port */
     FABRIC_CHANGE_LID,             /* port, old_lid */
@@ -163,7 +170,8 @@ enum fabric_change_type {
     FABRIC_CHANGE_ADDRESS_ADDED,   /* port, address */
     FABRIC_CHANGE_ADDRESS_REMOVED, /* port, address */
     FABRIC_CHANGE_LINK,            /* port, or NULL: the rate of some paths may have changed */
-    FABRIC_CHANGE_QOS,             /* the SL of some paths may have changed */
+    FABRIC_CHANGE_CABLING, /* subnet: a switch or a cable has changed, or the SM has swept */
+    FABRIC_CHANGE_QOS,     /* the SL of some paths may have changed */
     FABRIC_CHANGE_SA_DOWN,
     FABRIC_CHANGE_SA_UP,
     FABRIC_CHANGE_SM_RESTART, /* after the changes of LID that came with it */

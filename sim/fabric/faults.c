@@ -40,6 +40,8 @@ static bool set_one_down(struct fabric *fabric, struct fabric_port *port, enum d
                          bool down)
 {
     port->state->down = down ? port->state->down | reason : port->state->down & ~reason;
+    if (down && port->cut_off && port->physical == port)
+        port->state->down |= DOWN_CABLE;
     if (port->active == !port->state->down)
         return false;
     port->active = !port->state->down;

@@ -12,6 +12,8 @@ IBWAY_BEGIN_DECLS
 #define FABRIC_ALWAYS UINT64_MAX
 /* From a change to its port event, unless `events delay=` adds to it. */
 #define FABRIC_EVENT_NS (10 * IBWAY_US)
+/* From a change of a switch or a cable until the SM has new routes. */
+#define FABRIC_SWEEP_NS (100 * IBWAY_MS)
 #define FABRIC_RETRAIN_NS (10 * IBWAY_MS)
 
 struct delay_range {
@@ -70,6 +72,16 @@ bool fabric_add_address(struct fabric *fabric, struct fabric_port *port,
                         const struct ibway_addr *addr, uint16_t pkey, GError **error);
 bool fabric_remove_address(struct fabric *fabric, struct fabric_host *host,
                            const struct ibway_addr *addr, GError **error);
+
+/*
+ * What goes down does so at once, and unicasts that are routed through it are lost. What comes up,
+ * or has retrained, is used after the SM's sweep, which a silent SA puts off. A NULL speed or 0
+ * lanes keeps what the cable has.
+ */
+void fabric_set_switch_up(struct fabric *fabric, const struct topology_node *node, bool up);
+void fabric_set_cable_up(struct fabric *fabric, const struct topology_port *end, bool up);
+void fabric_retrain_cable(struct fabric *fabric, const struct topology_port *end,
+                          const struct link_speed *speed, uint8_t lanes);
 
 /* A silent SA forgets its queue, and keeps its groups. */
 void fabric_set_sa_down(struct fabric_subnet *subnet, bool down);

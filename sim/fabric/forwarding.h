@@ -7,7 +7,8 @@
 #ifndef IBWAY_SIM_FORWARDING_H
 #define IBWAY_SIM_FORWARDING_H
 
-#include "sim/fabric/fabric.h"
+#include "sim/fabric/cables.h"
+#include "sim/fabric/datagram.h"
 
 IBWAY_BEGIN_DECLS
 
@@ -17,31 +18,19 @@ struct place {
     uint8_t port_number;
 };
 
-struct link {
-    const struct link_speed *speed;
-    uint8_t lanes;
-};
-
-/* Whether the cable at this end carries packets now. */
-bool cable_is_up(const struct fabric *fabric, const struct topology_port *end);
-/* What the cable at this end is trained to now. */
-struct link cable_link(const struct fabric *fabric, const struct topology_port *end);
-/* The port that holds the LID for this end: an adapter's own port, or its switch's port 0. */
-struct fabric_port *cable_port(const struct fabric *fabric, const struct topology_port *end);
-
-/* The port that answers at a LID, or NULL. An SM with a LID of its own is in the first switch. */
+/* The port that answers at a LID, or NULL. An SM with a LID of its own is in its switch. */
 struct fabric_port *forwarding_target(const struct fabric_subnet *subnet, uint16_t dlid);
 /* The port by which a switch sends a packet on. NULL if it is its own, or if it has no route. */
 const struct topology_port *forwarding_port(struct fabric *fabric, const struct topology_node *from,
                                             uint16_t dlid);
-/* Call it when a cable between switches has changed. */
-void forwarding_forget(struct fabric *fabric);
 
 typedef void forwarding_visit(void *data, const struct topology_port *out);
 
 /* Follows a packet to its end. `visit`, which may be NULL, sees each port that sends it. */
 struct place forwarding_follow(struct fabric *fabric, const struct fabric_port *from, uint16_t dlid,
                                forwarding_visit *visit, void *data);
+/* Whether a unicast that leaves now is routed into a cable or a switch that is down. */
+bool forwarding_loses(const struct fabric_packet *packet);
 
 IBWAY_END_DECLS
 

@@ -18,6 +18,8 @@ void fabric_set_sa_down(struct fabric_subnet *subnet, bool down)
     for (uint32_t i = 0; i < fabric->topology->subnet_count; i++)
         fabric->sa.stats.down |= fabric_subnet(fabric, i)->sa_down;
     sa_forget_queue(subnet);
+    if (!down && subnet->state->needs_sweep)
+        fabric_timer_set(fabric, &subnet->state->sweep, fabric->now_ns + FABRIC_SWEEP_NS);
     tell_observers(fabric,
                    &(struct fabric_change){down ? FABRIC_CHANGE_SA_DOWN : FABRIC_CHANGE_SA_UP,
                                            .subnet = subnet});
@@ -35,8 +37,8 @@ static void rotate_lids(const struct fabric_subnet *subnet, uint8_t lmc)
     size_t count = 0;
 
     for (uint32_t i = 0; i < fabric->port_count; i++)
-        if (fabric->ports[i].subnet == subnet && fabric->ports[i].host &&
-            !fabric->ports[i].ethernet && fabric->ports[i].lmc == lmc &&
+        if (fabric->ports[i].subnet == subnet && !fabric->ports[i].cut_off &&
+            fabric->ports[i].host && !fabric->ports[i].ethernet && fabric->ports[i].lmc == lmc &&
             fabric->ports[i].physical == &fabric->ports[i])
             ports[count++] = &fabric->ports[i];
     for (size_t i = 0; i < count; i++)
@@ -48,7 +50,7 @@ static void rotate_lids(const struct fabric_subnet *subnet, uint8_t lmc)
     g_free(ports);
 }
 
-static void start_new_sm(const struct fabric_subnet *subnet, enum fabric_change_type type)
+void start_new_sm(const struct fabric_subnet *subnet, enum fabric_change_type type)
 {
     struct fabric *fabric = subnet->fabric;
 
@@ -71,15 +73,6 @@ void fabric_restart_sm(struct fabric_subnet *subnet, bool new_lids)
     for (uint8_t lmc = 0; new_lids && lmc <= TOPOLOGY_MAX_LMC; lmc++)
         rotate_lids(subnet, lmc);
     start_new_sm(subnet, FABRIC_CHANGE_SM_RESTART);
-}
-
-struct fabric_port *sm_switch_port(const struct fabric_subnet *subnet)
-{
-    const struct subnet_state *state = subnet->state;
-
-    return state->cabled->switch_count
-               ? port_of_switch(subnet->fabric, state->cabled->first_switch + state->sm_switch)
-               : NULL;
 }
 
 /* The standby is in the next switch that the SM knows, or else on a node that the topology lacks.

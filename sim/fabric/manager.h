@@ -1,10 +1,10 @@
-/* Where a subnet's SM is. Drivers use faults.h. */
+/* What a sweep needs of a subnet's SM. Drivers use faults.h. */
 #ifndef IBWAY_FABRIC_MANAGER_H
 #define IBWAY_FABRIC_MANAGER_H
 
 #include "sim/fabric/model.h"
 
-/* Port 0 of the switch that the SM is in, or hangs on. NULL if the subnet has no switch. */
-struct fabric_port *sm_switch_port(const struct fabric_subnet *subnet);
+/* The SM has lost its queue and its groups, and tells the ports that it knows to register again. */
+void start_new_sm(const struct fabric_subnet *subnet, enum fabric_change_type type);
 
 #endif

@@ -24,6 +24,7 @@ enum down_reason {
     DOWN_DISABLED = 1 << 0,
     DOWN_RETRAINING = 1 << 1,
     DOWN_WITH_PHYSICAL = 1 << 2, /* the port whose link it shares is down */
+    DOWN_CABLE = 1 << 3,         /* its cable or switch is down, or no SM has reached it since */
 };
 
 struct port_state {
@@ -36,6 +37,7 @@ struct port_state {
     uint64_t retrained_ns; /* when its last retraining ends */
     uint64_t packets_sent;
     uint64_t events_raised;
+    struct cable_state *cables; /* a switch's, by port number; NULL until a fault touches one */
     GSList *qps;
     GArray *memberships; /* of struct span; NULL before the first */
 };
@@ -62,6 +64,8 @@ struct subnet_state {
     GPtrArray *by_lid;
     GPtrArray *groups;
     uint32_t sm_switch; /* counted from the subnet's first */
+    bool needs_sweep;
+    struct fabric_timer sweep;
 
     GQueue queue;               /* the SA's, of struct exchange */
     struct exchange *serving;   /* NULL while idle */
@@ -88,7 +92,7 @@ struct routes {
     uint32_t speeds[64]; /* scale_value() of each rate code */
     uint8_t slowest;     /* of the links between switches; 0 if there are none */
     bool alike;          /* all of them have that rate */
-    uint8_t **from;      /* for each switch that was asked about, the rate to every other */
+    struct route **to;   /* for each switch that was asked about, the route from every other */
     size_t cached_size;  /* in bytes */
 };
 
@@ -120,7 +124,9 @@ struct fabric {
     GArray *observers;
     struct fabric_traffic traffic;
     struct routes routes;
-    GHashTable *distances; /* forwarding.c's; NULL until a route is asked for */
+    /* For each switch, the first that working cables join it to. A GRcBox; NULL before any fault.
+     */
+    uint32_t *parts;
     struct sa sa;
 };
 

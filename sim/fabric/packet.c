@@ -101,6 +101,7 @@ void fabric_packet_release(const struct fabric_packet *packet)
 
     if (--whole->references)
         return;
+    g_clear_pointer(&whole->parts, g_rc_box_release);
     g_slist_free(whole->missed_by);
     g_free(whole);
 }

@@ -12,6 +12,7 @@ struct packet {
     uint32_t loss_ppm;
     uint32_t duplicate_ppm;
     struct delay_range delay;
+    uint32_t *parts;   /* a reference to the fabric's, for a multicast; or NULL */
     GSList *missed_by; /* of struct host_set, which the fabric owns */
     uint8_t bytes[];
 };

@@ -68,6 +68,15 @@ struct fabric_port *port_of_switch(const struct fabric *fabric, uint32_t index)
     return &fabric->ports[fabric->port_count - fabric->topology->switches->len + index];
 }
 
+struct fabric_port *sm_switch_port(const struct fabric_subnet *subnet)
+{
+    const struct subnet_state *state = subnet->state;
+
+    return state->cabled->switch_count
+               ? port_of_switch(subnet->fabric, state->cabled->first_switch + state->sm_switch)
+               : NULL;
+}
+
 struct fabric_port *port_by_guid(const struct fabric *fabric, uint64_t guid)
 {
     struct fabric_port *port = g_hash_table_lookup(fabric->by_guid, &guid);
@@ -176,7 +185,7 @@ struct fabric_subnet *fabric_subnet(const struct fabric *fabric, uint32_t index)
 
 struct fabric_port *known_port(struct fabric_port *port)
 {
-    return port && port->active && !port->ethernet ? port : NULL;
+    return port && port->active && !port->ethernet && !port->cut_off ? port : NULL;
 }
 
 struct fabric_port *known_in(const struct fabric_subnet *subnet, struct fabric_port *port)

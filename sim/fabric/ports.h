@@ -15,8 +15,10 @@ const char *port_name(const struct fabric_port *port);
 /* An alias finds its port too. */
 struct fabric_port *port_by_guid(const struct fabric *fabric, uint64_t guid);
 struct fabric_port *port_of_switch(const struct fabric *fabric, uint32_t index);
+/* Port 0 of the switch that the SM is in, or hangs on. NULL if the subnet has no switch. */
+struct fabric_port *sm_switch_port(const struct fabric_subnet *subnet);
 
-/* A port that is down is unknown to the SA. */
+/* A port that is down or cut off is unknown to the SA. */
 struct fabric_port *known_port(struct fabric_port *port);
 /* The same for one subnet's SA. */
 struct fabric_port *known_in(const struct fabric_subnet *subnet, struct fabric_port *port);

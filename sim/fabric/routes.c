@@ -1,14 +1,32 @@
-/* The rate between two ports, found on demand from the shortest routes between their switches. */
+/* The fastest of the shortest routes between switches, found on demand. */
 #include "sim/fabric/routes.h"
 
+#include "sim/fabric/cables.h"
 #include "sim/fabric/scales.h"
 
 #define MAX_CACHED_SIZE ((size_t)64 * 1024 * 1024)
+
+/* How a switch reaches another. */
+struct route {
+    uint16_t hops; /* counted from 1; 0 is out of reach */
+    uint8_t rate;  /* the code of the slowest link */
+};
 
 /* A code of 0 is no limit. */
 static uint8_t slower(const struct routes *routes, uint8_t a, uint8_t b)
 {
     return !a || (b && routes->speeds[b] < routes->speeds[a]) ? b : a;
+}
+
+/* The rate code that the SM's last sweep found, or 0 if no route may take the cable. */
+static uint8_t routed_rate(const struct fabric *fabric, const struct topology_port *end)
+{
+    if (!end->peer->node->is_switch)
+        return 0;
+
+    const struct cable_state *state = cable_state_of(fabric, end);
+
+    return state ? state->routed_rate : topology_link_rate(end);
 }
 
 void routes_init(struct fabric *fabric)
@@ -19,17 +37,15 @@ void routes_init(struct fabric *fabric)
     for (size_t code = 0; code < G_N_ELEMENTS(routes->speeds); code++)
         routes->speeds[code] = scale_value(SCALE_RATE, (uint8_t)code);
     routes->alike = true;
+    routes->slowest = 0;
     for (guint i = 0; i < switches->len; i++) {
         const GPtrArray *ports = ((struct topology_node *)switches->pdata[i])->ports;
 
         for (guint j = 0; j < ports->len; j++) {
-            const struct topology_port *port = ports->pdata[j];
+            uint8_t rate = routed_rate(fabric, ports->pdata[j]);
 
-            if (!port->peer->node->is_switch)
+            if (!rate)
                 continue;
-
-            uint8_t rate = topology_link_rate(port);
-
             routes->alike &= !routes->slowest || routes->slowest == rate;
             routes->slowest = slower(routes, routes->slowest, rate);
         }
@@ -40,75 +56,65 @@ void routes_clear(struct fabric *fabric)
 {
     struct routes *routes = &fabric->routes;
 
-    for (guint i = 0; routes->from && i < fabric->topology->switches->len; i++)
-        g_free(routes->from[i]);
-    g_clear_pointer(&routes->from, g_free);
+    for (guint i = 0; routes->to && i < fabric->topology->switches->len; i++)
+        g_free(routes->to[i]);
+    g_clear_pointer(&routes->to, g_free);
     routes->cached_size = 0;
 }
 
 /* Breadth first. Among routes of equal length, the fastest counts. */
-static uint8_t *search_from(const struct fabric *fabric, uint32_t start)
+static struct route *search_from(const struct fabric *fabric, uint32_t goal)
 {
     const GPtrArray *switches = fabric->topology->switches;
     const struct routes *routes = &fabric->routes;
 
-    g_assert(start < switches->len);
+    g_assert(goal < switches->len);
 
-    uint8_t *rates = g_new0(uint8_t, switches->len);
-    uint32_t *hops = g_new0(uint32_t, switches->len); /* from 1; 0 is unreached */
-    uint32_t *queue = g_new(uint32_t, switches->len);
+    struct route *found = g_new0(struct route, switches->len);
+    g_autofree uint32_t *queue = g_new(uint32_t, switches->len);
     uint32_t queued = 0;
 
-    hops[start] = 1;
-    queue[queued++] = start;
+    found[goal].hops = 1;
+    queue[queued++] = goal;
     for (uint32_t next = 0; next < queued; next++) {
-        uint32_t near = queue[next];
-        const GPtrArray *ports = ((struct topology_node *)switches->pdata[near])->ports;
+        struct route near = found[queue[next]];
+        const GPtrArray *ports = ((struct topology_node *)switches->pdata[queue[next]])->ports;
 
         for (guint i = 0; i < ports->len; i++) {
-            const struct topology_port *port = ports->pdata[i];
-            uint32_t far = port->peer->node->index;
+            const struct topology_port *end = ports->pdata[i];
+            uint8_t rate = routed_rate(fabric, end);
 
-            if (!port->peer->node->is_switch)
+            if (!rate)
                 continue;
-            if (!hops[far]) {
-                hops[far] = hops[near] + 1;
-                queue[queued++] = far;
+
+            struct route *far = &found[end->peer->node->index];
+
+            if (!far->hops) {
+                far->hops = near.hops + 1;
+                queue[queued++] = end->peer->node->index;
             }
-
-            uint8_t rate = slower(routes, rates[near], topology_link_rate(port));
-
-            if (hops[far] == hops[near] + 1 && routes->speeds[rate] > routes->speeds[rates[far]])
-                rates[far] = rate;
+            rate = slower(routes, near.rate, rate);
+            if (far->hops == near.hops + 1 && routes->speeds[rate] > routes->speeds[far->rate])
+                far->rate = rate;
         }
     }
-    g_free(hops);
-    g_free(queue);
-    return rates;
+    return found;
 }
 
-static const uint8_t *rates_from(struct fabric *fabric, uint32_t start)
+static const struct route *routes_to(struct fabric *fabric, uint32_t goal)
 {
     struct routes *routes = &fabric->routes;
     size_t switches = fabric->topology->switches->len;
 
     if (routes->cached_size > MAX_CACHED_SIZE)
         routes_clear(fabric);
-    if (!routes->from)
-        routes->from = g_new0(uint8_t *, switches);
-    if (!routes->from[start]) {
-        routes->from[start] = search_from(fabric, start);
-        routes->cached_size += switches;
+    if (!routes->to)
+        routes->to = g_new0(struct route *, switches);
+    if (!routes->to[goal]) {
+        routes->to[goal] = search_from(fabric, goal);
+        routes->cached_size += switches * sizeof(struct route);
     }
-    return routes->from[start];
-}
-
-/* The port's own switch, or the node at the other end of its cable. */
-static const struct topology_node *edge_of(const struct fabric_port *port)
-{
-    const struct port_state *state = port->physical->state;
-
-    return state->cable ? state->cable->peer->node : state->node;
+    return routes->to[goal];
 }
 
 uint8_t route_rate(struct fabric *fabric, const struct fabric_port *from,
@@ -117,9 +123,27 @@ uint8_t route_rate(struct fabric *fabric, const struct fabric_port *from,
     const struct routes *routes = &fabric->routes;
     uint8_t rate = slower(routes, from->rate_code, to->rate_code);
 
-    if (slower(routes, rate, routes->slowest) == rate || edge_of(from) == edge_of(to))
+    if (slower(routes, rate, routes->slowest) == rate || edge_of(from) == edge_of(to) ||
+        from->subnet != to->subnet || !edge_of(from)->is_switch)
         return rate;
     if (routes->alike)
         return routes->slowest;
-    return slower(routes, rate, rates_from(fabric, edge_of(from)->index)[edge_of(to)->index]);
+    return slower(routes, rate, routes_to(fabric, edge_of(from)->index)[edge_of(to)->index].rate);
+}
+
+size_t route_exits(struct fabric *fabric, const struct topology_node *from,
+                   const struct topology_node *goal, const struct topology_port *exits[UINT8_MAX])
+{
+    const struct route *routes = routes_to(fabric, goal->index), *here = &routes[from->index];
+    size_t count = 0;
+
+    for (guint i = 0; i < from->ports->len; i++) {
+        const struct topology_port *end = from->ports->pdata[i];
+        uint8_t rate = routed_rate(fabric, end);
+
+        if (rate && routes[end->peer->node->index].hops + 1 == here->hops &&
+            slower(&fabric->routes, routes[end->peer->node->index].rate, rate) == here->rate)
+            exits[count++] = end;
+    }
+    return count;
 }

@@ -25,7 +25,7 @@ static void offer_link(struct query *query, const struct topology_port *end)
     const struct fabric_port *to = cable_port(query->fabric, end->peer);
     const uint8_t *asked = query->record;
 
-    if (!cable_is_up(query->fabric, end) ||
+    if (!cable_is_up(query->fabric, end) || from->cut_off ||
         !lid_matches(query, IBWAY_LINK_COMPONENT_FROM_LID, IBWAY_LINK_FROM_LID_AT, from) ||
         !lid_matches(query, LINK_COMPONENT_TO_LID, IBWAY_LINK_TO_LID_AT, to) ||
         (query_has(query, LINK_COMPONENT_FROM_PORT) &&

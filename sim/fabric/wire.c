@@ -2,6 +2,7 @@
 #include "sim/fabric/wire.h"
 
 #include "engine/base/random.h"
+#include "sim/fabric/forwarding.h"
 #include "sim/fabric/groups.h"
 
 #include <string.h>
@@ -174,6 +175,10 @@ struct packet *packet_launch(struct fabric *fabric, const struct fabric_packet *
     enum fabric_fate fate = departure(visible);
     const struct fabric_port *party = client_port ? client_port : packet_addressee(visible);
 
+    if (fabric_packet_is_multicast(visible))
+        packet->parts = fabric->parts ? g_rc_box_acquire(fabric->parts) : NULL;
+    else if (fate == FABRIC_SENT && forwarding_loses(visible))
+        fate = FABRIC_NO_ROUTE;
     if (fate == FABRIC_SENT && !apply_drop_rules(fabric, packet, party))
         return packet;
     packet_trace(fabric, packet, fate == FABRIC_SENT ? FABRIC_DROP_NEXT : fate, NULL);
@@ -210,7 +215,7 @@ struct journey packet_journey(const struct packet *packet, const struct fabric_p
     for (const GSList *item = packet->missed_by; item; item = item->next)
         if (set_has_port(item->data, to))
             journey.fate = FABRIC_DROP_NEXT;
-    if (to && to->subnet != packet->visible.subnet)
+    if (to && packet->visible.from && !parts_join(packet->parts, packet->visible.from, to))
         journey.fate = FABRIC_NO_ROUTE;
     return journey;
 }

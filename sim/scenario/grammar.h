@@ -50,6 +50,7 @@ extern const struct statement_form site_header_statements[];
 extern const struct statement_form subnet_statements[];
 extern const struct statement_form policy_statements[];
 extern const struct statement_form site_statements[];
+extern const struct statement_form cable_statements[];
 extern const struct statement_form daemon_statements[];
 extern const struct statement_form connection_statements[];
 
@@ -114,6 +115,7 @@ bool read_delay(struct parser *parser, char *word, struct delay_range *range);
 bool read_percent(struct parser *parser, const char *word, uint32_t *ppm);
 bool read_pkey(struct parser *parser, const char *word, uint16_t *pkey);
 bool read_speed(struct parser *parser, const char *word, const struct link_speed **speed);
+bool read_width(struct parser *parser, const char *word, uint8_t *lanes);
 bool read_hosts(struct parser *parser, const char *word, struct host_set *set);
 /* Fails unless each of the statement's hosts has an Nth port. */
 bool check_port(struct parser *parser, uint64_t ordinal);

@@ -114,6 +114,16 @@ static APPLY(apply_qos)
     return true;
 }
 
+bool read_width(struct parser *parser, const char *word, uint8_t *lanes)
+{
+    char *end;
+    uint64_t number = g_ascii_strtoull(word, &end, 10);
+
+    *lanes = (uint8_t)number;
+    return (link_width_valid(number) && (!*end || word_is(end, "x"))) ||
+           parse_fail(parser, "a link's width is 1, 2, 4, 8 or 12");
+}
+
 bool parse_link_change(struct parser *parser, struct statement *statement)
 {
     struct setting settings[] = {{"speed", SETTING_TEXT, .required = true},
@@ -123,15 +133,7 @@ bool parse_link_change(struct parser *parser, struct statement *statement)
         !take_settings(parser, settings, G_N_ELEMENTS(settings)) ||
         !read_speed(parser, settings[0].text, &statement->link.speed))
         return false;
-    if (!settings[1].text)
-        return true;
-
-    char *end;
-    uint64_t lanes = g_ascii_strtoull(settings[1].text, &end, 10);
-
-    statement->link.lanes = (uint8_t)lanes;
-    return (link_width_valid(lanes) && (!*end || word_is(end, "x"))) ||
-           parse_fail(parser, "a link's width is 1, 2, 4, 8 or 12");
+    return !settings[1].text || read_width(parser, settings[1].text, &statement->link.lanes);
 }
 
 static APPLY(apply_link_change)

@@ -7,7 +7,8 @@
 static const struct statement_form *const header_tables[] = {
     subnet_statements, policy_statements, header_statements, site_header_statements, NULL};
 static const struct statement_form *const timed_tables[] = {
-    fabric_statements, site_statements, daemon_statements, connection_statements, NULL};
+    fabric_statements, site_statements,       cable_statements,
+    daemon_statements, connection_statements, NULL};
 
 /* How many words the verb takes up, or 0 if they are not its. */
 static size_t match_verb(const char *verb, char **words)

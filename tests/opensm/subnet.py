@@ -3,6 +3,7 @@ import dataclasses
 import glob
 import os
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -188,6 +189,22 @@ class OpenSM:
              "-P", "partitions.conf", "-l", self.subnet.lmc, *qos],
             log.with_suffix(".out"), cwd=self.folder, env=self.environment)
         self.await_line(self.manager, log, "SUBNET UP")
+
+    def unlink(self, faults):
+        """Pulls cables, each a switch and a port or None for all, and waits for OpenSM's sweep."""
+        log = self.folder / f"opensm-{self.starts}.log"
+
+        def sweeps():
+            return log.read_text(errors="replace").count("SUBNET UP")
+
+        for switch, port in faults:
+            before = sweeps()
+            line = f'Unlink "S-{self.subnet.switch_guid(switch):016x}"' + (f"[{port}]" * bool(port))
+            prompts = self.simulator.output().count("sim>")
+            os.write(self.simulator.stdin.fileno(), line.encode() + b"\n")
+            wait_until(lambda: self.simulator.output().count("sim>") > prompts, "ibsim's prompt")
+            self.manager.send_signal(signal.SIGHUP)
+            wait_until(lambda: sweeps() > before, "a sweep")
 
     def stop(self):
         """Not in the middle of a request, which would wait out its patience."""

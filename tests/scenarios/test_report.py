@@ -108,12 +108,13 @@ def test_names_from_a_topology_stay_text_and_each_run_has_a_section(tmp_path):
 
 def test_the_what_ifs_fit_a_fabric_of_two_hosts(tmp_path):
     (tmp_path / "site.net").write_text(TWO_HOSTS)
-    runs = simulate(*WHAT_IFS, "--fabric", tmp_path / "site.net")
-    assert [(run["passed"], run["hosts"]) for run in runs] == [(True, 2)] * 3
+    without_uplinks = [path for path in WHAT_IFS if "uplink" not in path.name]
+    runs = simulate(*without_uplinks, "--fabric", tmp_path / "site.net")
+    assert [(run["passed"], run["hosts"]) for run in runs] == [(True, 2)] * len(without_uplinks)
 
 
 @pytest.mark.parametrize("name", ["stage-qdr-2014.topo", "lab-loopcables-stderr.topo",
                                   "manpage-2007-grouped.topo"])
 def test_the_what_ifs_pass_on_real_fabrics(name):
     runs = simulate(*WHAT_IFS, "--fabric", reference(f"topologies/{name}"))
-    assert [run["failures"] for run in runs] == [[]] * 3
+    assert [run["failures"] for run in runs] == [[]] * len(WHAT_IFS)

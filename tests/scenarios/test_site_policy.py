@@ -1,10 +1,12 @@
 """OpenSM's policy files in a scenario, and `ibway-sim diff`."""
 import json
+import os
 import re
+import subprocess
 
 import pytest
 
-from project import ROOT
+from project import BUILD, ROOT
 from simulator import run_json, sim
 
 CAMPUS = ROOT / "scenarios" / "site" / "campus"
@@ -139,3 +141,33 @@ def test_an_old_guid_is_only_a_warning(diff, name, text, cause):
     result = diff(**{f"new_{name}": text})
     assert result.returncode == 0
     assert result.stderr.startswith(f"new_{name}:1: warning: ") and cause in result.stderr
+
+
+def test_the_guide_runs_as_it_is_written(tmp_path):
+    guide = (ROOT / "docs" / "site.md").read_text().replace("/tmp/", f"{tmp_path}/")
+    counts, policy, scenario, what_ifs, _ = guide.split("```")[1::2]
+    commands, shown = policy.split("new.conf\nlost")
+    script = re.sub(r"^\$ ", "", f"{counts}{scenario}{what_ifs}{commands}new.conf", flags=re.M)
+    result = subprocess.run(["sh", "-ec", script], cwd=CAMPUS, capture_output=True, text=True,
+                            env={"PATH": f"{BUILD / 'sim'}:{os.defpath}"})
+    assert (result.returncode, result.stderr) == (1, "")
+    assert result.stdout.endswith("lost" + shown)
+    assert sorted(path.name for path in tmp_path.glob("*.html")) == ["leaf.html", "uplink.html"]
+
+
+@pytest.mark.parametrize("lines, cause", [
+    ("0s switch leaf9 down", "there is no switch 'leaf9'; did you mean"),
+    ("0s cable leaf1 5 down", "port 5 of leaf1 has no cable"),
+    ("0s cable leaf1 7", "state"),
+    ("0s cable leaf1 7 width=3", "1, 2, 4, 8 or 12"),
+    ("0s sa down subnet=b", "no fabric line has subnet=b"),
+    ("fabric fat-tree hosts=2", "give each line a subnet=NAME"),
+    ("fabric fat-tree hosts=2 subnet=A", "already a subnet called"),
+    (f"fabric file {CAMPUS}/iblinkinfo.txt subnet=b", "is also in an earlier subnet"),
+    ("qos file absent.conf", "there is no policy file"),
+])
+def test_a_bad_line_about_the_site_is_refused(tmp_path, lines, cause):
+    (tmp_path / "bad.scn").write_text(f"fabric file {CAMPUS}/ibnetdiscover.txt subnet=a\n{lines}\n")
+    result = sim("run", "bad.scn", cwd=tmp_path)
+    assert result.returncode == 2
+    assert result.stderr.startswith("bad.scn:2: ") and cause in result.stderr
