@@ -20,8 +20,8 @@ LONGEST_CYCLE = {"engine": 2, "hw": 4, "sim": 4}
 LAYERS = {
     "engine": ["base", "wire config", "cache", "query", "resolver", "driver cm", "connect"],
     "hw": ["loop", "rdma host", "driver connect", "daemon", "ctl", "check"],
-    "sim": [".", "topology", "policy", "fabric", "scenario changes", "report", "record",
-            "check connect", "run", "search live", "cli"],
+    "sim": [".", "topology", "policy", "fabric", "scenario changes", "record",
+            "report check connect", "run", "search live", "cli"],
 }
 
 

@@ -17,9 +17,10 @@ command's options.
 
 # COMMANDS
 
-*run* _file_... [*--seed* _n_] [*--json*] [*--trace* _file_] [*--pcap* _file_] [*--report* _file_]
+*run* _file_... [*--seed* _n_] [*--json*] [*--compare*] [*--trace* _file_] [*--pcap* _file_] [*--report* _file_]
 	Replay scenarios in virtual time. The same scenario and seed always give
-	the same run.
+	the same run. *--compare* also runs each with no daemons, with *route_prot sa*
+	and with *route_prot auto*, and prints one table of times, failures and SA load.
 
 *topology* _file_ [*--json*] [*--ports*] [*--cables*]
 	Read the output of *ibnetdiscover*(8) or *iblinkinfo*(8), OpenSM's

@@ -3,6 +3,7 @@
 #include "sim/input.h"
 #include "sim/report/pcap.h"
 #include "sim/report/report.h"
+#include "sim/run/compare.h"
 #include "sim/run/results.h"
 #include "sim/run/size.h"
 #include "sim/scenario/outputs.h"
@@ -21,6 +22,7 @@ struct settings {
     char *pcap;
     char *report;
     gboolean json;
+    gboolean compare;
     double max_gib;
     uint64_t seed_number;
     FILE *trace_file;
@@ -49,7 +51,22 @@ static struct scenario *load(const char *path, const struct settings *settings)
     return scenario;
 }
 
-static int replay(const struct scenario *scenario, const struct settings *settings)
+static void print_results(const struct run *run, const struct settings *settings,
+                          const struct mode_table *comparison, json_t *compared)
+{
+    if (settings->json)
+        run_print_json(run, compared, stdout);
+    else
+        run_print_summary(run, stdout);
+    if (comparison && !settings->json)
+        comparison_print(comparison, stdout);
+    fflush(stdout);
+    run_print_failures(run, stderr);
+}
+
+/* Both `comparison` and `compared` are NULL without --compare. */
+static int replay_as_written(const struct scenario *scenario, const struct settings *settings,
+                             const struct mode_table *comparison, json_t *compared)
 {
     g_autoptr(GError) error = NULL;
     struct run *run = run_new(scenario);
@@ -60,18 +77,33 @@ static int replay(const struct scenario *scenario, const struct settings *settin
     if (settings->pcap_writer)
         pcap_record(settings->pcap_writer, run->fabric);
     if (settings->report_sections)
-        run->journal.report = report_new(scenario, run->fabric);
+        run->report = report_new(&run->journal);
     journal_trace(&run->journal, NULL, "%s begins", scenario->name);
     if (run_execute(run, &error)) {
-        (settings->json ? run_print_json : run_print_summary)(run, stdout);
-        fflush(stdout);
-        run_print_failures(run, stderr);
+        print_results(run, settings, comparison, compared);
         status = run->journal.failure_count ? STATUS_FAILED : STATUS_OK;
     }
-    if (run->journal.report)
-        report_finish(run->journal.report, settings->report_sections);
+    if (run->report)
+        report_finish(run->report, comparison, settings->report_sections);
     run_free(run);
     return error ? complain(error) : status;
+}
+
+/* The other modes run first, so that only one run is in memory at a time. */
+static int replay(const struct scenario *scenario, const struct settings *settings)
+{
+    if (!settings->compare)
+        return replay_as_written(scenario, settings, NULL, NULL);
+
+    g_autoptr(GError) error = NULL;
+    struct mode_table *comparison = comparison_new();
+    json_t *compared = compare_modes(scenario, isatty(STDERR_FILENO), comparison, &error);
+    int status =
+        compared ? replay_as_written(scenario, settings, comparison, compared) : complain(error);
+
+    json_decref(compared);
+    comparison_free(comparison);
+    return status;
 }
 
 /* All are tried first, so that a long run does not end with nowhere to write. */
@@ -174,6 +206,8 @@ int run_scenarios_command(int argc, char **argv)
     const GOptionEntry flags[] = {
         {"seed", 0, 0, G_OPTION_ARG_STRING, &settings.seed, "Use this seed, not the file's", "N"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &settings.json, "Print a line of JSON a scenario", NULL},
+        {"compare", 0, 0, G_OPTION_ARG_NONE, &settings.compare,
+         "Also run it with no daemons, with route_prot sa and with auto", NULL},
         {"trace", 0, 0, G_OPTION_ARG_FILENAME, &settings.trace,
          "Write every packet and answer as text; - is the standard output", "FILE"},
         {"pcap", 0, 0, G_OPTION_ARG_FILENAME, &settings.pcap, "Write every packet for Wireshark",

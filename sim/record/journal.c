@@ -4,7 +4,6 @@
 #include "engine/base/bytes.h"
 #include "engine/base/random.h"
 #include "sim/record/requests.h"
-#include "sim/report/report.h"
 #include "sim/terminal.h"
 
 #include <inttypes.h>
@@ -82,8 +81,6 @@ void journal_fail(struct journal *journal, unsigned line, const char *rule, cons
     va_end(arguments);
 
     journal_trace(journal, NULL, "FAILED: %s", failure.message);
-    if (journal->report)
-        report_failure(journal->report, failure.message);
     g_array_append_val(journal->failures, failure);
 }
 

@@ -23,7 +23,6 @@ struct journal {
     struct fabric *fabric;
     struct workload *labels; /* by label index; see requests.h */
     FILE *trace;             /* may be NULL */
-    struct report *report;   /* may be NULL */
     unsigned line;           /* of the statement last applied */
     uint64_t pending;        /* requests that have no answer yet */
     uint64_t digest;

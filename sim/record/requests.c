@@ -1,8 +1,6 @@
 /* What each request asked for, and how it came out. */
 #include "sim/record/requests.h"
 
-#include "sim/report/report.h"
-
 #include <stdlib.h>
 
 const struct statement *request_statement(const struct journal *journal,
@@ -75,12 +73,6 @@ void request_finish(struct journal *journal, struct request *request, enum outco
     if (request->for_connect)
         return;
     journal->pending--;
-    if (journal->report)
-        report_request(journal->report, request->label, request->latency_ns,
-                       outcome != OUTCOME_OK ? REQUEST_FAILED
-                       : request->stale      ? REQUEST_STALE
-                                             : REQUEST_OK);
-
     journal_digest(journal, request->latency_ns);
     journal_digest(journal, (uint64_t)request->source << 32 | (uint64_t)outcome << 2 |
                                 (uint64_t)request->stale << 1 | request->unverified);
@@ -135,6 +127,8 @@ struct workload_totals workload_totals(const struct workload *workload)
     if (done) {
         qsort(latencies, done, sizeof(*latencies), compare_times);
         totals.p50_ns = latencies[(done * 50 + 99) / 100 - 1];
+        totals.p90_ns = latencies[(done * 90 + 99) / 100 - 1];
+        totals.p999_ns = latencies[(done * 999 + 999) / 1000 - 1];
         totals.p99_ns = latencies[(done * 99 + 99) / 100 - 1];
         totals.max_ns = latencies[done - 1];
     }

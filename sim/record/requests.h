@@ -35,8 +35,8 @@ struct workload {
 
 struct workload_totals {
     uint64_t ok, failed, pending, stale, unverified;
-    uint64_t p50_ns, p99_ns, max_ns; /* over those that have completed */
-    uint64_t span_ns;                /* from the first request to the last answer */
+    uint64_t p50_ns, p90_ns, p99_ns, p999_ns, max_ns; /* over those that have completed */
+    uint64_t span_ns; /* from the first request to the last answer */
 };
 
 struct workload_totals workload_totals(const struct workload *workload);

@@ -1,7 +1,7 @@
 /* Draws charts as inline SVG, so that the page needs no script and no other file. */
 #include "sim/report/chart.h"
 
-#define PLOT_BOTTOM 110
+#define PLOT_BOTTOM 94
 #define AXIS_HEIGHT 24
 #define TIME_TICKS 8
 
@@ -11,6 +11,21 @@ void html_text(GString *page, const char *text)
     g_autofree char *escaped = g_markup_escape_text(valid, -1);
 
     g_string_append(page, escaped);
+}
+
+void html_row(GString *page, const char *name)
+{
+    g_string_append(page, "\n<tr><td>");
+    html_text(page, name);
+}
+
+void html_bar_cell(GString *page, const char *style, figure_format *format, uint64_t value,
+                   uint64_t whole)
+{
+    double percent = value ? MAX(0.5, 100.0 * (double)value / (double)whole) : 0;
+
+    g_string_append_printf(page, "<td class='bar' style='--bar:var(--%s);--part:%.1f%%'>%s", style,
+                           percent, format((double)value).text);
 }
 
 struct figure figure_of_count(double count)
@@ -37,7 +52,9 @@ struct figure figure_of_ns(double ns)
     for (; ns >= 999.5 && unit < G_N_ELEMENTS(units) - 1; unit++)
         ns /= 1000;
     g_snprintf(figure.text, sizeof figure.text, ns < 999.5 ? "%.3g %s" : "%.0f %s", ns,
-               ns > 0 ? units[unit] : "");
+               units[unit]);
+    if (ns <= 0)
+        g_strlcpy(figure.text, "0", sizeof figure.text);
     return figure;
 }
 
@@ -66,20 +83,26 @@ double chart_x(const struct time_axis *axis, uint64_t at_ns)
     return CHART_LEFT + MIN(part, 1) * (CHART_RIGHT - CHART_LEFT);
 }
 
-void chart_open(GString *page, const char *title, int bottom)
+void chart_open(GString *page, const char *title, const struct time_axis *axis, int bottom)
 {
     g_string_append_printf(page,
                            "<figure><figcaption>%s</figcaption>\n"
                            "<svg viewBox='0 0 %d %d' role='img' aria-label='%s'>\n",
                            title, CHART_WIDTH, bottom + AXIS_HEIGHT, title);
+    for (guint i = 0; i < axis->marks->len; i++) {
+        const struct mark *mark = &g_array_index(axis->marks, struct mark, i);
+        double from = chart_x(axis, mark->from_ns), until = chart_x(axis, mark->until_ns);
+
+        if (until - from >= 2)
+            g_string_append_printf(page, "<path class='outage' d='M%.1f %dH%.1fV%dH%.1fz'/>\n",
+                                   from, CHART_TOP, until, bottom, from);
+        else
+            g_string_append_printf(page, "<path class='mark' d='M%.1f %dV%d'/>\n", from, CHART_TOP,
+                                   bottom);
+    }
 }
 
-void chart_close(GString *page)
-{
-    g_string_append(page, "</svg></figure>\n");
-}
-
-void chart_time_axis(GString *page, const struct time_axis *axis, int bottom)
+void chart_close(GString *page, const struct time_axis *axis, int bottom)
 {
     uint64_t span_ns = axis->column_ns * axis->columns;
     uint64_t step_ns = (uint64_t)round_up((double)span_ns / TIME_TICKS);
@@ -92,13 +115,10 @@ void chart_time_axis(GString *page, const struct time_axis *axis, int bottom)
         g_string_append_printf(page,
                                "<path class='axis' d='M%.1f %dv4'/>"
                                "<text class='middle' x='%.1f' y='%d'>%s%s</text>\n",
-                               x, bottom, x, bottom + 17, ns ? "+" : "",
+                               x, bottom, x, bottom + 14, ns ? "+" : "",
                                figure_of_ns((double)ns).text);
     }
-    for (guint i = 0; i < axis->marks->len; i++)
-        g_string_append_printf(page, "<path class='mark' d='M%.1f %dV%d'/>\n",
-                               chart_x(axis, g_array_index(axis->marks, uint64_t, i)), CHART_TOP,
-                               bottom);
+    g_string_append(page, "</svg></figure>\n");
 }
 
 static double stacked(const struct series *series, size_t count, size_t column)
@@ -143,14 +163,14 @@ void chart_over_time(GString *page, const char *title, const struct time_axis *a
         peak = MAX(peak, stacked(series, count, column));
     if (ceiling <= 0)
         ceiling = 2 * round_up(peak / 2);
-    chart_open(page, title, PLOT_BOTTOM);
+    chart_open(page, title, axis, PLOT_BOTTOM);
     for (int half = 0; half <= 2; half++) {
         int y = PLOT_BOTTOM - half * (PLOT_BOTTOM - CHART_TOP) / 2;
 
         g_string_append_printf(page,
                                "<path class='grid' d='M%d %dH%d'/>"
                                "<text class='end' x='%d' y='%d'>%s</text>\n",
-                               CHART_LEFT, y, CHART_RIGHT, CHART_LEFT - 8, y + 4,
+                               CHART_LEFT, y, CHART_RIGHT, CHART_LEFT - 8, y,
                                format(ceiling * half / 2).text);
     }
     for (size_t i = count; i > 0; i--)
@@ -160,7 +180,6 @@ void chart_over_time(GString *page, const char *title, const struct time_axis *a
         g_string_append_printf(page,
                                "<rect class='%s' x='0' y='%d' width='9' height='9'/>"
                                "<text x='14' y='%d'>%s</text>\n",
-                               series[i].style, 26 + 16 * i, 35 + 16 * i, series[i].name);
-    chart_time_axis(page, axis, PLOT_BOTTOM);
-    chart_close(page);
+                               series[i].style, 26 + 16 * i, 30 + 16 * i, series[i].name);
+    chart_close(page, axis, PLOT_BOTTOM);
 }

@@ -1,16 +1,9 @@
-/* Records a run in bounded memory: the SA's load by slices of time, latencies, and faults. */
+/* Records a run in bounded memory: the SA's load and the answers by slices of time, and faults. */
 #include "sim/report/record.h"
 
+#include "sim/report/page.h"
+
 #include <string.h>
-
-#define MAX_FAILURES 20
-
-void slice_merge(struct slice *into, const struct slice *from)
-{
-    for (int i = 0; i < MEASURE_COUNT; i++)
-        into->values[i] = i >= MEASURE_SA_QUEUED ? MAX(into->values[i], from->values[i])
-                                                 : into->values[i] + from->values[i];
-}
 
 static size_t slice_index(struct report *report, uint64_t at_ns)
 {
@@ -82,73 +75,63 @@ static void on_packet(void *data, const struct fabric_packet *packet, enum fabri
     }
 }
 
-struct report *report_new(const struct scenario *scenario, struct fabric *fabric)
+struct report *report_new(const struct journal *journal)
 {
+    const struct scenario *scenario = journal->scenario;
     struct report *report = g_new0(struct report, 1);
 
-    report->scenario = scenario;
-    report->fabric = fabric;
+    report->journal = journal;
+    report->fabric = journal->fabric;
     report->origin_ns = scenario->statement_count ? scenario->statements[0].at_ns : 0;
     report->active_ns = report->origin_ns;
     report->slice_ns = IBWAY_US;
-    report->labels = g_new0(struct label_record, scenario->label_count);
-    for (uint32_t i = 0; i < scenario->label_count; i++)
-        report->labels[i].latencies = g_array_new(false, false, sizeof(uint64_t));
     report->incidents = g_array_new(false, false, sizeof(struct incident));
-    report->failures = g_ptr_array_new_with_free_func(g_free);
-    fabric_add_tap(fabric, on_packet, report);
+    fabric_add_tap(report->fabric, on_packet, report);
     return report;
 }
 
 void report_statement(struct report *report, const struct statement *statement)
 {
-    const struct scenario *scenario = report->scenario;
-    struct incident incident = {statement};
-
     sample(report);
     if (statement->type >= STATEMENT_EXPECT_OUTCOME &&
         statement->type <= STATEMENT_EXPECT_HOST_COUNTER)
         return;
     report->active_ns = fabric_now(report->fabric);
-    if (statement->label < scenario->label_count &&
-        scenario->labels[statement->label].line == statement->line) {
-        struct label_record *label = &report->labels[statement->label];
+    if (statement->type != STATEMENT_RESOLVE && statement->type != STATEMENT_CONNECTION)
+        incidents_add(report->incidents, statement);
+}
 
-        label->started = true;
-        label->started_ns = label->ended_ns = report->active_ns;
-    } else if (statement->type != STATEMENT_CONNECTION) {
-        g_array_append_val(report->incidents, incident);
+static void add_answers(struct report *report, const struct workload *workload)
+{
+    for (uint64_t i = 0; i < workload->count; i++) {
+        const struct request *request = &workload->requests[i];
+        uint64_t at_ns = request->issued_ns + request->latency_ns;
+        enum measure measure = request->outcome != OUTCOME_OK ? MEASURE_FAILED
+                               : request->stale               ? MEASURE_STALE
+                               : request->unverified          ? MEASURE_UNVERIFIED
+                                                              : MEASURE_SUCCEEDED;
+
+        if (request->outcome == OUTCOME_PENDING)
+            continue;
+        report->active_ns = MAX(report->active_ns, at_ns);
+        report->slices[slice_index(report, at_ns)].values[measure]++;
     }
 }
 
-void report_request(struct report *report, uint32_t label, uint64_t latency_ns,
-                    enum request_outcome outcome)
+void report_finish(struct report *report, const struct mode_table *comparison, GString *sections)
 {
-    struct label_record *record = &report->labels[label];
+    const struct journal *journal = report->journal;
 
-    record->ended_ns = report->active_ns = fabric_now(report->fabric);
-    record->outcomes[outcome]++;
-    g_array_append_val(record->latencies, latency_ns);
-    report->slices[slice_index(report, record->ended_ns)]
-        .values[outcome == REQUEST_OK ? MEASURE_SUCCEEDED : MEASURE_FAILED]++;
-}
-
-void report_failure(struct report *report, const char *text)
-{
-    if (report->failure_count++ < MAX_FAILURES)
-        g_ptr_array_add(report->failures, g_strdup(text));
-}
-
-void report_finish(struct report *report, GString *sections)
-{
     sample(report);
-    slice_index(report, report->active_ns);
     fabric_remove_tap(report->fabric, on_packet, report);
-    page_add_section(sections, report);
-    for (uint32_t i = 0; i < report->scenario->label_count; i++)
-        g_array_unref(report->labels[i].latencies);
-    g_free(report->labels);
+    report->totals = g_new(struct workload_totals, journal->scenario->label_count);
+    for (uint32_t i = 0; i < journal->scenario->label_count; i++) {
+        report->totals[i] = workload_totals(&journal->labels[i]);
+        add_answers(report, &journal->labels[i]);
+    }
+    slice_index(report, report->active_ns);
+    page_add_section(sections, report, comparison);
+    g_free(report->totals);
     g_array_unref(report->incidents);
-    g_ptr_array_unref(report->failures);
     g_free(report);
 }

@@ -98,11 +98,24 @@ static json_t *failures_json(const struct run *run)
     return failures;
 }
 
-void run_print_json(const struct run *run, FILE *out)
+json_t *run_load_json(const struct run *run)
+{
+    const struct scenario *scenario = run->scenario;
+    json_t *labels = json_object();
+
+    for (uint32_t i = 0; i < scenario->label_count; i++) {
+        g_autofree char *name = g_utf8_make_valid(scenario->labels[i].name, -1);
+
+        json_object_set_new(labels, name, label_json(run, &run->journal.labels[i]));
+    }
+    return json_pack("{s:o,s:o}", "sa", sa_json(fabric_sa_stats(run->fabric)), "labels", labels);
+}
+
+void run_print_json(const struct run *run, json_t *compared, FILE *out)
 {
     const struct scenario *scenario = run->scenario;
     g_autofree char *digest = g_strdup_printf("%016" PRIx64, run->journal.digest);
-    json_t *object = json_object(), *labels = json_object();
+    json_t *object = json_object();
 
     put_text(object, "file", scenario->name);
     json_object_set_new(object, "passed", json_boolean(!run->journal.failure_count));
@@ -113,13 +126,9 @@ void run_print_json(const struct run *run, FILE *out)
     put_text(object, "digest", digest);
     put_text(object, "delivery", run->lazy ? "lazy" : "eager");
     put_number(object, "multicasts", fabric_traffic(run->fabric)->multicasts);
-    json_object_set_new(object, "sa", sa_json(fabric_sa_stats(run->fabric)));
-    for (uint32_t i = 0; i < scenario->label_count; i++) {
-        g_autofree char *name = g_utf8_make_valid(scenario->labels[i].name, -1);
-
-        json_object_set_new(labels, name, label_json(run, &run->journal.labels[i]));
-    }
-    json_object_set_new(object, "labels", labels);
+    json_object_update_new(object, run_load_json(run));
+    if (compared)
+        json_object_set(object, "compare", compared);
     json_object_set_new(object, "failures", failures_json(run));
 
     json_dumpf(object, out, JSON_COMPACT | JSON_ENSURE_ASCII);

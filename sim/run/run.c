@@ -6,6 +6,7 @@
 #include "sim/input.h"
 #include "sim/report/report.h"
 #include "sim/run/connections.h"
+#include "sim/run/direct.h"
 #include "sim/run/expect.h"
 #include "sim/run/lazy.h"
 #include "sim/run/neighbours.h"
@@ -47,13 +48,13 @@ static void stop_daemons(struct run *run)
 void run_free(struct run *run)
 {
     run->journal.trace = NULL;
-    run->journal.report = NULL;
     stop_daemons(run);
     for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++) {
         g_free(run->daemons[i].own_options);
         neighbours_free(&run->daemons[i]);
     }
     connections_free(run->connections);
+    direct_free(run->direct);
     lazy_free(run->lazy);
     checker_free(run->checker);
     fabric_free(run->fabric);
@@ -120,8 +121,8 @@ static bool apply(struct run *run, const struct statement *statement, GError **e
 {
     run->journal.line = statement->line;
     journal_trace(&run->journal, NULL, "line %u: %s", statement->line, statement->text);
-    if (run->journal.report)
-        report_statement(run->journal.report, statement);
+    if (run->report)
+        report_statement(run->report, statement);
     check_statement(run->checker, statement);
 
     switch (statement->type) {
@@ -152,7 +153,7 @@ static bool apply(struct run *run, const struct statement *statement, GError **e
 
 static bool boot(struct run *run, GError **error)
 {
-    for (uint32_t i = 0; i < fabric_host_count(run->fabric); i++)
+    for (uint32_t i = 0; !run->direct && i < fabric_host_count(run->fabric); i++)
         if (!host_set_has(&run->scenario->stopped, i) && !daemon_launch(&run->daemons[i], error))
             return false;
     return true;
@@ -178,8 +179,9 @@ static bool play(struct run *run, GError **error)
     }
     uint64_t connects_end_ns = run->connections ? fabric_now(run->fabric) + CONNECTION_LIMIT_NS : 0;
 
-    while (run->journal.pending &&
-           run_one(run, check_last_deadline(run->checker) + connects_end_ns))
+    while (run->journal.pending && run_one(run, (run->direct ? direct_last_deadline(run->direct)
+                                                             : check_last_deadline(run->checker)) +
+                                                    connects_end_ns))
         ;
     return true;
 }

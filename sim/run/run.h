@@ -9,7 +9,9 @@ IBWAY_BEGIN_DECLS
 struct run {
     const struct scenario *scenario;
     struct fabric *fabric;
-    struct journal journal; /* its `trace` and `report` may be set before run_execute() */
+    struct journal journal; /* its `trace` may be set before run_execute() */
+    struct report *report;  /* likewise */
+    struct direct *direct;  /* likewise, for hosts that have no daemon and ask the SA themselves */
     struct daemon *daemons; /* by host index */
     struct checker *checker;
     struct connections *connections; /* NULL if the scenario has none */

@@ -4,6 +4,7 @@
 #include "engine/base/random.h"
 #include "sim/check/check.h"
 #include "sim/run/connections.h"
+#include "sim/run/direct.h"
 #include "sim/run/lazy.h"
 
 /*
@@ -127,7 +128,7 @@ bool workload_issue(struct run *run, struct request *request)
                                  ? port->lid
                                  : ibway_gid_guid(&port->gid);
     }
-    if (!daemon->resolver || daemon->stopping) {
+    if (!run->direct && (!daemon->resolver || daemon->stopping)) {
         request_finish(&run->journal, request, OUTCOME_NOTCONN);
         return false;
     }
@@ -135,6 +136,10 @@ bool workload_issue(struct run *run, struct request *request)
     struct ibway_lookup lookup = lookup_of(run, request);
 
     request->issued = true;
+    if (run->direct) {
+        direct_lookup(run->direct, daemon->host, &lookup);
+        return true;
+    }
     lazy_catch_up(run->lazy, daemon, &lookup.target);
     if (run->journal.trace)
         trace_lookup(daemon, &lookup);
@@ -203,7 +208,7 @@ void workload_on_answer(struct daemon *daemon, const struct ibway_answer *answer
     struct run *run = daemon->run;
     struct request *request = request_of(run, answer->cookie);
 
-    if (!check_answer(run->checker, daemon->host, request, answer))
+    if (!run->direct && !check_answer(run->checker, daemon->host, request, answer))
         return;
 
     enum outcome outcome = daemon->stopping ? OUTCOME_NOTCONN : outcome_of_status(answer->status);

@@ -23,12 +23,19 @@ Hca 1 "B" # "<script> mlx5_0"
 INSPECTOR = """<iframe width=1040 height=1200 src="report.html" onload="
 const page = this.contentDocument, all = selector => [...page.querySelectorAll(selector)];
 const size = shape => [shape.getBBox().width, shape.getBBox().height];
+const middle = shape => shape.getBBox().y + shape.getBBox().height / 2;
 document.body.textContent = encodeURIComponent(JSON.stringify({
   text: page.body.textContent,
   tags: all('*').map(element => element.localName),
   references: all('[src],[href]').length,
   overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
   figures: Object.fromEntries(all('dt').map(dt => [dt.textContent, dt.nextSibling.textContent])),
+  headline: all('h1').map(h1 => [h1.textContent, h1.className]),
+  tables: Object.fromEntries(all('caption').map(caption => [
+    caption.textContent.split(':')[0],
+    [...caption.parentNode.rows].map(row => [...row.cells].map(c => c.textContent.trim()))])),
+  rows: all('.row').map(row => [...row.querySelectorAll('.name, rect')].map(middle)),
+  outages: all('figure').map(figure => [...figure.querySelectorAll('.outage')].map(size)),
   latency: all('.latency tr').map(row => [...row.cells].map(cell => cell.textContent.trim())),
   charts: Object.fromEntries(all('figure').map(figure => [
     figure.firstChild.textContent.split(':')[0],
@@ -81,12 +88,46 @@ def test_the_page_shows_the_load_the_latencies_and_the_faults(tmp_path):
     row = dict(zip(*page["latency"]))
     for column, key in [("p50", "p50_ns"), ("p99", "p99_ns"), ("max", "max_ns")]:
         assert nanoseconds(row[column]) == pytest.approx(launch[key], rel=0.01)
-    for words in ["run.scn passed", "faultsa down", "faultsm failover", "recoverysa up",
-                  "joins answered in", "launch: 1,024 of 1,024 ok"]:
+    assert page["headline"] == [["All 1,024 requests succeeded", "passed"]]
+    for words in ["sa down came at +100 ms and lasted 1 s", "sm failover", "joins answered in",
+                  "1,024 of 1,024 ok", "all have their defaults", "sa query=1ms"]:
         assert words in page["text"]
-    assert page["charts"]["SA load"] == [[825, 100]]
+    assert page["charts"]["SA load"] == [[795, 84]]
     assert page["charts"]["SA queue"][0][1] > 20
-    assert len(page["charts"]["Timeline"]) == 5
+    assert len(page["rows"]) == 5
+    assert all(name == pytest.approx(bar, abs=1) for name, bar in page["rows"])
+    # The one second of the outage, on every chart, whose axis is a little longer than the launch.
+    width = 795 * 1e9 / (1.05 * launch["span_ns"])
+    assert [[w for w, _ in chart] for chart in page["outages"]] \
+        == [[pytest.approx(width, rel=0.03)]] * 4
+
+
+def test_a_run_that_passes_with_failed_lookups_leads_with_them(tmp_path):
+    (tmp_path / "run.scn").write_text("""fabric fat-tree hosts=16
+        set retries 1 on node3
+        60s  node1 resolve node2 as early
+        +0s  node[15-16] port down
+        +1s  node2 daemon stop
+        +0s  node[3-5] resolve node[14-16] as job
+        +0s  node2 resolve node1 as orphan
+        +10s node15 port up
+        +10s node16 port up
+        +10m sa down
+        +0s  node1 resolve node2 as late""")
+    run, = simulate(tmp_path / "run.scn", "--compare", "--report", tmp_path / "report.html")
+    page = browse(tmp_path)
+
+    assert run["passed"] and page["headline"] == [["7 of 12 requests failed", "failed"]]
+    assert (page["figures"]["Failed"], page["figures"]["Of them unverified"]) == ("7", "1")
+    tables = page["tables"]
+    assert [count for _, count in tables["Failures by cause"]] == ["6", "1"]
+    assert tables["By the host that asked"] == [["node3", "2"], ["node4", "2"], ["node5", "2"],
+                                                ["node2", "1"]]
+    assert tables["By the host asked for"] == [["node15", "3"], ["node16", "3"], ["node1", "1"]]
+    assert ["orphan: failed", "0", "1"] in [row[:3] for row in tables["What the daemon buys"]]
+    for words in ["port down came at 0 and lasted 21 s", "stop came at +1 s and lasted to the end",
+                  "set retries 1 on node3"]:
+        assert words in page["text"]
 
 
 def test_names_from_a_topology_stay_text_and_each_run_has_a_section(tmp_path):
@@ -101,8 +142,8 @@ def test_names_from_a_topology_stay_text_and_each_run_has_a_section(tmp_path):
 
     assert not {"script", "img", "b", "i"} & set(page["tags"])
     assert page["tags"].count("section") == 2 and page["tags"].count("li") == 1
-    for words in [f"({MARKUP} to <script>)", "<script> port down", "<i>label: 0 of 1 ok",
-                  "<b>.scn failed", "idle.scn passed"]:
+    for words in [f"({MARKUP} to <script>)", "<script> port down", "<i>label took",
+                  "<b>.scn: 2 hosts", "The one request failed", "No request was made"]:
         assert words in page["text"]
 
 
