@@ -3,11 +3,14 @@
 #define IBWAY_BASE_PROBES_H
 
 #define RESOLVER_PROBES(X) \
+    X(ADDRESS_CONTESTED, "address-contested") \
     X(ADDRESS_DISOWNED, "address-disowned") \
     X(ADDRESS_MOVED, "address-moved") \
     X(ADDRESS_RESPONSE_OUTDATED, "address-response-outdated") \
+    X(AUDIT_SENT, "audit-sent") \
     X(BINDING_EXPIRED, "binding-expired") \
     X(BUDGET_EMPTY, "multicast-budget-empty") \
+    X(CHECK_QUEUED, "check-queued") \
     X(CHECK_SILENT, "check-silent") \
     X(CHECK_THROUGH_SA, "check-through-sa") \
     X(EVICTED_USED, "evicted-used-entry") \
@@ -16,12 +19,15 @@
     X(LID_TAKEN_OVER, "lid-taken-over") \
     X(LOCAL_MOVE, "local-lid-or-gid-changed") \
     X(NEIGHBOUR_FOUND, "neighbour-found") \
+    X(NEIGHBOUR_NEWS, "neighbour-news") \
+    X(NEXT_PARTITION, "next-partition-tried") \
     X(OVERHEARD_DROPPED, "overheard-record-dropped") \
     X(OVERHEARD_ENDS_QUERY, "overheard-request-ends-query") \
     X(PARTITION_REMOVED, "partition-removed") \
     X(PATH_EXPIRED, "path-expired") \
     X(PATH_RESPONSE_OUTDATED, "path-response-outdated") \
     X(PEER_CHANGED_IN_FLIGHT, "peer-changed-in-flight") \
+    X(POLICY_CHANGED, "sa-changed-a-path") \
     X(PORT_DOWN_WITH_WAITERS, "port-down-with-waiters") \
     X(QP_REPLACED, "queue-pair-replaced") \
     X(REQUEST_TABLE_FULL, "request-table-full") \
@@ -33,7 +39,8 @@
     X(SUSPECT_SERVED, "suspect-path-served") \
     X(TABLE_ANSWERED, "table-answered") \
     X(TABLE_FELL_SHORT, "table-fell-short") \
-    X(TABLE_OVERDUE, "table-overdue")
+    X(TABLE_OVERDUE, "table-overdue") \
+    X(UNCONFIRMED_REFUSED, "unconfirmed-path-refused")
 
 #define PROBE_CONSTANT(constant, name) PROBE_##constant,
 enum probe { RESOLVER_PROBES(PROBE_CONSTANT) PROBE_COUNT };

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define LINK_LOCAL_PREFIX UINT64_C(0xfe80000000000000)
+
 struct keyed_path {
     struct peer *peer;
     struct path_key key;
@@ -206,7 +208,7 @@ void cache_drop_paths(struct cache *cache, struct peer *peer)
         g_free(keyed);
     }
     peer->path.origin = IBWAY_ORIGIN_NONE;
-    peer->has_keyed_paths = false;
+    peer->has_keyed_paths = peer->first_shared = false;
 }
 
 void cache_drop_all_paths(struct cache *cache)
@@ -220,12 +222,22 @@ void cache_drop_all_paths(struct cache *cache)
 
 void cache_set_lid(struct cache *cache, struct peer *peer, uint16_t lid)
 {
-    if (peer->lid)
+    if (peer->lid && cache_peer_at(cache, peer->lid) == peer)
         ibway_set_remove(&cache->lids, lid_hash(cache, peer->lid), peer);
     peer->lid = lid;
-    if (lid)
+    if (lid && !peer->is_virtual && !cache_peer_at(cache, lid))
         ibway_set_add(&cache->lids, lid_hash(cache, lid), peer);
     cache_drop_paths(cache, peer);
+}
+
+void cache_name_by_lid(struct cache *cache, struct peer *peer)
+{
+    struct peer *holder = cache_peer_at(cache, peer->lid);
+
+    g_assert(peer->lid);
+    if (holder)
+        ibway_set_remove(&cache->lids, lid_hash(cache, peer->lid), holder);
+    ibway_set_add(&cache->lids, lid_hash(cache, peer->lid), peer);
 }
 
 static bool binding_goes(void *entry, void *cache)
@@ -282,12 +294,12 @@ void path_pack(const struct cache *cache, struct cached_path *cached, const stru
     };
 }
 
-void path_unpack(const struct cache *cache, const struct peer *peer,
+void path_unpack(const struct cache *cache, const struct peer *peer, const struct path_key *key,
                  const struct cached_path *cached, struct ibway_path *path)
 {
     *path = (struct ibway_path){
         .dgid = peer->gid,
-        .sgid = cache->port->gids[0],
+        .sgid = cache->port->gids[key->source_index],
         .dlid = cached->dlid,
         .slid = cache->port->lid | cached->source_bits,
         .flow_label = cached->flow_label,
@@ -305,10 +317,66 @@ void path_unpack(const struct cache *cache, const struct peer *peer,
     };
 }
 
+struct ibway_gid gid_on_subnet(const struct ibway_port_info *port, const struct ibway_gid *gid)
+{
+    if (port->ethernet || !port->gid_count || ibway_gid_prefix(gid) != LINK_LOCAL_PREFIX)
+        return *gid;
+    return ibway_gid_make(ibway_gid_prefix(&port->gids[0]), ibway_gid_guid(gid));
+}
+
+struct ibway_addr addr_on_subnet(const struct ibway_port_info *port, const struct ibway_addr *addr)
+{
+    if (addr->type != IBWAY_ADDR_GID)
+        return *addr;
+
+    struct ibway_gid given = ibway_addr_gid(addr), gid = gid_on_subnet(port, &given);
+
+    return ibway_addr_of_gid(&gid);
+}
+
+bool cache_preloaded_gid(const struct cache *cache, const struct ibway_addr *addr,
+                         struct ibway_gid *gid)
+{
+    const struct ibway_gid *given = preload_gid(cache->preload, addr, *cache->pkey);
+
+    if (given)
+        *gid = gid_on_subnet(cache->port, given);
+    return given != NULL;
+}
+
+bool cache_preloaded_path(const struct cache *cache, const struct ibway_addr *target,
+                          struct ibway_gid *dgid, struct cached_path *cached)
+{
+    const struct preloaded_path *given = preload_path(cache->preload, target);
+
+    if (!given || given->slid != cache->port->lid)
+        return false;
+    *dgid = ibway_gid_make(ibway_gid_prefix(&cache->port->gids[0]), given->guid);
+    *cached = (struct cached_path){
+        .fetched_ns = MAX(given->read_ns, cache->up_ns),
+        .origin = IBWAY_ORIGIN_PRELOAD,
+        .dlid = given->dlid,
+        .pkey = *cache->pkey,
+        .sl = given->sl,
+        .reversible = true,
+        .mtu = given->mtu,
+        .rate = given->rate,
+        .packet_life = ibway_exactly(cache->port->subnet_timeout),
+    };
+
+    struct ibway_addr named = ibway_addr_of_gid(dgid);
+
+    return target->type == IBWAY_ADDR_LID || ibway_addr_equal(target, &named);
+}
+
 bool binding_holds(const struct cache *cache, const struct binding *binding)
 {
-    if (binding->origin == IBWAY_ORIGIN_PRELOAD)
-        return true;
+    if (binding->origin == IBWAY_ORIGIN_PRELOAD) {
+        struct ibway_gid gid;
+
+        return cache_preloaded_gid(cache, (const void *)binding->addr, &gid) &&
+               ibway_gid_equal(&gid, &binding->peer->gid);
+    }
     return binding->origin != IBWAY_ORIGIN_NONE && binding->heard_ns >= cache->moved_ns &&
            binding->lid == binding->peer->lid && binding->qpn == binding->peer->qpn;
 }

@@ -10,6 +10,7 @@
 
 #include "engine/base/tally.h"
 #include "engine/cache/keys.h"
+#include "engine/cache/preload.h"
 
 #include <glib.h>
 #include <ibway/resolver.h>
@@ -35,8 +36,13 @@ struct peer {
     struct cached_path path;
     uint32_t qpn : 24; /* 0 if unknown */
     uint32_t used : 1, has_keyed_paths : 1, pinned : 1, doomed : 1;
-    uint16_t lid;  /* 0 if unknown */
-    uint8_t group; /* 1 + the index of the best shared group; 0 if unknown */
+    uint32_t is_physical : 1;  /* it is known to be the port that its LID names */
+    uint32_t is_virtual : 1;   /* it has said that it is not */
+    uint32_t first_shared : 1; /* our partitions that come before this one have no path to it */
+    uint32_t check_queued : 1;
+    uint16_t lid;       /* 0 if unknown */
+    uint16_t group : 2; /* 1 + the index of the best shared group; 0 if unknown */
+    uint16_t rate_code : 5, mtu_code : 3, epoch : 6; /* as in struct ibway_acm_port */
 };
 
 /*
@@ -48,19 +54,22 @@ struct binding {
     struct peer *peer;
     uint64_t heard_ns;
     uint32_t qpn : 24, origin : 4, used : 1, doomed : 1; /* IBWAY_ORIGIN_NONE: known to be wrong */
+    uint32_t contested : 1; /* it has moved since it was last used, perhaps between two claimants */
     uint16_t lid;
     uint8_t addr[]; /* a struct ibway_addr, cut off at its length */
 };
 
-/* With the first four set and the rest zero, it is empty. */
+/* With the first six set and the rest zero, it is empty. */
 struct cache {
     const struct ibway_resolver_options *options;
     const struct ibway_port_info *port; /* where its paths start */
     struct tally *tally;
     const struct ibway_hash_key *secret;
+    const struct preload *preload;
+    const uint16_t *pkey;
 
     struct ibway_set peers;       /* by GID */
-    struct ibway_set lids;        /* the same peers, by LID */
+    struct ibway_set lids;        /* one peer for each LID: its physical port, if that is known */
     struct ibway_set bindings;    /* by address */
     struct ibway_set keyed_paths; /* those without the plain key, by GID and key */
     struct ibway_set keyed_lists; /* the first of each peer's list of those, by GID */
@@ -70,6 +79,7 @@ struct cache {
 
     uint64_t distrust_ns; /* what is older than this must be confirmed, if it can be */
     uint64_t moved_ns;    /* what is older than this was about another local LID or GID */
+    uint64_t up_ns;       /* when the port last came up in this partition */
     uint64_t arrival_ns;  /* when a new or changed peer last announced itself */
 };
 
@@ -96,8 +106,10 @@ struct cached_path *cache_add_path(struct cache *cache, struct peer *peer,
 /* Marks a record as one that a lookup has used, so that it is the last to be evicted. */
 void cache_use_peer(struct cache *cache, struct peer *peer);
 void cache_use_binding(struct cache *cache, struct binding *binding);
-/* Gives the peer a LID that no other has, or 0. Its paths are dropped. */
+/* Gives the peer a LID, which others may share, or 0. Its paths are dropped. */
 void cache_set_lid(struct cache *cache, struct peer *peer, uint16_t lid);
+/* Makes it the peer that is found by its LID. */
+void cache_name_by_lid(struct cache *cache, struct peer *peer);
 void cache_drop_paths(struct cache *cache, struct peer *peer);
 void cache_drop_all_paths(struct cache *cache);
 /* Frees the peers and bindings marked as doomed, and all that hangs on those peers. */
@@ -108,15 +120,31 @@ void binding_set_peer(struct binding *binding, struct peer *peer);
 /* False if the binding is known to be wrong, or its peer or our port has changed since. */
 bool binding_holds(const struct cache *cache, const struct binding *binding);
 
+/* What the files say of a name or an IP address, and of a GID or LID. False if they say nothing. */
+bool cache_preloaded_gid(const struct cache *cache, const struct ibway_addr *addr,
+                         struct ibway_gid *gid);
+bool cache_preloaded_path(const struct cache *cache, const struct ibway_addr *target,
+                          struct ibway_gid *dgid, struct cached_path *cached);
+
 void path_pack(const struct cache *cache, struct cached_path *cached, const struct ibway_path *path,
                enum ibway_origin origin, uint64_t fetched_ns);
-void path_unpack(const struct cache *cache, const struct peer *peer,
+void path_unpack(const struct cache *cache, const struct peer *peer, const struct path_key *key,
                  const struct cached_path *cached, struct ibway_path *path);
+
+/* The link-local prefix, fe80::, stands for the prefix of whichever subnet the port is on. */
+struct ibway_gid gid_on_subnet(const struct ibway_port_info *port, const struct ibway_gid *gid);
+/* The same for an address, which is left alone unless it is a GID. */
+struct ibway_addr addr_on_subnet(const struct ibway_port_info *port, const struct ibway_addr *addr);
 
 /* The bits of a LID that choose among the paths to one port. */
 static inline uint16_t lmc_mask(const struct ibway_port_info *port)
 {
     return (uint16_t)((1U << port->lmc) - 1);
+}
+
+static inline bool path_is_from_sa(const struct cached_path *path)
+{
+    return path->origin == IBWAY_ORIGIN_SA || path->origin == IBWAY_ORIGIN_TABLE;
 }
 
 static inline uint64_t peer_confirmed_ns(const struct peer *peer)

@@ -15,6 +15,8 @@ static void find_by_lid(const struct cache *cache, uint16_t lid, struct found *f
         found->peer = cache_peer_at(cache, lid - bits);
         found->key.target_bits = (uint8_t)bits;
     }
+    if (found->peer && !found->peer->is_physical)
+        found->peer = NULL;
     found->ask_by_lid = !found->peer || found->key.target_bits;
 }
 
@@ -34,6 +36,19 @@ static void find_by_binding(const struct cache *cache, const struct ibway_addr *
     }
 }
 
+static bool is_still_in_file(const struct cache *cache, const struct peer *peer,
+                             const struct cached_path *path)
+{
+    if (path->origin != IBWAY_ORIGIN_PRELOAD)
+        return true;
+
+    struct ibway_addr lid = ibway_addr_of_lid(path->dlid);
+    struct cached_path given;
+    struct ibway_gid gid;
+
+    return cache_preloaded_path(cache, &lid, &gid, &given) && ibway_gid_equal(&gid, &peer->gid);
+}
+
 struct found cache_find(const struct cache *cache, const struct ibway_addr *target,
                         const struct path_key *key, uint64_t since_ns, uint64_t now_ns)
 {
@@ -48,7 +63,7 @@ struct found cache_find(const struct cache *cache, const struct ibway_addr *targ
 
     struct cached_path *path = found.peer ? cache_path(cache, found.peer, &found.key) : NULL;
 
-    if (!path)
+    if (!path || !is_still_in_file(cache, found.peer, path))
         return found;
     if (target->type == IBWAY_ADDR_LID && path->dlid != ibway_addr_lid(target)) {
         found.ask_by_lid = true;

@@ -7,7 +7,7 @@ bool path_key_equal(const struct path_key *a, const struct path_key *b)
 {
     return a->service_id == b->service_id && a->qos_class == b->qos_class &&
            a->traffic_class == b->traffic_class && a->source_bits == b->source_bits &&
-           a->target_bits == b->target_bits;
+           a->target_bits == b->target_bits && a->source_index == b->source_index;
 }
 
 bool path_key_is_plain(const struct path_key *key)
@@ -22,8 +22,9 @@ uint64_t path_key_hash(const struct ibway_hash_key *secret, uint64_t hash,
         return hash;
 
     uint64_t words[] = {hash, key->service_id,
-                        (uint64_t)key->qos_class << 24 | (uint64_t)key->traffic_class << 16 |
-                            (uint64_t)key->source_bits << 8 | key->target_bits};
+                        (uint64_t)key->source_index << 40 | (uint64_t)key->qos_class << 24 |
+                            (uint64_t)key->traffic_class << 16 | (uint64_t)key->source_bits << 8 |
+                            key->target_bits};
 
     return ibway_hash(secret, words, sizeof(words));
 }

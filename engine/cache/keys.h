@@ -9,6 +9,7 @@
 struct path_key {
     uint64_t service_id;
     uint16_t qos_class;
+    uint16_t source_index; /* in the port's table of GIDs */
     uint8_t traffic_class;
     uint8_t source_bits; /* the LIDs' low bits, where the LMC is not 0 */
     uint8_t target_bits;

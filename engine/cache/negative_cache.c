@@ -7,7 +7,6 @@ enum { MAX_FAILURES = 4096 };
 struct failure {
     struct question key;
     uint64_t at_ns;
-    unsigned streak;
     GList link;
 };
 
@@ -65,16 +64,9 @@ void negative_cache_add(struct negative_cache *negative, const struct question *
     struct failure *failure = g_new(struct failure, 1);
     struct failure *old = questions_find(&negative->failures, key);
 
-    *failure = (struct failure){*key, now_ns, negative_cache_streak(negative, key) + 1, {failure}};
+    *failure = (struct failure){*key, now_ns, {failure}};
     if (old || negative->by_age.length >= MAX_FAILURES)
         forget(negative, old ? old : g_queue_peek_head(&negative->by_age));
     questions_add(&negative->failures, &failure->key);
     g_queue_push_tail_link(&negative->by_age, &failure->link);
-}
-
-unsigned negative_cache_streak(const struct negative_cache *negative, const struct question *key)
-{
-    const struct failure *failure = find(negative, key);
-
-    return failure ? failure->streak : 0;
 }

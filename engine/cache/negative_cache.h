@@ -10,9 +10,10 @@
 
 /* The kinds of its questions. */
 enum failure_kind {
-    FAILED_ADDRESS, /* no host answered for the address */
-    FAILED_CHECK,   /* its last owner did not confirm it */
-    FAILED_PATH,    /* the SA has no such path */
+    FAILED_ADDRESS,  /* no host answered for the address */
+    FAILED_OFF_LINK, /* the same, for one that is behind an IP gateway */
+    FAILED_CHECK,    /* its last owner did not confirm it */
+    FAILED_PATH,     /* the SA has no such path */
 };
 
 struct negative_cache {
@@ -27,7 +28,5 @@ void negative_cache_add(struct negative_cache *negative, const struct question *
                         uint64_t now_ns);
 bool negative_cache_has(const struct negative_cache *negative, const struct question *key,
                         uint64_t now_ns);
-/* How many times in a row it has failed, with no word from the peer in between. */
-unsigned negative_cache_streak(const struct negative_cache *negative, const struct question *key);
 
 #endif

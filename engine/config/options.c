@@ -117,10 +117,10 @@ static bool add_range(struct ibway_service_ranges *set, char *text)
 
 static bool parse_ranges(const struct option *option G_GNUC_UNUSED, const char *value, void *field)
 {
-    struct ibway_service_ranges set = {0};
+    struct ibway_service_ranges set = {.automatic = g_ascii_strcasecmp(value, "auto") == 0};
     bool valid = *value != '\0';
 
-    if (g_ascii_strcasecmp(value, "none") != 0) {
+    if (!set.automatic && g_ascii_strcasecmp(value, "none") != 0) {
         char **parts = g_strsplit(value, ",", IBWAY_MAX_SERVICE_RANGES + 1);
 
         for (char **part = parts; valid && *part; part++)
@@ -177,11 +177,12 @@ static const struct option option_table[] = {
     {"min_rate", "10", parse_rate, AT(resolver.min_rate_code),
      "a link rate in Gb/s, such as 10, 40, 56, 100, 200 or 400"},
     {"verify_interval", "60", NUMBER(resolver.verify_interval_s, 0, 100000000, " of seconds")},
-    {"verify_rate", "6", NUMBER(resolver.verify_rate, 0, 1000000, " of checks a minute")},
+    {"verify_rate", "unlimited", NUMBER(resolver.verify_rate, 0, 1000000, " of checks a minute"),
+     WORDS({"unlimited", -1})},
     {"multicast_rate", "500",
      NUMBER(resolver.multicast_rate, 1, 1000000, " of multicasts a second")},
-    {"qos_service_ids", "none", parse_ranges, AT(resolver.qos_service_ids),
-     "none, or at most 16 ranges as LOW-HIGH[,...]"},
+    {"qos_service_ids", "auto", parse_ranges, AT(resolver.qos_service_ids),
+     "auto, none, or at most 16 ranges as LOW-HIGH[,...]"},
     {"bulk_fetch", "yes", SWITCH(resolver.bulk_fetch)},
     {"fabric_size", "auto", NUMBER(resolver.fabric_size, 1, IBWAY_MAX_UNICAST_LID, " of ports"),
      WORDS({"auto", 0})},

@@ -8,6 +8,8 @@
 /* A new client need not sit out the long backoff that others have earned. */
 #define HURRY_NS (500 * IBWAY_MS)
 
+enum { KEPT_CLAIMS = 4 };
+
 /* What a query sends next. */
 enum address_step {
     ASK_OWNER,       /* unicast to where the address was */
@@ -106,6 +108,15 @@ struct query *address_query(struct address_client *client, const struct ibway_ad
     return query;
 }
 
+struct query *address_query_group(struct address_client *client, const struct ibway_addr *addr)
+{
+    struct query *query =
+        query_new(client->ep, sizeof(struct address_query), QUERY_ADDRESS, addr, NULL);
+
+    enqueue(client, query, ASK_GROUP);
+    return query;
+}
+
 bool address_is_disowned(const struct query *query)
 {
     return progress_of(query)->owner_alive;
@@ -130,6 +141,11 @@ void address_on_closed(struct address_client *client)
     attempt_drop_all(client->ep->context, &client->credits);
 }
 
+void address_destroy(struct address_client *client)
+{
+    g_free(client->claims);
+}
+
 void address_resend(struct address_client *client, struct query *query)
 {
     enqueue(client, query, progress_of(query)->next);
@@ -143,10 +159,12 @@ void address_on_overdue(struct address_client *client, struct attempt *attempt)
 }
 
 static void send_request(struct address_client *client, const struct ibway_route *to, uint64_t tid,
-                         const struct ibway_addr *target, const struct ibway_addr *source)
+                         const struct ibway_addr *target, const struct ibway_addr *source,
+                         bool just_changed)
 {
     const struct groups *groups = client->groups;
-    struct ibway_acm_message request = {.tid = tid, .target = *target, .source = *source};
+    struct ibway_acm_message request = {
+        .tid = tid, .target = *target, .source = *source, .port.just_changed = just_changed};
 
     for (unsigned i = 0; i < groups->count; i++)
         if (i == 0 || groups->all[i].joined)
@@ -174,7 +192,7 @@ static void send_attempt(struct address_client *client, struct query *query,
     struct ibway_addr source = choose_source(client, progress_of(query)->source_hash);
 
     attempt->names_target = ibway_addr_equal(target, &query->key.addr);
-    send_request(client, to, attempt->tid, target, &source);
+    send_request(client, to, attempt->tid, target, &source, false);
 }
 
 static uint64_t resend_delay_ns(const struct query *query)
@@ -243,7 +261,8 @@ static void send_announcement(struct address_client *client, unsigned index)
     struct ibway_route to = route_to_group(client);
     const struct ibway_addr *addr = announcer_address(client->announcer, index);
 
-    send_request(client, &to, ++client->ep->context->last_tid, addr, addr);
+    send_request(client, &to, ++client->ep->context->last_tid, addr, addr,
+                 announcer_tells_of_change(client->announcer, index));
     announcer_on_sent(client->announcer, index, client->groups->all[0].joined);
 }
 
@@ -313,6 +332,22 @@ static void on_owner_alive(struct address_client *client, struct query *query,
     }
 }
 
+static void keep_claim(struct address_client *client, const struct claim *claim)
+{
+    if (!client->claims)
+        client->claims = g_new0(struct claim, KEPT_CLAIMS);
+    client->claims[client->claim_count++ % KEPT_CLAIMS] = *claim;
+}
+
+static const struct claim *find_rival(const struct address_client *client, uint64_t tid,
+                                      const struct ibway_gid *gid)
+{
+    for (uint32_t i = 0; i < MIN(client->claim_count, KEPT_CLAIMS); i++)
+        if (client->claims[i].tid == tid && !ibway_gid_equal(&client->claims[i].gid, gid))
+            return &client->claims[i];
+    return NULL;
+}
+
 struct address_completion address_complete(struct address_client *client,
                                            const struct ibway_acm_message *response,
                                            const struct sender *from)
@@ -322,6 +357,7 @@ struct address_completion address_complete(struct address_client *client,
 
     if (!attempt) {
         tally(client->ep, IBWAY_COUNTER_UNMATCHED);
+        completion.rival = response->status ? NULL : find_rival(client, response->tid, &from->gid);
         return completion;
     }
 
@@ -339,6 +375,8 @@ struct address_completion address_complete(struct address_client *client,
     }
 
     completion.heard = true;
+    if (answered.names_target && query->tries && query->key.addr.type != IBWAY_ADDR_GID)
+        keep_claim(client, &(struct claim){response->tid, from->gid, query->key.addr});
     if (answered.names_target)
         completion.owned = query->key.addr;
     else if (query->key.addr.type != IBWAY_ADDR_GID)

@@ -9,6 +9,13 @@
 #include "engine/query/budget.h"
 #include "engine/query/group.h"
 
+/* A multicast that has been answered. A second answer, from another host, shows a conflict. */
+struct claim {
+    uint64_t tid;
+    struct ibway_gid gid;
+    struct ibway_addr addr;
+};
+
 struct address_client {
     struct local_endpoint *ep;
     struct queue_pair *qp;
@@ -16,23 +23,29 @@ struct address_client {
     struct announcer *announcer;
     GQueue unicasts, first_multicasts, later_multicasts; /* queries that await a credit */
     struct credits credits;
-    uint32_t posted; /* sends not yet completed, which can outlast their credits */
+    uint32_t posted;      /* sends not yet completed, which can outlast their credits */
+    struct claim *claims; /* a ring of the latest few, or NULL before the first */
+    uint32_t claim_count;
 };
 
 struct address_completion {
-    bool heard;              /* the sender's GID, LID and QPN can be believed */
-    struct ibway_addr owned; /* the address that it answered for, or IBWAY_ADDR_NONE */
+    bool heard;                /* the sender's GID, LID and QPN can be believed */
+    struct ibway_addr owned;   /* the address that it answered for, or IBWAY_ADDR_NONE */
+    const struct claim *rival; /* another host that answered the same request before, or NULL */
 };
 
 /* Finds or starts the query. It speaks as the own address that has `source_hash`, if one has. */
 struct query *address_query(struct address_client *client, const struct ibway_addr *addr,
                             uint32_t source_hash);
+/* Starts a query that asks the whole group at once. There must be none for the address. */
+struct query *address_query_group(struct address_client *client, const struct ibway_addr *addr);
 /* Whether the last owner has shown that it is there, without answering for the address. */
 bool address_is_disowned(const struct query *query);
 /* Starts over what went out before a join, which may have reached nobody. */
 void address_restart_all(struct address_client *client);
 /* The queue pair is gone. Queries are kept for the next one. */
 void address_on_closed(struct address_client *client);
+void address_destroy(struct address_client *client);
 /* For TIMER_ADDRESS_QUERY and TIMER_ADDRESS_ATTEMPT. */
 void address_resend(struct address_client *client, struct query *query);
 void address_on_overdue(struct address_client *client, struct attempt *attempt);

@@ -114,6 +114,11 @@ int announcer_due(const struct announcer *announcer)
     return -1;
 }
 
+bool announcer_tells_of_change(const struct announcer *announcer, unsigned index)
+{
+    return announcement_at(announcer, index)->repeat && !announcement_at(announcer, index)->is_new;
+}
+
 void announcer_on_sent(struct announcer *announcer, unsigned index, bool joined)
 {
     struct announcement *announcement = announcement_at(announcer, index);

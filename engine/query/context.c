@@ -9,10 +9,11 @@ void context_init(struct context *context, const struct ibway_resolver_options *
 {
     *context = (struct context){
         .options = *options,
-        .random.seed = seed,
         .secret = {{seed, ~seed}},
         .attempts = g_hash_table_new(NULL, NULL),
     };
+    /* Peers see the random numbers, which must not lead them back to the secret. */
+    context->random.seed = ibway_hash(&context->secret, "", 0);
     /* With the top bit clear it never wraps, so no id is ever 0. */
     context->last_tid = ibway_random_next(&context->random) >> 1;
 }

@@ -22,6 +22,9 @@ enum timer_kind {
     TIMER_SA_ATTEMPT,
     TIMER_QUEUE_PAIR,
     TIMER_ANNOUNCER,
+    TIMER_QOS,
+    TIMER_CHECKS,
+    TIMER_PRELOAD,
     TIMER_MAY_SEND, /* only sets `may_send` */
 };
 

@@ -159,6 +159,9 @@ bool groups_path(const struct groups *groups, const struct peer *peer, struct ib
         *path = roce_path(ep);
         return by_choice || !port_has_sa(ep->port);
     }
+    /* A virtual function needs a GRH, for which a group's hop limit of 0 does not ask. */
+    if (ep->port->info.requires_grh || peer->is_virtual)
+        return false;
     if (!by_choice || !peer->lid || !peer->group || peer->heard_ns < ep->cache.moved_ns)
         return false;
 

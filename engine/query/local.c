@@ -3,12 +3,20 @@
 
 #include <string.h>
 
+int port_gid_index(const struct local_port *port, const struct ibway_gid *gid)
+{
+    struct ibway_gid wanted = gid_on_subnet(&port->info, gid);
+
+    /* An unused entry of the table has a GUID of zero. */
+    for (size_t i = 0; i < MIN(port->info.gid_count, UINT16_MAX); i++)
+        if (ibway_gid_equal(&port->info.gids[i], &wanted))
+            return ibway_gid_guid(gid) ? (int)i : -1;
+    return -1;
+}
+
 bool port_has_gid(const struct local_port *port, const struct ibway_gid *gid)
 {
-    for (size_t i = 0; i < port->info.gid_count; i++)
-        if (ibway_gid_equal(&port->info.gids[i], gid))
-            return !ibway_gid_is_zero(gid);
-    return false;
+    return port_gid_index(port, gid) >= 0;
 }
 
 bool port_has_lid(const struct local_port *port, uint16_t lid)
@@ -32,8 +40,16 @@ uint64_t port_deadline_ns(const struct local_port *port)
            ((uint64_t)options->timeout_ms * IBWAY_MS + subnet_ns);
 }
 
-void port_notice(const struct local_port *port, enum ibway_notice what, uint16_t pkey,
-                 uint32_t value)
+struct ibway_acm_port port_description(const struct local_port *port)
+{
+    const struct ibway_port_info *info = &port->info;
+
+    return (struct ibway_acm_port){info->rate_code, info->mtu_code, port->epoch % IBWAY_ACM_EPOCHS,
+                                   info->requires_grh && !info->ethernet};
+}
+
+struct ibway_action *port_notice(const struct local_port *port, enum ibway_notice what,
+                                 uint16_t pkey, uint32_t value)
 {
     struct ibway_action *action = context_emit(port->context, IBWAY_ACTION_NOTICE, port->id, 0);
 
@@ -41,4 +57,5 @@ void port_notice(const struct local_port *port, enum ibway_notice what, uint16_t
     action->notice.what = what;
     action->notice.pkey = pkey;
     action->notice.value = value;
+    return action;
 }

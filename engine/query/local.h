@@ -4,6 +4,7 @@
 
 #include "engine/cache/cache.h"
 #include "engine/query/context.h"
+#include "engine/wire/acm.h"
 
 enum { ROCE_HOP_LIMIT = 64 };
 
@@ -12,6 +13,8 @@ struct local_port {
     uint32_t id;
     struct ibway_port_info info; /* the last active reading, even while the port is down */
     uint16_t highest_lid; /* of the peers whose paths were asked for: a hint of the fabric's size */
+    uint8_t epoch;        /* as in struct ibway_acm_port */
+    uint64_t suspect_ns;  /* when the SA was last seen to have changed a path unannounced */
     uint32_t sa_queries;  /* of all its endpoints */
     bool sa_away; /* a query that still waits is overdue, and nothing has come since it was sent */
 };
@@ -28,14 +31,18 @@ struct local_endpoint {
     struct tally tally;
 };
 
+/* The index of a GID in the port's table, or -1. */
+int port_gid_index(const struct local_port *port, const struct ibway_gid *gid);
 bool port_has_gid(const struct local_port *port, const struct ibway_gid *gid);
 bool port_has_lid(const struct local_port *port, uint16_t lid);
 /* A RoCE port has none, unless `sa_gid` names one. */
 bool port_has_sa(const struct local_port *port);
 /* The longest that a lookup waits on this port. */
 uint64_t port_deadline_ns(const struct local_port *port);
-void port_notice(const struct local_port *port, enum ibway_notice what, uint16_t pkey,
-                 uint32_t value);
+/* What our datagrams say of the port. */
+struct ibway_acm_port port_description(const struct local_port *port);
+struct ibway_action *port_notice(const struct local_port *port, enum ibway_notice what,
+                                 uint16_t pkey, uint32_t value);
 
 static inline uint64_t time_now(const struct local_endpoint *ep)
 {

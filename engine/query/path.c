@@ -22,8 +22,13 @@ struct query *path_query_direct(struct sa_client *sa, struct local_endpoint *ep,
 {
     struct path_key key = {.service_id = ++ep->context->last_tid};
     struct query *query = query_new(ep, sizeof(struct direct_query), QUERY_DIRECT, NULL, &key);
+    struct ibway_path *own = &((struct direct_query *)query)->fields;
 
-    ((struct direct_query *)query)->fields = *fields;
+    /* Without both ends, the SA would work through the paths of the whole fabric. */
+    g_assert(fields->dlid || !ibway_gid_is_zero(&fields->dgid));
+    *own = *fields;
+    if (!own->slid && ibway_gid_is_zero(&own->sgid))
+        own->sgid = ep->port->info.gids[0];
     sa_client_enqueue(sa, query);
     return query;
 }
@@ -64,7 +69,7 @@ static struct ibway_path fields_of(const struct query *query)
 
     struct ibway_path path = {
         .service_id = key->path.service_id,
-        .sgid = port->gids[0],
+        .sgid = port->gids[key->path.source_index < port->gid_count ? key->path.source_index : 0],
         .slid = key->path.source_bits ? port->lid | key->path.source_bits : 0,
         .traffic_class = key->path.traffic_class,
         .pkey = query->ep->pkey,

@@ -15,6 +15,7 @@ enum query_kind {
     QUERY_LINK,
     QUERY_SWITCH,
     QUERY_TABLE,
+    QUERY_QOS,
 };
 
 struct query {
@@ -28,6 +29,7 @@ struct query {
     uint64_t serial;          /* its place in the order in which queries began */
     uint64_t started_ns;
     uint32_t tries;
+    bool off_link; /* its address is behind an IP gateway */
 };
 
 struct query *query_find(const struct local_endpoint *ep, enum query_kind kind,

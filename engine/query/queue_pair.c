@@ -44,6 +44,7 @@ void queue_pair_on_failed(struct queue_pair *qp)
     bool was_steady = qp->qpn && time_now(qp->ep) - qp->opened_ns >= STEADY_NS;
 
     probe(qp->ep->context, PROBE_QP_REPLACED);
+    qp->ep->port->epoch++;
     qp->failures = was_steady ? 0 : qp->failures + 1;
 }
 
@@ -66,11 +67,14 @@ void queue_pair_send(struct queue_pair *qp, const struct ibway_route *to, uint64
 {
     struct ibway_action *action =
         context_emit(qp->ep->context, IBWAY_ACTION_SEND, qp->ep->port->id, qp->handle);
+    struct ibway_acm_message described = *message;
 
     g_assert(qp->qpn);
     action->send.token = token;
     action->send.to = *to;
-    ibway_acm_encode(message, action->send.bytes);
+    described.port = port_description(qp->ep->port);
+    described.port.just_changed = message->port.just_changed;
+    ibway_acm_encode(&described, action->send.bytes);
 }
 
 static bool has_sender(const struct local_port *port, const struct ibway_packet *packet)
@@ -90,10 +94,11 @@ bool queue_pair_receive(struct queue_pair *qp, const struct ibway_packet *packet
         return false;
     }
     *from = (struct sender){
-        .gid = packet->sgid,
+        .gid = gid_on_subnet(&ep->port->info, &packet->sgid),
         .heard_ns = time_now(ep) - MIN(packet->age_ns, time_now(ep)),
         .qpn = packet->qpn,
         .lid = ep->port->info.ethernet ? 0 : packet->slid,
+        .port = message->port,
     };
     return true;
 }

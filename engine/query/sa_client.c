@@ -63,7 +63,7 @@ static bool is_for_path(const struct query *query)
 static bool is_optional(const struct query *query)
 {
     return query->key.kind == QUERY_LINK || query->key.kind == QUERY_SWITCH ||
-           query->key.kind == QUERY_TABLE;
+           query->key.kind == QUERY_TABLE || query->key.kind == QUERY_QOS;
 }
 
 /* How long a packet that is probably lost keeps its credit. */
@@ -84,7 +84,7 @@ void sa_client_enqueue(struct sa_client *sa, struct query *query)
 void sa_client_restart(struct sa_client *sa)
 {
     attempt_drop_all(sa->port->context, &sa->credits);
-    sa->port->sa_away = sa->sparing = false;
+    sa->port->sa_away = sa->sparing = sa->cannot_send = false;
     sa->fabric_ports = 0;
 }
 
@@ -123,6 +123,8 @@ static uint16_t sa_pkey_index(const struct ibway_port_info *info)
 static uint16_t attribute_of(const struct query *query)
 {
     switch (query->key.kind) {
+    case QUERY_QOS:
+        return IBWAY_SA_CLASS_PORT_INFO;
     case QUERY_JOIN:
         return IBWAY_SA_MEMBER;
     case QUERY_LINK:
@@ -155,6 +157,8 @@ static struct ibway_route route_to_sa(const struct local_port *port)
     if (port->info.ethernet) {
         to.dgid = port->context->options.sa_gid;
         to.hop_limit = ROCE_HOP_LIMIT;
+    } else if (port->info.requires_grh) {
+        to.dgid = ibway_gid_make(ibway_gid_prefix(&port->info.gids[0]), IBWAY_SA_GUID);
     }
     return to;
 }
@@ -342,11 +346,29 @@ static void note_answer(struct sa_client *sa, uint64_t sent_ns)
 
     sa->latency_ns = MAX(sample_ns, sa->latency_ns - sa->latency_ns / 4 + sample_ns / 4);
     sa->answered_ns = now_ns;
+    sa->cannot_send = false;
     if (sa->silent_rounds)
         unpark_all(sa);
     if (sa->reported)
         port_notice(sa->port, IBWAY_NOTICE_SA_BACK, 0, 0);
     sa->port->sa_away = sa->reported = false;
+}
+
+struct query *sa_client_on_send_failed(struct sa_client *sa, const uint8_t *bytes, size_t size)
+{
+    struct ibway_sa_header header;
+    struct attempt *attempt = ibway_sa_header_decode(&header, bytes, size)
+                                  ? attempt_find(sa->port->context, (uint32_t)header.tid)
+                                  : NULL;
+
+    if (!attempt || attempt->credits != &sa->credits)
+        return NULL;
+
+    struct query *query = attempt->query;
+
+    sa->cannot_send = true;
+    attempt_release(sa->port->context, attempt);
+    return query;
 }
 
 bool sa_client_receive(struct sa_client *sa, const uint8_t *bytes, size_t size,

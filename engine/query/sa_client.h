@@ -15,8 +15,9 @@ struct sa_client {
     GQueue paths;
     struct credits credits;
     uint64_t latency_ns;
-    uint64_t answered_ns;   /* IBWAY_NEVER before the first response */
-    bool reported;          /* its silence is in the log */
+    uint64_t answered_ns; /* IBWAY_NEVER before the first response */
+    bool reported;        /* its silence is in the log */
+    bool cannot_send; /* a request could not leave this host, and none has been answered since */
     uint32_t silent_rounds; /* resends since it went away */
     uint64_t next_resend_ns;
     uint64_t newest_answered; /* the highest transaction id that has had a response */
@@ -55,6 +56,8 @@ bool sa_client_has_passed(const struct sa_client *sa, const struct query *query)
 uint32_t sa_client_fabric_size(const struct sa_client *sa);
 /* The same, or else a guess that costs no query: the highest peer's LID, or twice our own. */
 uint32_t sa_client_fabric_guess(const struct sa_client *sa);
+/* Takes a request that could not be sent. Returns its query, or NULL if that has gone. */
+struct query *sa_client_on_send_failed(struct sa_client *sa, const uint8_t *bytes, size_t size);
 /* For TIMER_SA_QUERY. False if the query is overdue, and of a kind that is never resent. */
 bool sa_client_resend(struct sa_client *sa, struct query *query);
 /* For TIMER_SA_ATTEMPT. True if that shows the SA to have gone away. */

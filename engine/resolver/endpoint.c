@@ -22,8 +22,9 @@ struct endpoint *endpoint_new(struct port_clients *port, struct waiters *waiters
         .responder = {&ep->qp, &ep->groups},
         .table = {&ep->local, &port->sa, &port->fabric_size},
     };
-    ep->local.cache =
-        (struct cache){&context->options, &port->local.info, &ep->local.tally, &context->secret};
+    ep->local.cache = (struct cache){&context->options,       &port->local.info, &ep->local.tally,
+                                     &context->secret,        &port->preload,    &ep->local.pkey,
+                                     .up_ns = context->now_ns};
     negative_cache_init(&ep->failures, &ep->local.cache);
     announcer_init(&ep->announcer, context);
     groups_plan(&ep->groups);
@@ -34,6 +35,8 @@ void endpoint_free(struct endpoint *ep)
 {
     endpoint_close(ep);
     g_assert(!ep->local.queries.set.size && !ep->local.cache.pins.length);
+    g_free(ep->conflict);
+    address_destroy(&ep->address);
     announcer_destroy(&ep->announcer);
     negative_cache_clear(&ep->failures);
     cache_clear(&ep->local.cache);

@@ -4,8 +4,12 @@
 
 #include "engine/cache/negative_cache.h"
 #include "engine/query/address.h"
+#include "engine/query/qos.h"
 #include "engine/query/respond.h"
 #include "engine/query/table.h"
+#include "engine/resolver/audit.h"
+#include "engine/resolver/checks.h"
+#include "engine/resolver/inspect.h"
 
 struct waiters;
 
@@ -15,13 +19,18 @@ struct port_clients {
     struct sa_client sa;
     struct fabric_size fabric_size;
     struct budget budget;
-    uint64_t next_check_ns; /* when `verify_rate` next allows a check through the SA */
+    struct qos_client qos;
+    struct checks checks;
+    struct auditor auditor;
+    struct preload preload;
 };
 
 struct endpoint {
     struct local_endpoint local;
     struct port_clients *port;
     struct waiters *waiters;
+    struct endpoint *next_choice; /* a ring of the port's endpoints, as partitions.h orders them */
+    struct ibway_conflict *conflict; /* the latest, or NULL */
     struct negative_cache failures;
     struct queue_pair qp;
     struct groups groups;

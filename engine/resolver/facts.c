@@ -1,21 +1,24 @@
 /* Reading the cache, the queries and the port for one lookup. */
 #include "engine/resolver/facts.h"
 
-/* Only the SA knows which SL a class of service has, even on the way to ourselves. */
+/* Only the SA knows the SL of a class, or the hop limit of a GRH, even on the way to ourselves. */
 static bool loops_back_locally(const struct waiter *waiter)
 {
     const struct local_endpoint *ep = &waiter->ep->local;
     const struct path_key *key = &waiter->key;
 
     return !port_has_sa(ep->port) || (ep->context->options.loopback_prot == IBWAY_LOOPBACK_LOCAL &&
-                                      !key->qos_class && !key->traffic_class && !key->service_id);
+                                      !port_description(ep->port).is_virtual && !key->qos_class &&
+                                      !key->traffic_class && !key->service_id);
 }
 
-static bool check_is_due(const struct local_endpoint *ep, uint64_t confirmed_ns, uint64_t now_ns)
+static bool check_is_due(const struct waiter *waiter, uint64_t confirmed_ns, uint64_t now_ns)
 {
+    const struct local_endpoint *ep = &waiter->ep->local;
     uint64_t interval_ns = (uint64_t)ep->context->options.verify_interval_s * IBWAY_SECOND;
 
     return confirmed_ns < ep->cache.distrust_ns ||
+           (waiter->confirm && confirmed_ns < waiter->started_ns) ||
            (interval_ns && now_ns - confirmed_ns > interval_ns);
 }
 
@@ -34,7 +37,7 @@ static enum ibway_proof proof_of_binding(const struct view *view, const struct w
     const struct binding *binding = view->found.binding;
 
     if (!binding || binding->origin == IBWAY_ORIGIN_PRELOAD ||
-        !check_is_due(&waiter->ep->local, binding->heard_ns, now_ns))
+        !check_is_due(waiter, binding->heard_ns, now_ns))
         return IBWAY_CONFIRMED;
     return can_check(waiter, &view->target, now_ns) ? IBWAY_CHECKABLE : IBWAY_UNCHECKABLE;
 }
@@ -51,7 +54,10 @@ static enum ibway_proof proof_of_peer(const struct view *view, const struct wait
     const struct peer *peer = view->found.peer;
 
     if (!peer || has_preloaded_path(&view->found) || !view->facts.has_sa ||
-        !check_is_due(&waiter->ep->local, peer_confirmed_ns(peer), now_ns))
+        !check_is_due(waiter, peer_confirmed_ns(peer), now_ns))
+        return IBWAY_CONFIRMED;
+    /* However slow the SA was, this lookup has no better word to wait for. */
+    if (peer->asked_ns >= MAX(waiter->started_ns, waiter->ep->local.cache.distrust_ns))
         return IBWAY_CONFIRMED;
 
     struct ibway_addr gid = ibway_addr_of_gid(&peer->gid);
@@ -59,6 +65,32 @@ static enum ibway_proof proof_of_peer(const struct view *view, const struct wait
     return peer->qpn && waiter->ep->qp.handle && can_check(waiter, &gid, now_ns)
                ? IBWAY_CHECKABLE
                : IBWAY_UNCHECKABLE;
+}
+
+/* A path with a doubt of its own, beside those that the cache has of all its records. */
+static void doubt_path(struct found *found, const struct waiter *waiter, uint64_t now_ns)
+{
+    const struct endpoint *ep = waiter->ep;
+    const struct cached_path *path = found->path;
+
+    if (path && path_is_from_sa(path) && path->fetched_ns < ep->local.port->suspect_ns)
+        found->suspect = true;
+    if (path && waiter->confirm && path->fetched_ns < waiter->started_ns)
+        found->suspect = true;
+    if (path || !found->key.service_id || ep->port->qos.known ||
+        !ep->local.context->options.qos_service_ids.automatic)
+        return;
+
+    /* Until a new SM has said whether it has QoS, the last known path is the one with no service
+     * ID. */
+    struct path_key key = found->key;
+
+    key.service_id = 0;
+    found->path =
+        cache_find(&ep->local.cache, &waiter->target, &key, waiter->started_ns, now_ns).path;
+    if (found->path && !ep->port->qos.was_off && found->path->origin != IBWAY_ORIGIN_PRELOAD)
+        found->path = NULL;
+    found->suspect = true;
 }
 
 static void view_path(struct view *view, const struct waiter *waiter)
@@ -75,40 +107,69 @@ static void view_path(struct view *view, const struct waiter *waiter)
         found->path = NULL;
     if (found->path)
         facts->path = found->suspect ? IBWAY_PATH_SUSPECT : IBWAY_PATH_CACHED;
-    if (facts->path != IBWAY_PATH_CACHED) {
+    if (facts->path != IBWAY_PATH_CACHED || facts->peer != IBWAY_CONFIRMED) {
         struct ibway_addr addr = found_path_addr(found, &view->target);
 
         facts->path_asked = query_find(&waiter->ep->local, QUERY_PATH, &addr, &found->key) != NULL;
     }
 }
 
-void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns)
+/* A virtual function shares its LID, which names the physical port. */
+static bool is_own(const struct waiter *waiter)
+{
+    return endpoint_owns(waiter->ep, &waiter->target) &&
+           (waiter->target.type != IBWAY_ADDR_LID ||
+            !port_description(waiter->ep->local.port).is_virtual);
+}
+
+static void view_address(struct view *view, const struct waiter *waiter, uint64_t now_ns)
 {
     const struct local_endpoint *ep = &waiter->ep->local;
     struct ibway_facts *facts = &view->facts;
 
-    view->own = endpoint_owns(waiter->ep, &waiter->target);
-    view->target = view->own && waiter->target.type != IBWAY_ADDR_LID
-                       ? ibway_addr_of_gid(&ep->port->info.gids[0])
-                       : waiter->target;
+    facts->binding = proof_of_binding(view, waiter, now_ns);
+    view->lapsed = view->found.needs_address || facts->binding == IBWAY_UNCHECKABLE;
+
+    /* An IP address that is still there answers ARP, daemon or not. A name has no such witness. */
+    facts->needs_address =
+        view->found.needs_address ||
+        (view->lapsed && ibway_addr_is_ip(&view->target) && !ep->port->info.ethernet);
+    if (facts->needs_address)
+        facts->address_asked = query_find(ep, QUERY_ADDRESS, &view->target, NULL) != NULL;
+}
+
+void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns)
+{
+    const struct local_endpoint *ep = &waiter->ep->local;
+    struct ibway_facts *facts = &view->facts;
+    struct found *found = &view->found;
+
+    view->own = is_own(waiter);
+    view->lapsed = false;
+    view->target = waiter->target;
+    if (view->own && (view->target.type == IBWAY_ADDR_NAME || ibway_addr_is_ip(&view->target)))
+        view->target = ibway_addr_of_gid(&ep->port->info.gids[0]);
     *facts = (struct ibway_facts){
         .loopback = view->own && loops_back_locally(waiter),
         .has_sa = port_has_sa(ep->port),
-        .sa_is_late = ep->port->sa_away || now_ns >= waiter->deadline_ns,
+        .sa_is_late = ep->port->sa_away || waiter->sa_failed || now_ns >= waiter->deadline_ns,
+        .needs_certainty = waiter->confirm || waiter->owner == IBWAY_OWNER_KERNEL,
     };
     if (facts->loopback) {
-        view->found = (struct found){0};
+        *found = (struct found){0};
         return;
     }
 
-    view->found = cache_find(&ep->cache, &view->target, &waiter->key, waiter->started_ns, now_ns);
-    if (view->found.needs_address) {
-        facts->needs_address = true;
-        facts->address_asked = query_find(ep, QUERY_ADDRESS, &view->target, NULL) != NULL;
+    *found = cache_find(&ep->cache, &view->target, &waiter->key, waiter->started_ns, now_ns);
+    view_address(view, waiter, now_ns);
+    if (facts->needs_address)
         return;
-    }
-    facts->peer_known = view->found.binding || (view->found.peer && view->found.peer->lid);
-    facts->binding = proof_of_binding(view, waiter, now_ns);
+    doubt_path(found, waiter, now_ns);
+    facts->peer_known = found->binding || (found->peer && found->peer->lid);
     facts->peer = proof_of_peer(view, waiter, now_ns);
     view_path(view, waiter);
+    if (facts->peer != IBWAY_CONFIRMED)
+        facts->sa_may_confirm =
+            waiter_has_room(waiter) &&
+            (facts->path_asked || waiter->confirm || checks_may_start(&waiter->ep->port->checks));
 }

@@ -15,6 +15,7 @@ struct view {
     bool own;                 /* the target is the endpoint's own */
     struct ibway_addr target; /* the lookup's, or our GID if the SA is to be asked for that */
     struct found found;
+    bool lapsed;                  /* the target has no binding that the fabric confirms */
     struct ibway_path group_path; /* if the facts say that there is one */
 };
 

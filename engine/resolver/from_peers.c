@@ -5,6 +5,28 @@
 #include "engine/resolver/lookup.h"
 #include "engine/resolver/wake.h"
 
+/* Each is counted, but a host that keeps claiming addresses must not fill the log. */
+static void report_conflict(struct endpoint *ep, const struct ibway_addr *addr,
+                            const struct ibway_gid *first, const struct ibway_gid *second)
+{
+    struct ibway_conflict conflict = {*addr, {*first, *second}, time_now(&ep->local)};
+    const struct ibway_conflict *last = ep->conflict;
+
+    tally(&ep->local, IBWAY_COUNTER_CONFLICTS);
+    if (last && conflict.at_ns - last->at_ns <
+                    (ibway_addr_equal(&last->addr, addr) ? IBWAY_MINUTE : IBWAY_SECOND))
+        return;
+    g_free(ep->conflict);
+    ep->conflict = g_memdup2(&conflict, sizeof(conflict));
+
+    struct ibway_action *action =
+        port_notice(ep->local.port, IBWAY_NOTICE_ADDRESS_CONFLICT, ep->local.pkey, 0);
+
+    action->notice.addr = *addr;
+    action->notice.gids[0] = *first;
+    action->notice.gids[1] = *second;
+}
+
 /* `addr` is one that the sender owns. */
 static void learn_from_packet(struct endpoint *ep, const struct sender *from,
                               const struct ibway_addr *addr, bool announced)
@@ -83,6 +105,9 @@ static void on_request(struct endpoint *ep, const struct ibway_acm_message *requ
             probe(ep->local.context, PROBE_OVERHEARD_ENDS_QUERY);
         learn_from_packet(ep, from, &request->source, announced);
     }
+    if (announced && !own_port && !packet->age_ns && request->source.type != IBWAY_ADDR_GID &&
+        announcer_find(&ep->announcer, &request->source) >= 0)
+        report_conflict(ep, &request->source, &ep->local.port->info.gids[0], &from->gid);
     /* One that is delivered late is only a copy: its owner got it on time. */
     if (!announced && !packet->age_ns && endpoint_owns(ep, &request->target))
         answer(ep, request, from, packet->sl);
@@ -105,14 +130,47 @@ void on_packet(struct endpoint *ep, const struct ibway_packet *packet)
 
     if (completion.heard)
         learn_from_packet(ep, &from, &completion.owned, false);
+    if (completion.rival)
+        report_conflict(ep, &completion.rival->addr, &completion.rival->gid, &from.gid);
 }
 
-void on_neighbour(struct endpoint *ep, const struct ibway_addr *addr, const struct ibway_gid *gid)
+/*
+ * The table can be as out of date as we are. So against what a peer has said itself, its news only
+ * has the address asked for again.
+ */
+static void on_neighbour_news(struct endpoint *ep, const struct ibway_addr *addr,
+                              const struct ibway_gid *gid)
+{
+    struct cache *cache = &ep->local.cache;
+    const struct binding *binding = cache_binding(cache, addr);
+    uint64_t now_ns = time_now(&ep->local);
+    bool failed = ibway_gid_is_zero(gid);
+
+    if (!binding || !binding->origin || ibway_gid_equal(&binding->peer->gid, gid) ||
+        (failed && binding->origin != IBWAY_ORIGIN_NEIGHBOUR))
+        return;
+    probe(ep->local.context, PROBE_NEIGHBOUR_NEWS);
+    if (failed || binding->origin == IBWAY_ORIGIN_PEER)
+        learn_binding_is_wrong(cache, addr, now_ns);
+    else
+        learn_neighbour(cache, addr, gid, now_ns, now_ns);
+}
+
+void on_neighbour(struct endpoint *ep, const struct ibway_addr *addr, const struct ibway_gid *given,
+                  bool off_link)
 {
     struct query *query = query_find(&ep->local, QUERY_ADDRESS, addr, NULL);
+    struct ibway_gid gid = gid_on_subnet(&ep->local.port->info, given);
 
-    if (!query || ibway_gid_is_zero(gid))
+    if (!ibway_addr_is_ip(addr))
         return;
-    learn_neighbour(&ep->local.cache, addr, gid, query->started_ns, time_now(&ep->local));
-    wake_to_resume(query);
+    if (off_link) {
+        if (query)
+            wake_on_off_link(query);
+    } else if (query && !ibway_gid_is_zero(&gid)) {
+        learn_neighbour(&ep->local.cache, addr, &gid, query->started_ns, time_now(&ep->local));
+        wake_to_resume(query);
+    } else {
+        on_neighbour_news(ep, addr, &gid);
+    }
 }

@@ -5,6 +5,8 @@
 #include "engine/resolver/endpoint.h"
 
 void on_packet(struct endpoint *ep, const struct ibway_packet *packet);
-void on_neighbour(struct endpoint *ep, const struct ibway_addr *addr, const struct ibway_gid *gid);
+/* A GID of zero says that the entry has failed. */
+void on_neighbour(struct endpoint *ep, const struct ibway_addr *addr, const struct ibway_gid *given,
+                  bool off_link);
 
 #endif

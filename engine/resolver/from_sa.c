@@ -17,6 +17,8 @@ static struct sa_request request_of(const struct query *query)
         return fabric_size_request(query);
     case QUERY_TABLE:
         return table_request(query);
+    case QUERY_QOS:
+        return qos_request();
     case QUERY_ADDRESS:
         break;
     }
@@ -69,24 +71,52 @@ static void on_path(const struct sa_response *response)
     } else if (done.outcome == PATH_FOUND && direct) {
         wake_to_answer(query, &done.path);
     } else if (done.outcome == PATH_FOUND) {
-        learn_path(&query->ep->cache, &done.path, &query->key.path, response->asked_ns,
-                   IBWAY_ORIGIN_SA, true);
+        struct path_news news = {&done.path,
+                                 query->key.path,
+                                 response->asked_ns,
+                                 IBWAY_ORIGIN_SA,
+                                 .names_lid = query->key.addr.type == IBWAY_ADDR_LID,
+                                 .wanted = true};
+
+        audit_on_answer(endpoint_of(query), &news.key, &done.path, news.asked_ns);
+        learn_path(&query->ep->cache, &news);
         table_on_path(&endpoint_of(query)->table, query);
         wake_to_resume(query);
     }
 }
 
+/* Counts, up to two, the GIDs at each LID. It counts none in a table that may have been cut short.
+ */
+static uint8_t *count_gids(const struct sa_response *response)
+{
+    uint8_t *counts = g_new0(uint8_t, UINT16_MAX + 1);
+    struct ibway_path path;
+
+    for (size_t offset = 0;
+         response->size > IBWAY_SA_SEGMENT_SIZE && table_next_path(response, &offset, &path);)
+        counts[path.dlid] = path.hop_limit ? 2 : MIN(counts[path.dlid] + 1, 2);
+    return counts;
+}
+
 static void on_table(struct endpoint *ep, const struct sa_response *response)
 {
+    g_autofree uint8_t *gids_at = count_gids(response);
     struct ibway_path path;
 
     for (size_t offset = 0; table_next_path(response, &offset, &path);) {
         struct ibway_addr dgid = ibway_addr_of_gid(&path.dgid), dlid = ibway_addr_of_lid(path.dlid);
+        bool names_lid = gids_at[path.dlid] == 1;
         struct query *by_gid = query_find(&ep->local, QUERY_PATH, &dgid, NULL);
-        struct query *by_lid = query_find(&ep->local, QUERY_PATH, &dlid, NULL);
+        struct query *by_lid = names_lid ? query_find(&ep->local, QUERY_PATH, &dlid, NULL) : NULL;
+        struct path_news news = {&path,
+                                 {0},
+                                 response->asked_ns,
+                                 IBWAY_ORIGIN_TABLE,
+                                 names_lid,
+                                 .wanted = by_gid || by_lid};
 
-        if (!learn_path(&ep->local.cache, &path, &(struct path_key){0}, response->asked_ns,
-                        IBWAY_ORIGIN_TABLE, by_gid || by_lid))
+        audit_on_answer(ep, &news.key, &path, news.asked_ns);
+        if (!learn_path(&ep->local.cache, &news))
             continue;
         if (by_gid)
             wake_to_resume(by_gid);
@@ -121,6 +151,9 @@ void on_sa_response(struct sa_client *sa, const uint8_t *bytes, size_t size)
     case QUERY_TABLE:
         on_table(ep, &response);
         break;
+    case QUERY_QOS:
+        qos_end(&ep->port->qos, response.query, &response);
+        break;
     case QUERY_ADDRESS:
         g_assert_not_reached();
     }
@@ -136,6 +169,8 @@ void on_sa_query_timer(struct query *query)
         table_end(&ep->table, query, NULL);
     else if (query->key.kind == QUERY_LINK || query->key.kind == QUERY_SWITCH)
         fabric_size_end(&ep->port->fabric_size, query, NULL);
+    else if (query->key.kind == QUERY_QOS)
+        qos_end(&ep->port->qos, query, NULL);
     else
         query_end(query);
 }

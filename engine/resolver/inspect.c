@@ -40,6 +40,9 @@ bool ibway_resolver_port(const struct ibway_resolver *resolver, size_t index,
         .sa_answered_ns = port->clients.sa.answered_ns,
         .sa_in_flight = port->clients.sa.credits.held.length,
         .sa_queued = port->clients.sa.urgent.length + port->clients.sa.paths.length,
+        .qos = !port->clients.qos.known ? IBWAY_QOS_UNKNOWN
+               : port->clients.qos.on   ? IBWAY_QOS_ON
+                                        : IBWAY_QOS_OFF,
         .fabric_size = fabric_size_get(&port->clients.fabric_size),
     };
     for (unsigned i = 0; i < port->endpoints->len; i++)
@@ -74,7 +77,8 @@ bool ibway_resolver_endpoint(const struct ibway_resolver *resolver, size_t index
         .qpn = ep->qp.qpn,
         .addresses = (const struct ibway_addr *)ep->announcer.addresses->data,
         .address_count = ep->announcer.addresses->len,
-        .group_count = ep->groups.count,
+        .group_count =
+            ep->announcer.addresses->len || ep->groups.ever_joined ? ep->groups.count : 0,
         .counters = ep->local.tally.counters,
         .peers = ep->local.cache.peers.size,
         .bindings = ep->local.cache.bindings.size,
@@ -84,7 +88,9 @@ bool ibway_resolver_endpoint(const struct ibway_resolver *resolver, size_t index
         .responses_in_flight = ep->responder.in_flight,
         .responses_queued = ep->responder.queue.length,
     };
-    for (unsigned i = 0; i < ep->groups.count; i++) {
+    if (ep->conflict)
+        status->conflict = *ep->conflict;
+    for (unsigned i = 0; i < status->group_count; i++) {
         status->groups[i].mgid = ep->groups.all[i].record.mgid;
         status->groups[i].mlid = ep->groups.all[i].record.mlid;
         status->groups[i].joined = ep->groups.all[i].joined;
@@ -118,43 +124,34 @@ bool ibway_client_find_endpoint(const struct ibway_resolver *resolver,
 }
 
 /* What a lookup that began now would see. */
-static enum ibway_state look(struct view *view, struct endpoint *ep,
-                             const struct ibway_addr *target, const struct path_key *key,
-                             uint64_t now_ns)
+static enum ibway_state look(struct view *view, struct waiter *waiter, uint64_t now_ns)
 {
-    struct waiter waiter = waiter_make(ep, FOR_CLIENT, target);
-
-    waiter.key = *key;
-    waiter.started_ns = now_ns;
-    view_take(view, &waiter, now_ns);
-    return ep->local.port->info.active ? ibway_state_of(&view->facts) : IBWAY_STATE_INIT;
+    waiter->started_ns = now_ns;
+    waiter->deadline_ns = IBWAY_NEVER;
+    view_take(view, waiter, now_ns);
+    return waiter->ep->local.port->info.active ? ibway_state_of(&view->facts) : IBWAY_STATE_INIT;
 }
 
 enum ibway_state ibway_resolver_state(const struct ibway_resolver *resolver, uint64_t now_ns,
                                       const struct ibway_lookup *lookup)
 {
-    enum ibway_cause cause;
-    struct endpoint *ep = select_endpoint(resolver->ports, lookup, &cause);
-    struct ibway_addr target = select_target(lookup);
+    struct waiter waiter;
     struct view view;
 
-    if (!ep)
-        return IBWAY_STATE_INIT;
-
-    struct path_key key = select_key(ep, &lookup->hint);
-
-    return look(&view, ep, &target, &key, now_ns);
+    return select_waiter(resolver->ports, lookup, &waiter) ? IBWAY_STATE_INIT
+                                                           : look(&view, &waiter, now_ns);
 }
 
 static void add_entry(GArray *entries, struct endpoint *ep, const struct ibway_addr *addr,
                       const struct peer *peer, const struct binding *binding, uint64_t now_ns)
 {
+    struct waiter waiter = waiter_make(ep, FOR_CLIENT, addr);
     struct view view;
     struct ibway_entry entry = {
         .port = ep->local.port->id,
         .pkey = ep->local.pkey,
         .addr = *addr,
-        .state = look(&view, ep, addr, &(struct path_key){0}, now_ns),
+        .state = look(&view, &waiter, now_ns),
     };
 
     if (peer) {
@@ -167,7 +164,9 @@ static void add_entry(GArray *entries, struct endpoint *ep, const struct ibway_a
         entry.qpn = peer->qpn;
     }
     if (view.found.peer && view.found.path) {
-        path_unpack(&ep->local.cache, view.found.peer, view.found.path, &entry.path);
+        path_unpack(&ep->local.cache, view.found.peer, &view.found.key, view.found.path,
+                    &entry.path);
+        entry.path_age_ns = now_ns - MIN(view.found.path->fetched_ns, now_ns);
     } else if (view.found.peer) {
         entry.path.dgid = view.found.peer->gid;
         entry.path.dlid = view.found.peer->lid;
@@ -195,6 +194,8 @@ static GArray *list_entries(struct endpoint *ep, uint64_t now_ns, const struct i
         const struct binding *binding = key;
         struct ibway_addr addr = binding_addr(binding);
 
+        if (binding->origin == IBWAY_ORIGIN_PRELOAD && !binding_holds(&ep->local.cache, binding))
+            continue;
         if (binding->origin && (!target || binding->peer == only))
             add_entry(entries, ep, &addr, binding->peer, binding, now_ns);
     }
@@ -227,7 +228,9 @@ size_t ibway_resolver_entries(const struct ibway_resolver *resolver, uint64_t no
     struct endpoint *ep;
 
     for (size_t i = 0; (ep = nth_endpoint(resolver, i)); i++) {
-        GArray *some = list_entries(ep, now_ns, target);
+        struct ibway_addr here =
+            target ? addr_on_subnet(&ep->local.port->info, target) : (struct ibway_addr){0};
+        GArray *some = list_entries(ep, now_ns, target ? &here : NULL);
 
         g_array_append_vals(all, some->data, some->len);
         g_array_free(some, TRUE);

@@ -104,6 +104,7 @@ struct ibway_entry {
     enum ibway_state state;
     enum ibway_origin origin; /* of the binding, or of the path in a GID's entry */
     uint64_t age_ns;          /* since it was last confirmed */
+    uint64_t path_age_ns;     /* since its path was fetched, which a peer cannot confirm */
     uint32_t qpn;             /* 0 if unknown */
     struct ibway_path path;   /* the DGID and DLID once resolved; the rest when READY */
 };

@@ -4,39 +4,77 @@
 #include "engine/cache/evict.h"
 #include "engine/query/path.h"
 #include "engine/resolver/facts.h"
+#include "engine/resolver/partitions.h"
+#include "engine/resolver/refresh.h"
 
 /* A lookup needs four or five at worst. More means that the peer and the SA keep disagreeing. */
 enum { MAX_ROUNDS = 24 };
 
-static struct query *path_query(struct endpoint *ep, const struct ibway_addr *addr,
-                                const struct path_key *key)
-{
-    struct query *query = query_find(&ep->local, QUERY_PATH, addr, key);
-
-    return query ? query : path_query_new(&ep->port->sa, &ep->local, addr, key);
-}
-
-static bool failed_lately(const struct endpoint *ep, enum query_kind kind,
+static bool failed_lately(const struct endpoint *ep, enum failure_kind kind,
                           const struct ibway_addr *addr, const struct path_key *key)
 {
-    struct question failure =
-        question_of(kind == QUERY_ADDRESS ? FAILED_ADDRESS : FAILED_PATH, addr, key);
+    struct question failure = question_of(kind, addr, key);
+    bool failed = negative_cache_has(&ep->failures, &failure, time_now(&ep->local));
 
-    return negative_cache_has(&ep->failures, &failure, time_now(&ep->local));
+    if (failed)
+        probe(ep->local.context, PROBE_FAILURE_REMEMBERED);
+    return failed;
 }
 
 /* Why the lookup may not wait for this query, if there is a reason. */
 static enum ibway_cause why_not_wait(const struct waiter *waiter, enum query_kind kind,
                                      const struct ibway_addr *addr, const struct path_key *key)
 {
-    if (time_now(&waiter->ep->local) >= waiter->deadline_ns)
+    const struct endpoint *ep = waiter->ep;
+
+    if (time_now(&ep->local) >= waiter->deadline_ns)
         return waiter->overdue_cause ? waiter->overdue_cause : IBWAY_CAUSE_UNSETTLED;
     if (waiter->rounds >= MAX_ROUNDS)
         return IBWAY_CAUSE_UNSETTLED;
-    if (waiter->checking || !failed_lately(waiter->ep, kind, addr, key))
+    if (waiter->checking)
         return IBWAY_CAUSE_NONE;
-    probe(waiter->ep->local.context, PROBE_FAILURE_REMEMBERED);
-    return kind == QUERY_ADDRESS ? IBWAY_CAUSE_NO_OWNER : IBWAY_CAUSE_SA_NO_PATH;
+    if (waiter->sa_failed ||
+        (ep->port->sa.cannot_send && kind == QUERY_ADDRESS && !ep->groups.attached))
+        return IBWAY_CAUSE_NO_UMAD;
+    if (kind == QUERY_PATH)
+        return failed_lately(ep, FAILED_PATH, addr, key) ? IBWAY_CAUSE_SA_NO_PATH
+                                                         : IBWAY_CAUSE_NONE;
+    if (failed_lately(ep, FAILED_OFF_LINK, addr, NULL))
+        return IBWAY_CAUSE_OFF_LINK;
+    return failed_lately(ep, FAILED_ADDRESS, addr, NULL) ? IBWAY_CAUSE_NO_OWNER : IBWAY_CAUSE_NONE;
+}
+
+static void attach(struct waiter *waiter, enum query_kind kind, const struct ibway_addr *addr,
+                   const struct path_key *key)
+{
+    struct endpoint *ep = waiter->ep;
+    uint64_t at_most_ns = IBWAY_NEVER;
+    struct query *query;
+
+    if (kind == QUERY_PATH) {
+        if (!(query = query_find(&ep->local, QUERY_PATH, addr, key)))
+            query = path_query_new(&ep->port->sa, &ep->local, addr, key);
+    } else {
+        query = address_query(&ep->address, addr, waiter->source_hash);
+        at_most_ns = query->off_link ? OFF_LINK_NS : partitions_patience_ns(waiter);
+    }
+    if (waiter->checking)
+        at_most_ns = waiter->check_until_ns - time_now(&ep->local);
+    waiter_attach(waiter, query, at_most_ns);
+}
+
+/* A NODELAY lookup is answered now, and a waiter of our own takes its place. */
+static struct waiter hand_over(struct waiter *waiter)
+{
+    struct waiter successor = waiter_make(waiter->ep, FOR_CACHE, &waiter->target);
+
+    successor.key = waiter->key;
+    successor.source_guid = waiter->source_guid;
+    successor.source_hash = waiter->source_hash;
+    successor.owner = waiter->owner;
+    successor.any_partition = waiter->any_partition;
+    waiter_fail(waiter, IBWAY_CAUSE_NOT_CACHED);
+    return successor;
 }
 
 static void wait_for(struct waiter *waiter, enum query_kind kind, const struct ibway_addr *addr,
@@ -47,26 +85,21 @@ static void wait_for(struct waiter *waiter, enum query_kind kind, const struct i
     struct waiter successor;
 
     if (cause) {
-        waiter_fail(waiter, cause);
+        lookup_fail(waiter, cause, ibway_cause_info(cause)->status);
         return;
     }
     if (waiter->nodelay && !waiter->checking) {
-        successor = waiter_make(ep, FOR_CACHE, &waiter->target);
-        successor.key = waiter->key;
-        successor.source_hash = waiter->source_hash;
-        waiter_fail(waiter, IBWAY_CAUSE_NOT_CACHED);
+        successor = hand_over(waiter);
         waiter = &successor;
         if (query_find(&ep->local, kind, addr, key))
             return;
     }
-    if (!waiter_has_room(waiter)) {
+    if (waiter_has_room(waiter)) {
+        attach(waiter, kind, addr, key);
+    } else {
         probe(ep->local.context, PROBE_REQUEST_TABLE_FULL);
         waiter_fail(waiter, IBWAY_CAUSE_TOO_MANY_REQUESTS);
-        return;
     }
-    waiter_attach(waiter, kind == QUERY_ADDRESS
-                              ? address_query(&ep->address, addr, waiter->source_hash)
-                              : path_query(ep, addr, key));
 }
 
 /* Waits, but not for long, for the owner to confirm an address. */
@@ -91,7 +124,7 @@ static void ask_for_path(struct waiter *waiter, const struct view *view)
 
     /* The LID's last owner has no path, but the LID may have passed to another port. */
     if (view->target.type == IBWAY_ADDR_LID &&
-        failed_lately(waiter->ep, QUERY_PATH, &addr, &found->key))
+        failed_lately(waiter->ep, FAILED_PATH, &addr, &found->key))
         addr = view->target;
     if (found->binding)
         count_hit(waiter, IBWAY_COUNTER_ADDRESS_HITS);
@@ -113,37 +146,25 @@ static void build_path(const struct waiter *waiter, struct view *view, struct ca
     view->facts.group_has_path = false;
 }
 
-/* Has the SA asked about a path, while its cached copy is served. */
-static void refresh(struct endpoint *ep, const struct view *view)
+/* The lookup cannot wait for the SA's word, but the next one should have it. */
+static void settle_in_background(struct endpoint *ep, const struct view *view)
 {
-    struct ibway_addr addr = found_path_addr(&view->found, &view->target);
-    struct query *query = query_find(&ep->local, QUERY_PATH, &addr, &view->found.key);
-    struct waiter waiter = waiter_make(ep, FOR_REFRESH, &addr);
+    const struct found *found = &view->found;
+    struct ibway_addr addr = found_path_addr(found, &view->target);
 
-    if ((!query || !query->waiters.length) && waiter_has_room(&waiter))
-        waiter_attach(&waiter, path_query(ep, &addr, &view->found.key));
+    if (view->facts.path == IBWAY_PATH_SUSPECT) {
+        probe(ep->local.context, PROBE_SUSPECT_SERVED);
+        refresh_path(ep, &addr, &found->key);
+    } else if (view->facts.peer != IBWAY_CONFIRMED && !view->facts.path_asked) {
+        checks_add(&ep->port->checks, ep, found->peer, &found->key);
+    }
 }
 
-/* Twice silent, a peer's daemon has probably stopped, and only the SA would notice a new LID. */
-static void check_through_sa(const struct waiter *waiter, const struct view *view)
+static void answer_from_cache(struct waiter *waiter, const struct view *view, bool unverified)
 {
     struct endpoint *ep = waiter->ep;
-    int32_t rate = ep->local.context->options.verify_rate;
-    struct ibway_addr gid = ibway_addr_of_gid(&view->found.peer->gid);
-    struct question silent = question_of(
-        FAILED_CHECK, view->facts.binding == IBWAY_CONFIRMED ? &gid : &waiter->target, NULL);
-
-    if (!rate || time_now(&ep->local) < ep->port->next_check_ns ||
-        (view->found.peer->qpn && ep->qp.handle &&
-         negative_cache_streak(&ep->failures, &silent) < 2))
-        return;
-    ep->port->next_check_ns = time_now(&ep->local) + IBWAY_MINUTE / (uint64_t)rate + 1;
-    probe(ep->local.context, PROBE_CHECK_THROUGH_SA);
-    refresh(ep, view);
-}
-
-static void answer_from_cache(struct waiter *waiter, const struct found *found, bool unverified)
-{
+    const struct found *found = &view->found;
+    struct path_key asked = found->key;
     struct ibway_answer answer = {
         .origin = found->path->origin,
         .unverified = unverified,
@@ -151,8 +172,19 @@ static void answer_from_cache(struct waiter *waiter, const struct found *found, 
                      (found->binding && found->binding->origin == IBWAY_ORIGIN_PRELOAD),
     };
 
-    path_unpack(&waiter->ep->local.cache, found->peer, found->path, &answer.path);
-    answer.path.service_id = found->key.service_id;
+    path_unpack(&ep->local.cache, found->peer, &found->key, found->path, &answer.path);
+    answer.path.service_id = waiter->service_id;
+    if (waiter->refusals && path_key_is_plain(&found->key))
+        found->peer->first_shared = true;
+    if (ep->local.context->options.qos_service_ids.automatic)
+        asked.service_id = waiter->service_id;
+    if (waiter->role == FOR_CLIENT && !unverified)
+        audit_on_use(ep, found->peer, &asked, found->path);
+    if (found->binding && found->binding->contested) {
+        probe(ep->local.context, PROBE_ADDRESS_CONTESTED);
+        found->binding->contested = false;
+        refresh_claims(ep, &view->target);
+    }
     count_hit(waiter, IBWAY_COUNTER_ROUTE_HITS);
     waiter_finish(waiter, &answer);
 }
@@ -166,7 +198,8 @@ static void answer_loopback(struct waiter *waiter)
     struct ibway_answer answer = {
         .origin = IBWAY_ORIGIN_LOCAL,
         .path.dgid = target->type == IBWAY_ADDR_GID ? ibway_addr_gid(target) : port->gids[0],
-        .path.sgid = port->gids[0],
+        .path.service_id = waiter->service_id,
+        .path.sgid = port->gids[waiter->key.source_index],
         .path.dlid = target->type == IBWAY_ADDR_LID ? ibway_addr_lid(target) : port->lid,
         .path.slid = port->lid | waiter->key.source_bits,
         .path.hop_limit = port->ethernet ? ROCE_HOP_LIMIT : 0,
@@ -187,8 +220,9 @@ static bool enter_implied_peer(struct endpoint *ep, const struct view *view)
     const struct ibway_port_info *port = &ep->local.port->info;
 
     if (view->own && !view->facts.loopback) {
-        struct sender self = {port->gids[0], time_now(&ep->local), ep->qp.qpn, port->lid,
-                              ep->groups.count};
+        struct sender self = {port->gids[0],    time_now(&ep->local),
+                              ep->qp.qpn,       port->lid,
+                              ep->groups.count, port_description(ep->local.port)};
 
         if (learn_sender(&ep->local.cache, &self, NULL, false, true) == LEARNT_PEER_CHANGED)
             path_on_peer_changed(&ep->port->sa, &ep->local, &self.gid);
@@ -215,6 +249,16 @@ static void note_use(struct local_endpoint *ep, const struct found *found)
         cache_use_peer(&ep->cache, found->peer);
 }
 
+/* An alias GID can be taken from the port while a lookup from it waits. */
+static bool has_lost_its_source(const struct waiter *waiter)
+{
+    const struct ibway_port_info *port = &waiter->ep->local.port->info;
+    uint16_t index = waiter->key.source_index;
+
+    return index &&
+           (index >= port->gid_count || ibway_gid_guid(&port->gids[index]) != waiter->source_guid);
+}
+
 void lookup_advance(struct waiter *waiter)
 {
     struct endpoint *ep = waiter->ep;
@@ -222,9 +266,14 @@ void lookup_advance(struct waiter *waiter)
     struct ibway_addr gid;
     struct view view;
 
+    if (has_lost_its_source(waiter)) {
+        waiter_fail(waiter, IBWAY_CAUSE_NO_ENDPOINT);
+        return;
+    }
     waiter->checking = waiter->has_fallback = false;
     view_take(&view, waiter, time_now(&ep->local));
-    if (enter_implied_peer(ep, &view))
+    if (enter_implied_peer(ep, &view) ||
+        (!view.own && learn_from_files(&ep->local.cache, &view.target, view.lapsed)))
         view_take(&view, waiter, time_now(&ep->local));
     note_use(&ep->local, &view.found);
 
@@ -248,18 +297,22 @@ void lookup_advance(struct waiter *waiter)
         gid = ibway_addr_of_gid(&view.found.peer->gid);
         check(waiter, &gid);
         break;
+    case IBWAY_STEP_CONFIRM_WITH_SA:
+        if (!view.facts.path_asked)
+            checks_start(&ep->port->checks);
+        ask_for_path(waiter, &view);
+        break;
     case IBWAY_STEP_ANSWER:
-        answer_from_cache(waiter, &view.found, false);
+        answer_from_cache(waiter, &view, false);
         break;
     case IBWAY_STEP_ANSWER_UNVERIFIED:
-        if (view.facts.peer != IBWAY_CONFIRMED)
-            check_through_sa(waiter, &view);
-        answer_from_cache(waiter, &view.found, true);
+        settle_in_background(ep, &view);
+        answer_from_cache(waiter, &view, true);
         break;
-    case IBWAY_STEP_ANSWER_SUSPECT:
-        probe(ep->local.context, PROBE_SUSPECT_SERVED);
-        refresh(ep, &view);
-        answer_from_cache(waiter, &view.found, true);
+    case IBWAY_STEP_FAIL_UNCONFIRMED:
+        probe(ep->local.context, PROBE_UNCONFIRMED_REFUSED);
+        settle_in_background(ep, &view);
+        waiter_fail(waiter, IBWAY_CAUSE_UNCONFIRMED);
         break;
     case IBWAY_STEP_ANSWER_LOOPBACK:
         answer_loopback(waiter);
@@ -272,6 +325,14 @@ void lookup_advance(struct waiter *waiter)
     }
 }
 
+void lookup_fail(struct waiter *waiter, enum ibway_cause cause, enum ibway_status status)
+{
+    if (partitions_on_failure(waiter, cause))
+        lookup_advance(waiter);
+    else
+        waiter_finish(waiter, &(struct ibway_answer){.status = status, .cause = cause});
+}
+
 void lookup_ask_directly(struct waiter *waiter, const struct ibway_path *fields)
 {
     struct endpoint *ep = waiter->ep;
@@ -281,5 +342,5 @@ void lookup_ask_directly(struct waiter *waiter, const struct ibway_path *fields)
     else if (!waiter_has_room(waiter))
         waiter_fail(waiter, IBWAY_CAUSE_TOO_MANY_REQUESTS);
     else
-        waiter_attach(waiter, path_query_direct(&ep->port->sa, &ep->local, fields));
+        waiter_attach(waiter, path_query_direct(&ep->port->sa, &ep->local, fields), IBWAY_NEVER);
 }

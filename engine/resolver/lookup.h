@@ -4,9 +4,14 @@
 
 #include "engine/resolver/waiter.h"
 
+/* How long other hosts have to claim an address that is behind an IP gateway. */
+#define OFF_LINK_NS (250 * IBWAY_MS)
+
 /* Answers, or waits for the first thing that is missing. It takes the waiter over, and ends no
  * query. */
 void lookup_advance(struct waiter *waiter);
+/* Fails a lookup, unless the cause is one partition's and it may try another. */
+void lookup_fail(struct waiter *waiter, enum ibway_cause cause, enum ibway_status status);
 /* Passes a program's own question to the SA, and takes the waiter over. */
 void lookup_ask_directly(struct waiter *waiter, const struct ibway_path *fields);
 

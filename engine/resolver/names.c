@@ -58,6 +58,10 @@ static const struct ibway_cause_info causes[IBWAY_CAUSE_COUNT] = {
         {"no-umad", "route", "queries to the SA cannot be sent from this host",
          "see the log; load ib_umad, and check the rights on /dev/infiniband/umad*",
          IBWAY_NOT_CONNECTED},
+    [IBWAY_CAUSE_UNCONFIRMED] = {"unconfirmed", "route",
+                                 "the cached path could not be confirmed, and a guess will not do",
+                                 "check that the SA answers, and whether verify_rate is set",
+                                 IBWAY_TIMED_OUT},
 };
 
 const struct ibway_cause_info *ibway_cause_info(enum ibway_cause cause)

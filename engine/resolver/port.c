@@ -103,7 +103,24 @@ static struct endpoint *take_endpoint(GPtrArray *endpoints, uint16_t pkey)
     return NULL;
 }
 
-static void match_endpoints_to_table(struct port *port)
+static void order_choices(struct port *port)
+{
+    struct endpoint **link = &port->first_choice;
+
+    *link = NULL;
+    for (int full = 1; full >= 0; full--) {
+        for (unsigned i = 0; i < port->endpoints->len; i++) {
+            if (!(endpoint_at(port, i)->local.pkey & IBWAY_PKEY_FULL) == !full) {
+                *link = endpoint_at(port, i);
+                link = &(*link)->next_choice;
+            }
+        }
+    }
+    *link = port->first_choice;
+}
+
+/* Returns the endpoints whose partitions have gone. */
+static GPtrArray *match_endpoints_to_table(struct port *port)
 {
     const struct ibway_port_info *info = port_info(port);
     GPtrArray *old = port->endpoints;
@@ -126,13 +143,23 @@ static void match_endpoints_to_table(struct port *port)
         ep->local.pkey_index = index;
         g_ptr_array_add(port->endpoints, ep);
     }
-    for (unsigned i = 0; i < old->len; i++) {
-        probe(port->clients.local.context, PROBE_PARTITION_REMOVED);
-        wake_all_to_fail(old->pdata[i], IBWAY_CAUSE_PARTITION_REMOVED);
-        endpoint_free(old->pdata[i]);
-    }
-    g_ptr_array_free(old, TRUE);
+    order_choices(port);
     reassign_addresses(port);
+    return old;
+}
+
+/* Lookups that name no partition go on in those that are left. */
+static void remove_endpoints(const struct port *port, GPtrArray *gone)
+{
+    for (unsigned i = 0; i < gone->len; i++) {
+        struct endpoint *ep = gone->pdata[i];
+
+        probe(port->clients.local.context, PROBE_PARTITION_REMOVED);
+        ep->next_choice = port->first_choice;
+        wake_all_to_fail(ep, IBWAY_CAUSE_PARTITION_REMOVED);
+        endpoint_free(ep);
+    }
+    g_ptr_array_free(gone, TRUE);
 }
 
 /* Drops the SA's answers to all that was asked so far, and asks again what is still wanted. */
@@ -146,6 +173,7 @@ static void restart_sa(struct port *port)
         sa_client_ask_again(sa, &endpoint_at(port, i)->local);
         table_forget(&endpoint_at(port, i)->table, true);
     }
+    qos_plan(&port->clients.qos);
 }
 
 static void go_down(struct port *port)
@@ -178,9 +206,11 @@ static struct change compare(const struct ibway_port_info *a, const struct ibway
     if (!a->gid_count)
         return change;
     change.gid = !ibway_gid_equal(&a->gids[0], &b->gids[0]);
-    change.moved = change.gid || a->lid != b->lid || a->lmc != b->lmc ||
-                   a->mtu_code != b->mtu_code || a->rate_code != b->rate_code;
+    change.moved = change.gid || a->requires_grh != b->requires_grh || a->lid != b->lid ||
+                   a->lmc != b->lmc || a->mtu_code != b->mtu_code || a->rate_code != b->rate_code;
     change.any = change.moved || a->sm_lid != b->sm_lid || a->sm_sl != b->sm_sl ||
+                 a->gid_count != b->gid_count ||
+                 memcmp(a->gids, b->gids, a->gid_count * sizeof(*a->gids)) != 0 ||
                  a->pkey_count != b->pkey_count ||
                  memcmp(a->pkeys, b->pkeys, a->pkey_count * sizeof(*a->pkeys)) != 0;
     return change;
@@ -237,6 +267,11 @@ struct port *port_new(struct waiters *waiters, uint32_t id, const struct ibway_p
     memcpy(local->info.device, info->device, sizeof(local->info.device));
     sa_client_init(&port->clients.sa, local);
     port->clients.fabric_size.sa = &port->clients.sa;
+    port->clients.qos.sa = &port->clients.sa;
+    port->clients.checks.context = local->context;
+    port->clients.preload.secret = &local->context->secret;
+    /* A daemon that starts cannot know what has happened to the port, so peers must ask afresh. */
+    local->epoch = (uint8_t)ibway_hash(&local->context->secret, &id, sizeof(id));
     port->waiters = waiters;
     port->addresses = g_array_new(FALSE, FALSE, sizeof(struct port_address));
     port->endpoints = g_ptr_array_new();
@@ -267,16 +302,27 @@ void port_on_reading(struct port *port, const struct ibway_port_info *info,
     bool reaches_every_host = prompt == IBWAY_PROMPT_SM_CHANGE ||
                               prompt == IBWAY_PROMPT_REREGISTER ||
                               prompt == IBWAY_PROMPT_PKEY_CHANGE || prompt == IBWAY_PROMPT_NONE;
+    bool returned =
+        !was_active || prompt == IBWAY_PROMPT_PORT_ACTIVE || prompt == IBWAY_PROMPT_PORT_ERROR;
 
+    if (returned || info->sm_lid != local->info.sm_lid || prompt == IBWAY_PROMPT_SM_CHANGE ||
+        prompt == IBWAY_PROMPT_REREGISTER)
+        qos_forget(&port->clients.qos);
+    local->epoch += returned;
     store_reading(port, info);
     if (was_active && !change.any && prompt == IBWAY_PROMPT_NONE)
         return;
     if (change.moved)
         probe(local->context, PROBE_LOCAL_MOVE);
     port_notice(local, was_active ? IBWAY_NOTICE_PORT_CHANGED : IBWAY_NOTICE_PORT_UP, 0, 0);
-    match_endpoints_to_table(port);
+
+    GPtrArray *gone = match_endpoints_to_table(port);
+
+    for (unsigned i = 0; (!was_active || change.moved) && i < port->endpoints->len; i++)
+        endpoint_at(port, i)->local.cache.up_ns = local->context->now_ns;
     renew_endpoints(port, change,
                     reaches_every_host && !change.moved ? ANNOUNCE_SPREAD : ANNOUNCE_QUICKLY);
+    remove_endpoints(port, gone);
 }
 
 void port_on_options(struct port *port, const struct ibway_resolver_options *old)
@@ -300,6 +346,12 @@ void port_on_options(struct port *port, const struct ibway_resolver_options *old
     }
     if (regroup)
         restart_sa(port);
+    else if (old->qos_service_ids.automatic != new->qos_service_ids.automatic)
+        qos_plan(&port->clients.qos);
+    if (old->verify_rate != new->verify_rate) {
+        port->clients.checks.next_ns = 0;
+        checks_run(&port->clients.checks);
+    }
 }
 
 void port_send(struct port *port)
@@ -332,6 +384,8 @@ void port_free(struct port *port)
         endpoint_free(endpoint_at(port, i));
     g_ptr_array_free(port->endpoints, TRUE);
     g_array_free(port->addresses, TRUE);
+    ibway_timers_stop(&port->waiters->context->timers, &port->preload_timer);
+    preload_destroy(&port->clients.preload);
     free_tables(port);
     g_free(port);
 }

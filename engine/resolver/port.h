@@ -12,9 +12,11 @@ struct port_address {
 struct port {
     struct port_clients clients;
     struct waiters *waiters;
-    GArray *addresses;    /* struct port_address */
-    GPtrArray *endpoints; /* in the order of the pkey table */
-    uint32_t turn;        /* the endpoint that has first call on the multicast budget */
+    GArray *addresses;             /* struct port_address */
+    GPtrArray *endpoints;          /* in the order of the pkey table */
+    struct endpoint *first_choice; /* for a lookup that names no partition */
+    struct ibway_timer preload_timer;
+    uint32_t turn; /* the endpoint that has first call on the multicast budget */
 };
 
 /* The port is down until its first reading. */

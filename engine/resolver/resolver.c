@@ -1,6 +1,7 @@
 /* The resolver's entry points: each event and each timer goes to the module that it is for. */
 #include "engine/resolver/resolver.h"
 
+#include "engine/resolver/from_files.h"
 #include "engine/resolver/from_peers.h"
 #include "engine/resolver/from_sa.h"
 #include "engine/resolver/lookup.h"
@@ -50,6 +51,12 @@ static void on_sa_attempt_timer(struct attempt *attempt)
         wake_on_sa_away(endpoint_at(port, i));
 }
 
+static void on_qos_timer(struct port *port)
+{
+    if (port->first_choice)
+        qos_ask(&port->clients.qos, &port->first_choice->local);
+}
+
 static void on_timer(struct context *context, struct ibway_timer *timer)
 {
     struct attempt *attempt;
@@ -79,6 +86,15 @@ static void on_timer(struct context *context, struct ibway_timer *timer)
     case TIMER_ANNOUNCER:
         announcer_set_timer(IBWAY_OWNER(timer, struct announcer, timer));
         break;
+    case TIMER_QOS:
+        on_qos_timer(IBWAY_OWNER(timer, struct port, clients.qos.timer));
+        break;
+    case TIMER_CHECKS:
+        checks_run(IBWAY_OWNER(timer, struct checks, timer));
+        break;
+    case TIMER_PRELOAD:
+        on_preload_timer(IBWAY_OWNER(timer, struct port, preload_timer));
+        break;
     case TIMER_MAY_SEND:
         context->may_send = true;
         break;
@@ -87,31 +103,17 @@ static void on_timer(struct context *context, struct ibway_timer *timer)
 
 static void on_lookup(struct ibway_resolver *resolver, const struct ibway_lookup *lookup)
 {
-    struct ibway_addr target = select_target(lookup);
-    bool direct = lookup->flags & IBWAY_LOOKUP_QUERY_SA;
-    bool valid = target.type != IBWAY_ADDR_NONE &&
-                 (target.type != IBWAY_ADDR_LID || ibway_addr_lid(&target) != 0);
-    enum ibway_cause cause = IBWAY_CAUSE_BAD_REQUEST;
-    struct endpoint *ep = valid || direct ? select_endpoint(resolver->ports, lookup, &cause) : NULL;
+    struct waiter waiter;
+    enum ibway_cause cause = select_waiter(resolver->ports, lookup, &waiter);
 
-    if (!ep) {
+    if (cause) {
         waiters_refuse(&resolver->waiters, lookup->cookie, cause);
         return;
     }
-
-    struct waiter waiter = waiter_make(ep, FOR_CLIENT, &target);
-
-    tally(&ep->local, IBWAY_COUNTER_RESOLVES);
+    tally(&waiter.ep->local, IBWAY_COUNTER_RESOLVES);
     if (lookup->batch)
-        table_expect(&ep->table, lookup->batch - 1);
-    waiter.cookie = lookup->cookie;
-    waiter.key = select_key(ep, &lookup->hint);
-    waiter.nodelay = lookup->flags & IBWAY_LOOKUP_NODELAY;
-    waiter.source_hash = lookup->source.type ? ibway_addr_hash(&lookup->source) : 0;
-    if (lookup->max_wait_ns && lookup->max_wait_ns < waiter.deadline_ns - waiter.started_ns)
-        waiter.deadline_ns = waiter.started_ns + lookup->max_wait_ns;
-
-    if (direct)
+        table_expect(&waiter.ep->table, lookup->batch - 1);
+    if (lookup->flags & IBWAY_LOOKUP_QUERY_SA)
         lookup_ask_directly(&waiter, &lookup->hint);
     else
         lookup_advance(&waiter);
@@ -154,18 +156,6 @@ static void on_queue_pair_event(struct endpoint *ep, const struct ibway_event *e
         on_packet(ep, &event->packet);
 }
 
-static void on_preload(struct port *port, const struct ibway_event *event)
-{
-    for (unsigned i = 0; i < port->endpoints->len; i++) {
-        struct local_endpoint *ep = &endpoint_at(port, i)->local;
-
-        if (event->type == IBWAY_EVENT_PRELOAD_PATH)
-            learn_preloaded_path(&ep->cache, event->path, ep->pkey, time_now(ep));
-        else if (learn_preloaded_address(&ep->cache, &event->neighbour.addr, &event->neighbour.gid))
-            wake_for_address(endpoint_at(port, i), &event->neighbour.addr);
-    }
-}
-
 static void for_each_endpoint(const GPtrArray *ports,
                               void (*visit)(struct endpoint *, const struct ibway_addr *),
                               const struct ibway_addr *addr)
@@ -183,15 +173,18 @@ static void purge_binding(struct endpoint *ep, const struct ibway_addr *addr)
 
 static void flush(struct endpoint *ep, const struct ibway_addr *addr)
 {
+    struct ibway_addr target = addr_on_subnet(&ep->local.port->info, addr);
+
     negative_cache_clear(&ep->failures);
     if (addr->type == IBWAY_ADDR_NONE)
         table_forget(&ep->table, false);
-    learn_forget(&ep->local.cache, addr);
+    learn_forget(&ep->local.cache, &target);
 }
 
 static void on_port_event(GPtrArray *ports, struct port *port, const struct ibway_event *event)
 {
     struct endpoint *ep;
+    struct query *query;
 
     switch (event->type) {
     case IBWAY_EVENT_PORT_REMOVED:
@@ -209,7 +202,13 @@ static void on_port_event(GPtrArray *ports, struct port *port, const struct ibwa
         break;
     case IBWAY_EVENT_NEIGHBOUR:
         if ((ep = port_endpoint(port, event->neighbour.pkey)))
-            on_neighbour(ep, &event->neighbour.addr, &event->neighbour.gid);
+            on_neighbour(ep, &event->neighbour.addr, &event->neighbour.gid,
+                         event->neighbour.off_link);
+        break;
+    case IBWAY_EVENT_SA_FAILED:
+        if ((query =
+                 sa_client_on_send_failed(&port->clients.sa, event->mad.bytes, event->mad.size)))
+            wake_on_send_failed(query);
         break;
     default:
         on_preload(port, event);
@@ -253,9 +252,6 @@ static void dispatch(struct ibway_resolver *resolver, const struct ibway_event *
 
     switch (event->type) {
     case IBWAY_EVENT_TICK:
-    case IBWAY_EVENT_SA_FAILED:
-    case IBWAY_EVENT_PRELOAD_BEGIN:
-    case IBWAY_EVENT_PRELOAD_END:
         break;
     case IBWAY_EVENT_LOOKUP:
         on_lookup(resolver, event->lookup);
@@ -283,6 +279,9 @@ static void dispatch(struct ibway_resolver *resolver, const struct ibway_event *
     case IBWAY_EVENT_NEIGHBOUR:
     case IBWAY_EVENT_PRELOAD_ADDRESS:
     case IBWAY_EVENT_PRELOAD_PATH:
+    case IBWAY_EVENT_SA_FAILED:
+    case IBWAY_EVENT_PRELOAD_BEGIN:
+    case IBWAY_EVENT_PRELOAD_END:
         if ((port = port_find(resolver->ports, event->port)))
             on_port_event(resolver->ports, port, event);
         break;

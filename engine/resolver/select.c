@@ -1,15 +1,19 @@
 /* Matching a lookup to the ports and their partitions. */
 #include "engine/resolver/select.h"
 
-struct ibway_addr select_target(const struct ibway_lookup *lookup)
+#include "engine/resolver/partitions.h"
+
+enum { MULTICAST_GID = 0xff };
+
+static struct ibway_addr select_target(const struct ibway_lookup *lookup)
 {
-    if (lookup->target.type != IBWAY_ADDR_NONE)
+    if (lookup->target.type != IBWAY_ADDR_NONE && !(lookup->flags & IBWAY_LOOKUP_QUERY_SA))
         return lookup->target;
     if (lookup->hint.dlid)
         return ibway_addr_of_lid(lookup->hint.dlid);
     if (!ibway_gid_is_zero(&lookup->hint.dgid))
         return ibway_addr_of_gid(&lookup->hint.dgid);
-    return lookup->target;
+    return (struct ibway_addr){IBWAY_ADDR_NONE};
 }
 
 static bool on_subnet_of(const struct local_port *port, const struct ibway_gid *gid)
@@ -20,7 +24,9 @@ static bool on_subnet_of(const struct local_port *port, const struct ibway_gid *
     return false;
 }
 
-static bool port_fits(const struct local_port *port, const struct ibway_lookup *lookup)
+/* `any_subnet` admits a GID with another prefix: a link-local one, or one behind a router. */
+static bool port_fits(const struct local_port *port, const struct ibway_lookup *lookup,
+                      bool any_subnet)
 {
     const struct ibway_path *hint = &lookup->hint;
 
@@ -36,7 +42,8 @@ static bool port_fits(const struct local_port *port, const struct ibway_lookup *
     struct ibway_gid dgid =
         lookup->target.type == IBWAY_ADDR_GID ? ibway_addr_gid(&lookup->target) : hint->dgid;
 
-    return ibway_gid_is_zero(&dgid) || on_subnet_of(port, &dgid);
+    return ibway_gid_is_zero(&dgid) || on_subnet_of(port, &dgid) ||
+           (any_subnet && !port->info.ethernet && dgid.raw[0] != MULTICAST_GID);
 }
 
 static bool endpoint_fits(const struct endpoint *ep, const struct ibway_lookup *lookup)
@@ -60,44 +67,93 @@ static bool would_fit_if_up(const struct port *port, const struct ibway_lookup *
     return lookup->source.type == IBWAY_ADDR_NONE;
 }
 
-struct endpoint *select_endpoint(const GPtrArray *ports, const struct ibway_lookup *lookup,
-                                 enum ibway_cause *cause)
+static struct endpoint *select_endpoint(const GPtrArray *ports, const struct ibway_lookup *lookup,
+                                        bool any_subnet, enum ibway_cause *cause)
 {
-    *cause = IBWAY_CAUSE_NO_ENDPOINT;
     for (unsigned p = 0; p < ports->len; p++) {
         const struct port *port = port_at(ports, p);
+        struct endpoint *ep = port->first_choice;
 
-        if (!port_fits(&port->clients.local, lookup))
+        if (!port_fits(&port->clients.local, lookup, any_subnet))
             continue;
         if (!port_info(port)->active && would_fit_if_up(port, lookup))
             *cause = IBWAY_CAUSE_PORT_DOWN;
-        for (unsigned e = 0; port_info(port)->active && e < port->endpoints->len; e++)
-            if (endpoint_fits(endpoint_at(port, e), lookup))
-                return endpoint_at(port, e);
+        for (unsigned e = 0; port_info(port)->active && e < port->endpoints->len; e++) {
+            if (endpoint_fits(ep, lookup))
+                return ep;
+            ep = ep->next_choice;
+        }
     }
     return NULL;
 }
 
-/* A service ID holds a port number, and would defeat the cache if it always counted. */
-static bool chooses_path(const struct ibway_service_ranges *set, uint64_t service_id)
+static int source_index(const struct local_port *port, const struct ibway_lookup *lookup)
 {
-    for (uint32_t i = 0; i < set->count; i++)
-        if (service_id >= set->ranges[i].low && service_id <= set->ranges[i].high)
-            return true;
-    return false;
+    struct ibway_gid sgid =
+        lookup->source.type == IBWAY_ADDR_GID ? ibway_addr_gid(&lookup->source) : lookup->hint.sgid;
+
+    return ibway_gid_is_zero(&sgid) || port->info.ethernet ? 0
+                                                           : MAX(port_gid_index(port, &sgid), 0);
 }
 
-struct path_key select_key(const struct endpoint *ep, const struct ibway_path *hint)
+static struct path_key select_key(const struct endpoint *ep, const struct ibway_lookup *lookup)
 {
-    const struct ibway_resolver_options *options = &ep->local.context->options;
-    struct path_key key = {.source_bits = hint->slid & lmc_mask(&ep->local.port->info)};
+    const struct local_port *port = ep->local.port;
+    const struct ibway_path *hint = &lookup->hint;
+    struct path_key key = {
+        .source_index = (uint16_t)source_index(port, lookup),
+        .source_bits = hint->slid & lmc_mask(&port->info),
+    };
 
     /* A path that is built from a group is the same for every class. */
-    if (options->route_prot == IBWAY_ROUTE_SA && port_has_sa(ep->local.port)) {
+    if (port->context->options.route_prot != IBWAY_ROUTE_ACM && port_has_sa(port)) {
         key.qos_class = hint->qos_class & 0xfff;
         key.traffic_class = hint->traffic_class;
-        if (chooses_path(&options->qos_service_ids, hint->service_id))
+        if (hint->service_id && qos_heeds(&ep->port->qos, hint->service_id))
             key.service_id = hint->service_id;
     }
     return key;
+}
+
+static bool names_no_partition(const struct ibway_lookup *lookup)
+{
+    return !lookup->hint.pkey && !(lookup->flags & IBWAY_LOOKUP_QUERY_SA) &&
+           lookup->source.type != IBWAY_ADDR_NAME && !ibway_addr_is_ip(&lookup->source);
+}
+
+enum ibway_cause select_waiter(const GPtrArray *ports, const struct ibway_lookup *lookup,
+                               struct waiter *waiter)
+{
+    struct ibway_addr target = select_target(lookup);
+    enum ibway_cause cause = IBWAY_CAUSE_NO_ENDPOINT;
+
+    if (target.type == IBWAY_ADDR_NONE ||
+        (target.type == IBWAY_ADDR_LID && !ibway_addr_lid(&target)))
+        return IBWAY_CAUSE_BAD_REQUEST;
+
+    struct endpoint *ep = select_endpoint(ports, lookup, false, &cause);
+
+    if (!ep && !(ep = select_endpoint(ports, lookup, true, &cause)))
+        return cause;
+
+    const struct ibway_port_info *port = &ep->local.port->info;
+    bool any_partition = ep->next_choice != ep && names_no_partition(lookup);
+
+    if (target.type == IBWAY_ADDR_GID)
+        target = addr_on_subnet(port, &target);
+    if (any_partition)
+        ep = partitions_start(ep, &target);
+    *waiter = waiter_make(ep, FOR_CLIENT, &target);
+    waiter->cookie = lookup->cookie;
+    waiter->owner = lookup->owner;
+    waiter->key = select_key(ep, lookup);
+    waiter->service_id = lookup->hint.service_id;
+    waiter->source_guid = ibway_gid_guid(&port->gids[waiter->key.source_index]);
+    waiter->source_hash = lookup->source.type ? ibway_addr_hash(&lookup->source) : 0;
+    waiter->nodelay = lookup->flags & IBWAY_LOOKUP_NODELAY;
+    waiter->confirm = lookup->flags & IBWAY_LOOKUP_CONFIRM;
+    waiter->any_partition = any_partition;
+    if (lookup->max_wait_ns && lookup->max_wait_ns < waiter->deadline_ns - waiter->started_ns)
+        waiter->deadline_ns = waiter->started_ns + lookup->max_wait_ns;
+    return IBWAY_CAUSE_NONE;
 }

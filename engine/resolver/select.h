@@ -3,12 +3,13 @@
 #define IBWAY_RESOLVER_SELECT_H
 
 #include "engine/resolver/port.h"
+#include "engine/resolver/waiter.h"
 
-/* IBWAY_ADDR_NONE if it names no destination. */
-struct ibway_addr select_target(const struct ibway_lookup *lookup);
-/* The first that fits, on an active port; or NULL, with the cause. */
-struct endpoint *select_endpoint(const GPtrArray *ports, const struct ibway_lookup *lookup,
-                                 enum ibway_cause *cause);
-struct path_key select_key(const struct endpoint *ep, const struct ibway_path *hint);
+/*
+ * Makes a lookup into a waiter, on the first endpoint of an active port that fits. Returns the
+ * cause if there is none, or the lookup names no destination.
+ */
+enum ibway_cause select_waiter(const GPtrArray *ports, const struct ibway_lookup *lookup,
+                               struct waiter *waiter);
 
 #endif

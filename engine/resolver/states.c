@@ -14,6 +14,11 @@ enum ibway_state ibway_state_of(const struct ibway_facts *facts)
     return facts->peer_known ? IBWAY_STATE_ADDR_RESOLVED : IBWAY_STATE_INIT;
 }
 
+static enum ibway_step end_in_doubt(const struct ibway_facts *facts)
+{
+    return facts->needs_certainty ? IBWAY_STEP_FAIL_UNCONFIRMED : IBWAY_STEP_ANSWER_UNVERIFIED;
+}
+
 static enum ibway_step get_path(const struct ibway_facts *facts)
 {
     if (facts->binding == IBWAY_CHECKABLE)
@@ -23,7 +28,7 @@ static enum ibway_step get_path(const struct ibway_facts *facts)
     if (!facts->has_sa)
         return IBWAY_STEP_FAIL_NO_PATH;
     if (facts->path == IBWAY_PATH_SUSPECT && facts->sa_is_late)
-        return IBWAY_STEP_ANSWER_SUSPECT;
+        return end_in_doubt(facts);
     return IBWAY_STEP_ASK_FOR_PATH;
 }
 
@@ -36,9 +41,13 @@ static enum ibway_step confirm_and_answer(const struct ibway_facts *facts)
     /* A group's path is cheap, so it is built each time, and follows the groups as they change. */
     if (facts->group_has_path)
         return IBWAY_STEP_BUILD_PATH;
-    if (facts->binding == IBWAY_UNCHECKABLE || facts->peer == IBWAY_UNCHECKABLE)
-        return IBWAY_STEP_ANSWER_UNVERIFIED;
-    return facts->peer == IBWAY_CHECKABLE ? IBWAY_STEP_CHECK_PEER : IBWAY_STEP_ANSWER;
+    if (facts->peer == IBWAY_CONFIRMED)
+        return facts->binding == IBWAY_CONFIRMED ? IBWAY_STEP_ANSWER : end_in_doubt(facts);
+    if (facts->peer == IBWAY_CHECKABLE && facts->binding == IBWAY_CONFIRMED)
+        return IBWAY_STEP_CHECK_PEER;
+    if (facts->sa_may_confirm && !facts->sa_is_late)
+        return IBWAY_STEP_CONFIRM_WITH_SA;
+    return end_in_doubt(facts);
 }
 
 enum ibway_step ibway_next_step(const struct ibway_facts *facts)

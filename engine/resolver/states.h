@@ -27,7 +27,7 @@ enum ibway_proof {
 
 enum ibway_path_fact {
     IBWAY_PATH_MISSING,
-    IBWAY_PATH_SUSPECT, /* cached before a change to our port or the SM */
+    IBWAY_PATH_SUSPECT, /* cached before a change to our port, the SM or its policy */
     IBWAY_PATH_CACHED,
 };
 
@@ -42,18 +42,21 @@ struct ibway_facts {
     bool path_asked;     /* a query for that is out */
     bool group_has_path; /* a multicast group's parameters can stand for the SA's answer */
     bool has_sa;
-    bool sa_is_late; /* it is away, or the lookup's deadline has come */
+    bool sa_is_late;      /* it is away, or the lookup's deadline has come */
+    bool sa_may_confirm;  /* `verify_rate` allows a check through the SA now */
+    bool needs_certainty; /* the lookup takes a confirmed path or an error */
 };
 
 enum ibway_step {
-    IBWAY_STEP_ASK_FOR_ADDRESS, /* these four start a query, or share one that is out */
+    IBWAY_STEP_ASK_FOR_ADDRESS, /* these five start a query, or share one that is out */
     IBWAY_STEP_CHECK_ADDRESS,
     IBWAY_STEP_ASK_FOR_PATH,
     IBWAY_STEP_CHECK_PEER,
-    IBWAY_STEP_BUILD_PATH, /* from the group; then decide again */
-    IBWAY_STEP_ANSWER,     /* these end the lookup */
-    IBWAY_STEP_ANSWER_UNVERIFIED,
-    IBWAY_STEP_ANSWER_SUSPECT,
+    IBWAY_STEP_CONFIRM_WITH_SA,
+    IBWAY_STEP_BUILD_PATH,        /* from the group; then decide again */
+    IBWAY_STEP_ANSWER,            /* these end the lookup */
+    IBWAY_STEP_ANSWER_UNVERIFIED, /* and have the SA asked in the background */
+    IBWAY_STEP_FAIL_UNCONFIRMED,  /* likewise */
     IBWAY_STEP_ANSWER_LOOPBACK,
     IBWAY_STEP_FAIL_NO_PATH,
 };

@@ -28,7 +28,28 @@ bool waiter_has_room(const struct waiter *waiter)
            *count_of(waiter) < (size_t)waiter->ep->local.context->options.request_limit;
 }
 
-void waiter_attach(struct waiter *waiter, struct query *query)
+void waiter_move(struct waiter *waiter, struct endpoint *ep)
+{
+    g_assert(!waiter->query && ep->port == waiter->ep->port);
+    if (waiter->rounds) {
+        cache_unpin(&waiter->ep->local.cache, &waiter->pin);
+        cache_pin(&ep->local.cache, &waiter->pin, &waiter->target);
+        waiter->rounds = 1;
+    }
+    waiter->ep = ep;
+    waiter->check_until_ns = 0;
+}
+
+void waiter_wake_in(struct waiter *waiter, uint64_t delay_ns)
+{
+    struct context *context = waiter->ep->local.context;
+    uint64_t left_ns = MAX(waiter->deadline_ns, context->now_ns) - context->now_ns;
+
+    g_assert(waiter->query);
+    context_start_timer(context, &waiter->timer, TIMER_WAITER, MIN(delay_ns, left_ns));
+}
+
+void waiter_attach(struct waiter *waiter, struct query *query, uint64_t at_most_ns)
 {
     struct local_endpoint *ep = &waiter->ep->local;
 
@@ -42,12 +63,7 @@ void waiter_attach(struct waiter *waiter, struct query *query)
     waiter->rounds++;
     waiter->query = query;
     g_queue_push_tail_link(&query->waiters, &waiter->link);
-
-    uint64_t until_ns =
-        waiter->checking ? MIN(waiter->check_until_ns, waiter->deadline_ns) : waiter->deadline_ns;
-
-    g_assert(until_ns >= time_now(ep));
-    context_start_timer(ep->context, &waiter->timer, TIMER_WAITER, until_ns - time_now(ep));
+    waiter_wake_in(waiter, at_most_ns);
 }
 
 void waiter_detach(struct waiter *waiter)

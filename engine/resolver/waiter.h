@@ -31,17 +31,22 @@ struct waiter {
     uint64_t started_ns;
     uint64_t deadline_ns;
     uint64_t check_until_ns; /* 0 before its first check */
+    uint64_t service_id;     /* as asked, even if it is no part of the key */
+    uint64_t source_guid;    /* of the GID that the key's index stood for */
     struct path_key key;
     struct ibway_addr target;
-    uint32_t source_hash;
-    uint32_t reply_qpn;
-    uint8_t reply_group;
     uint8_t role;
     uint8_t rounds; /* how often it has waited */
+    uint32_t owner;
+    uint32_t source_hash;
+    uint32_t reply_qpn : 24, reply_group : 8;
+    uint16_t moves, refusals; /* between partitions, and by them */
     uint8_t overdue_cause;
-    bool nodelay;
-    bool checking;     /* it waits for a check, and goes on without a verdict */
-    bool has_fallback; /* it waits for a suspect path, which will do if the SA is away */
+    bool nodelay : 1, confirm : 1; /* the lookup's flags */
+    bool any_partition : 1;
+    bool checking : 1;     /* it waits for a check, and goes on without a verdict */
+    bool has_fallback : 1; /* it has a doubtful path, and waits only until the SA is away */
+    bool sa_failed : 1;    /* its query could not be sent */
 };
 
 struct waiter waiter_make(struct endpoint *ep, enum waiter_role role,
@@ -51,8 +56,13 @@ bool waiter_has_room(const struct waiter *waiter);
 /* Takes a waiter off its query. It must then be attached again, or finished. */
 void waiter_detach(struct waiter *waiter);
 
+/* Hands a waiter that is on no query to another endpoint of its port. */
+void waiter_move(struct waiter *waiter, struct endpoint *ep);
+/* Has a waiter that is on a query woken after this long, or at its deadline if that is sooner. */
+void waiter_wake_in(struct waiter *waiter, uint64_t delay_ns);
+
 /* Each of these takes the waiter over: the caller must not touch it again. */
-void waiter_attach(struct waiter *waiter, struct query *query);
+void waiter_attach(struct waiter *waiter, struct query *query, uint64_t at_most_ns);
 void waiter_finish(struct waiter *waiter, struct ibway_answer *answer);
 void waiter_fail(struct waiter *waiter, enum ibway_cause cause);
 

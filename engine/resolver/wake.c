@@ -2,6 +2,7 @@
 #include "engine/resolver/wake.h"
 
 #include "engine/resolver/lookup.h"
+#include "engine/resolver/partitions.h"
 
 /* The query must be gone before its waiters move on, since one of them may ask the same again. */
 static GQueue end_query(struct query *query)
@@ -48,7 +49,7 @@ void wake_to_fail(struct query *query, enum ibway_cause cause, enum ibway_status
         if (gid_has_no_path && waiter->target.type == IBWAY_ADDR_LID)
             resume(waiter);
         else
-            waiter_finish(waiter, &(struct ibway_answer){.status = status, .cause = cause});
+            lookup_fail(waiter, cause, status);
     }
 }
 
@@ -75,6 +76,8 @@ void wake_all_to_fail(struct endpoint *ep, enum ibway_cause cause)
     for (GList *link = queries; link; link = link->next)
         wake_to_fail(link->data, cause, ibway_cause_info(cause)->status);
     g_list_free(queries);
+    checks_forget(&ep->port->checks, ep);
+    audit_forget(&ep->port->auditor, ep);
 }
 
 static enum ibway_cause why_unanswered(const struct query *query)
@@ -117,11 +120,24 @@ static void stop_waiting(struct waiter *waiter)
         resume(waiter);
 }
 
-static void remember_failure(const struct query *query, enum failure_kind kind)
+static void remember_failure(struct endpoint *ep, const struct query *query, enum failure_kind kind)
 {
     struct question failure = question_of(kind, &query->key.addr, NULL);
 
-    negative_cache_add(&endpoint_of(query)->failures, &failure, time_now(query->ep));
+    negative_cache_add(&ep->failures, &failure, time_now(query->ep));
+}
+
+/* A lookup that has been round the partitions speaks for them all. */
+static void remember_no_owner(const struct waiter *waiter)
+{
+    struct endpoint *ep = waiter->ep;
+
+    if (why_unanswered(waiter->query) != IBWAY_CAUSE_NO_OWNER ||
+        (waiter->query->tries < 2 && !waiter->moves))
+        return;
+    do
+        remember_failure(ep, waiter->query, FAILED_ADDRESS);
+    while (waiter->moves && (ep = ep->next_choice) != waiter->ep);
 }
 
 static void end_check(const struct query *query)
@@ -133,7 +149,7 @@ static void end_check(const struct query *query)
         learn_binding_is_wrong(&ep->cache, &query->key.addr, time_now(ep));
     } else if (query->tries) {
         probe(ep->context, PROBE_CHECK_SILENT);
-        remember_failure(query, FAILED_CHECK);
+        remember_failure(endpoint_of(query), query, FAILED_CHECK);
     }
 }
 
@@ -141,12 +157,56 @@ void wake_on_timer(struct waiter *waiter)
 {
     struct query *query = waiter->query;
 
-    if (waiter->checking)
+    if (query->off_link && !waiter->checking) {
+        remember_failure(waiter->ep, query, FAILED_OFF_LINK);
+        wake_to_fail(query, IBWAY_CAUSE_OFF_LINK, ibway_cause_info(IBWAY_CAUSE_OFF_LINK)->status);
+        return;
+    }
+    if (waiter->checking) {
         end_check(query);
-    else if (why_unanswered(query) == IBWAY_CAUSE_NO_OWNER && query->tries > 1)
-        remember_failure(query, FAILED_ADDRESS);
-    stop_waiting(waiter);
+        stop_waiting(waiter);
+    } else if (time_now(query->ep) < waiter->deadline_ns) {
+        waiter_detach(waiter);
+        partitions_on_silence(waiter);
+        lookup_advance(waiter);
+    } else {
+        remember_no_owner(waiter);
+        stop_waiting(waiter);
+    }
     end_if_unwanted(query);
+}
+
+void wake_on_off_link(struct query *query)
+{
+    for (GList *link = query->waiters.head; link && !query->off_link; link = link->next)
+        if (!((struct waiter *)link->data)->checking)
+            waiter_wake_in(link->data, OFF_LINK_NS);
+    query->off_link = true;
+}
+
+static void resume_without_sa(struct query *query)
+{
+    for (GList *link = query->waiters.head; link; link = link->next)
+        ((struct waiter *)link->data)->sa_failed = true;
+    wake_to_resume(query);
+}
+
+/* A join goes on being resent, but nobody need wait for the group meanwhile. */
+void wake_on_send_failed(struct query *query)
+{
+    struct endpoint *ep = endpoint_of(query);
+
+    if (query->key.kind == QUERY_DIRECT) {
+        wake_to_fail(query, IBWAY_CAUSE_NO_UMAD, ibway_cause_info(IBWAY_CAUSE_NO_UMAD)->status);
+    } else if (query->key.kind == QUERY_PATH) {
+        resume_without_sa(query);
+    } else if (query->key.kind == QUERY_JOIN && !ep->groups.attached) {
+        GList *queries = query_list(&ep->local, QUERY_ADDRESS);
+
+        for (GList *link = queries; link; link = link->next)
+            resume_without_sa(link->data);
+        g_list_free(queries);
+    }
 }
 
 void wake_on_sa_away(struct endpoint *ep)

@@ -14,7 +14,11 @@ void wake_for_address(struct endpoint *ep, const struct ibway_addr *addr);
 void wake_all_to_fail(struct endpoint *ep, enum ibway_cause cause);
 /* For TIMER_WAITER. */
 void wake_on_timer(struct waiter *waiter);
-/* Those who have a suspect path to fall back on stop waiting for the SA. */
+/* A request to the SA could not be sent, so whoever depends on it stops waiting. */
+void wake_on_send_failed(struct query *query);
+/* The query's address is behind an IP gateway. */
+void wake_on_off_link(struct query *query);
+/* Those who have a doubtful path to fall back on stop waiting for the SA. */
 void wake_on_sa_away(struct endpoint *ep);
 
 #endif

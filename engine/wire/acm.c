@@ -17,12 +17,17 @@ enum {
     AT_TARGET_TYPE = 16, /* each type is followed by a length */
     AT_SOURCE_TYPE = 18,
     AT_GROUP_COUNT = 20,
+    AT_PORT_FLAGS = 21, /* with the epoch below them */
+    AT_PORT_RATE = 22,
+    AT_PORT_MTU = 23,
     AT_TARGET = 24,
     AT_SOURCE = 88,
     AT_GROUPS = 152,
 };
 
 enum { METHOD_REQUEST = 0x01, METHOD_RESPONSE = 0x81, CONTROL_RESOLVE = 1, MAX_GROUP_COUNT = 10 };
+
+enum { FLAG_VIRTUAL = 0x80, FLAG_JUST_CHANGED = 0x40 };
 
 static void put_addr(uint8_t *type_and_length, uint8_t *bytes, const struct ibway_addr *addr)
 {
@@ -46,6 +51,11 @@ void ibway_acm_encode(const struct ibway_acm_message *message, uint8_t bytes[IBW
     put_addr(bytes + AT_TARGET_TYPE, bytes + AT_TARGET, &message->target);
     put_addr(bytes + AT_SOURCE_TYPE, bytes + AT_SOURCE, &message->source);
     bytes[AT_GROUP_COUNT] = (uint8_t)groups;
+    bytes[AT_PORT_FLAGS] = (message->port.is_virtual ? FLAG_VIRTUAL : 0) |
+                           (message->port.just_changed ? FLAG_JUST_CHANGED : 0) |
+                           message->port.epoch % IBWAY_ACM_EPOCHS;
+    bytes[AT_PORT_RATE] = message->port.rate_code;
+    bytes[AT_PORT_MTU] = message->port.mtu_code;
     memcpy(bytes + AT_GROUPS, message->groups, groups * sizeof(struct ibway_gid));
 }
 
@@ -64,6 +74,14 @@ bool ibway_acm_decode(struct ibway_acm_message *message, const uint8_t *bytes, s
         .tid = ibway_get64(bytes + AT_TID),
         .group_count = MIN(bytes[AT_GROUP_COUNT], IBWAY_ACM_MAX_GROUPS),
     };
+    if (ibway_rate_mbps(bytes[AT_PORT_RATE]) && ibway_mtu_bytes(bytes[AT_PORT_MTU]))
+        message->port = (struct ibway_acm_port){
+            .rate_code = bytes[AT_PORT_RATE],
+            .mtu_code = bytes[AT_PORT_MTU],
+            .epoch = bytes[AT_PORT_FLAGS] % IBWAY_ACM_EPOCHS,
+            .is_virtual = bytes[AT_PORT_FLAGS] & FLAG_VIRTUAL,
+            .just_changed = bytes[AT_PORT_FLAGS] & FLAG_JUST_CHANGED,
+        };
     memcpy(message->groups, bytes + AT_GROUPS, message->group_count * sizeof(struct ibway_gid));
     return message->response ||
            (ibway_addr_set(&message->target, bytes[AT_TARGET_TYPE], bytes + AT_TARGET) &&

@@ -9,6 +9,16 @@ IBWAY_BEGIN_DECLS
 #define IBWAY_ACM_CLASS 0x2c
 /* All that fit in the datagram, although its count may say 10. */
 #define IBWAY_ACM_MAX_GROUPS 6
+#define IBWAY_ACM_EPOCHS 64
+
+/* What an ibway host says of its port, in three bytes that ibacm leaves zero and never reads. */
+struct ibway_acm_port {
+    uint8_t rate_code; /* 0 if the sender says nothing */
+    uint8_t mtu_code;
+    uint8_t epoch;     /* below IBWAY_ACM_EPOCHS. It changes when paths to the port may have */
+    bool is_virtual;   /* it requires a GRH, so its LID may be another port's too */
+    bool just_changed; /* this is the first announcement since the port or the daemon came up */
+};
 
 struct ibway_acm_message {
     bool response;
@@ -18,6 +28,7 @@ struct ibway_acm_message {
     struct ibway_addr source;
     uint8_t group_count;
     struct ibway_gid groups[IBWAY_ACM_MAX_GROUPS]; /* least preferred first */
+    struct ibway_acm_port port;
 };
 
 void ibway_acm_encode(const struct ibway_acm_message *message, uint8_t bytes[IBWAY_MAD_SIZE]);

@@ -7,6 +7,8 @@
 IBWAY_BEGIN_DECLS
 
 #define IBWAY_SA_CLASS 0x03
+/* With the subnet's prefix, this makes the GID by which a GRH names the SA. */
+#define IBWAY_SA_GUID UINT64_C(0x0200000000000002)
 #define IBWAY_SA_HEADER_SIZE 56
 #define IBWAY_SA_SEGMENT_SIZE (IBWAY_MAD_SIZE - IBWAY_SA_HEADER_SIZE)
 
@@ -19,6 +21,7 @@ enum ibway_sa_method {
 };
 
 enum ibway_sa_attribute {
+    IBWAY_SA_CLASS_PORT_INFO = 0x01,
     IBWAY_SA_SWITCH_INFO = 0x14,
     IBWAY_SA_LINK = 0x20,
     IBWAY_SA_PATH = 0x35,
@@ -135,6 +138,10 @@ struct ibway_member {
 
 void ibway_member_encode(const struct ibway_member *member, uint8_t bytes[IBWAY_MEMBER_SIZE]);
 void ibway_member_decode(struct ibway_member *member, const uint8_t bytes[IBWAY_MEMBER_SIZE]);
+
+/* ClassPortInfo has its second capability mask in the top 27 bits of this word. */
+#define IBWAY_CLASS_PORT_INFO_MASK2_AT 4
+#define IBWAY_CLASS_PORT_INFO_QOS (1U << (5 + 1))
 
 /*
  * A port learns the fabric's size from two Gets: the LinkRecord from its own LID names its switch,

@@ -19,6 +19,7 @@ struct ibway_service_ranges {
     struct {
         uint64_t low, high;
     } ranges[IBWAY_MAX_SERVICE_RANGES];
+    bool automatic; /* no ranges: every ID counts, unless the SA says that QoS is off */
 };
 
 /* What the resolver heeds. Each field is the option of that name, with its unit added. */
@@ -37,7 +38,7 @@ struct ibway_resolver_options {
     int32_t min_mtu_code;
     int32_t min_rate_code;
     int32_t verify_interval_s; /* 0 is never */
-    int32_t verify_rate;
+    int32_t verify_rate;       /* -1 is no limit */
     int32_t multicast_rate;
     int32_t fabric_size;   /* 0 is auto */
     int32_t cache_size;    /* peers for each endpoint */

@@ -110,6 +110,7 @@ enum ibway_cause {
     IBWAY_CAUSE_UNSETTLED,
     IBWAY_CAUSE_OFF_LINK,
     IBWAY_CAUSE_NO_UMAD,
+    IBWAY_CAUSE_UNCONFIRMED,
     IBWAY_CAUSE_COUNT,
 };
 
@@ -179,7 +180,7 @@ enum ibway_event_type {
      * entry that has changed. A GID of zero says that the entry has failed.
      */
     IBWAY_EVENT_NEIGHBOUR,
-    /* port, neighbour (without its pkey): from a file, for the endpoints that the port has now. */
+    /* port, neighbour : from a file. A pkey of 0 is for every partition. */
     IBWAY_EVENT_PRELOAD_ADDRESS,
     /* port, path: likewise. Its DGID, DLID, SLID, SL, MTU and rate are used, if the SLID is ours.
      */

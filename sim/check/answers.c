@@ -17,7 +17,7 @@ static bool heeds_service(const struct ibway_resolver_options *options, uint64_t
         if (options->qos_service_ids.ranges[i].low <= service_id &&
             service_id <= options->qos_service_ids.ranges[i].high)
             return true;
-    return false;
+    return options->qos_service_ids.automatic;
 }
 
 /* A group's path is right if both ports can be in that group. */

@@ -147,7 +147,8 @@ static void check_send_to_sa(struct checker *checker, const struct fabric_port *
 
     /* Some SAs drop these, so one may not keep the only credit from the lookups. */
     bool optional = header.method == IBWAY_SA_GET_TABLE || header.attribute == IBWAY_SA_LINK ||
-                    header.attribute == IBWAY_SA_SWITCH_INFO;
+                    header.attribute == IBWAY_SA_SWITCH_INFO ||
+                    header.attribute == IBWAY_SA_CLASS_PORT_INFO;
     unsigned in_flight =
         flight_begin(&watch->unanswered, (uint32_t)header.tid, checker_now(checker),
                      optional && host->options.sa_depth == 1 ? CREDIT_NS : SA_CREDIT_NS);

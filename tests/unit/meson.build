@@ -10,6 +10,7 @@ unit_sources = files(
   'fabric_test.cc',
   'scenario_test.cc',
   'topology_test.cc',
+  'resolver_rules_test.cc',
   'resolver_test.cc',
   'set_test.cc',
   'states_test.cc',

@@ -103,19 +103,30 @@ void shim_sa_reply(struct shim *shim, const struct ibway_action *request, uint16
                                           .mad = {bytes, IBWAY_SA_HEADER_SIZE + size}});
 }
 
-void shim_settle(struct shim *shim)
+static void grant(struct shim *shim, const struct ibway_action *request)
 {
-    for (size_t i = 0; i < shim->action_count; i++) {
-        uint8_t record[IBWAY_MEMBER_SIZE];
-        struct ibway_member member;
+    uint8_t record[IBWAY_MEMBER_SIZE] = {0};
+    struct ibway_sa_header header;
+    struct ibway_member member;
 
-        if (shim->actions[i].type != IBWAY_ACTION_SEND_SA)
-            continue;
-        ibway_member_decode(&member, shim->actions[i].sa.bytes + IBWAY_SA_HEADER_SIZE);
+    ibway_sa_header_decode(&header, request->sa.bytes, IBWAY_MAD_SIZE);
+    if (header.attribute == IBWAY_SA_MEMBER) {
+        ibway_member_decode(&member, request->sa.bytes + IBWAY_SA_HEADER_SIZE);
         member.mlid = 0xc001;
         member.packet_life = ibway_exactly(0);
         ibway_member_encode(&member, record);
-        shim_sa_reply(shim, &shim->actions[i], 0, record, sizeof(record));
+    }
+    shim_sa_reply(shim, request, 0, record, sizeof(record));
+}
+
+/* The joins go at once, and the question whether the SA has QoS within 400 ms. It has none. */
+void shim_settle(struct shim *shim)
+{
+    for (size_t i = 0, waits = 0; waits < 2; waits++) {
+        shim_wait(shim, waits * 400 * IBWAY_MS);
+        for (; i < shim->action_count; i++)
+            if (shim->actions[i].type == IBWAY_ACTION_SEND_SA)
+                grant(shim, &shim->actions[i]);
     }
     shim_wait(shim, 30 * IBWAY_SECOND);
     shim_forget(shim);

@@ -1,41 +1,11 @@
 // The resolver's bytes and its contract, where a scenario cannot reach: see scenarios/ for the
 // rest.
-#include "engine/base/bytes.h"
-#include "resolver_shim.h"
-#include "support.h"
+#include "resolver_fixture.h"
 
-#include <gtest/gtest.h>
-#include <memory>
 #include <set>
 
 namespace
 {
-
-const char *const BASE_GROUP = "ff154001ffff00030400000000000000";
-// OpenSM's path from nodeA to nodeB.
-const char *const PATH_TO_B =
-    "0000000000000000fe800000000000000000000000100005fe80000000000000000000"
-    "000010000300080005000000000080ffff000084839200000000000000";
-constexpr uint64_t GUID_B = 0x100005, GUID_C = 0x100007;
-
-ibway_addr addr(const char *text)
-{
-    ibway_addr parsed;
-    ibway_addr_parse(&parsed, text);
-    return parsed;
-}
-
-ibway_acm_message request(const char *target, const char *source)
-{
-    return {false, 0, 7, addr(target), addr(source), 1, {ibway_acm_mgid(0xffff, 3, 4)}};
-}
-
-Bytes path_bytes(const ibway_path &path)
-{
-    Bytes bytes(IBWAY_PATH_SIZE);
-    ibway_path_encode(&path, bytes.data());
-    return bytes;
-}
 
 Bytes without_tid(const uint8_t *mad)
 {
@@ -54,58 +24,13 @@ Bytes datagram(const char *header, const char *target, const char *source,
     return bytes;
 }
 
-class Resolver : public testing::Test
+// Our datagram, less the three bytes that describe the port and that ibacm leaves zero.
+Bytes as_ibacm(Bytes bytes)
 {
-protected:
-    void start(const char *options = "", bool ethernet = false)
-    {
-        owner.reset(host = shim_new(options, 1, ethernet));
-        shim_settle(host);
-    }
-
-    void ask(const ibway_addr &target, uint64_t cookie = 1)
-    {
-        shim_lookup(host, &target, cookie);
-    }
-
-    void hear(const ibway_acm_message &message, uint64_t guid, uint16_t lid, uint64_t age_ns = 0)
-    {
-        shim_packet(host, &message, guid, lid, 0x2ad1, age_ns);
-    }
-
-    ibway_acm_message response_to_last_request()
-    {
-        uint64_t tid = ibway_get64(last(IBWAY_ACTION_SEND).send.bytes + 8);
-        return {true, 0, tid, {}, {}, 1, {ibway_acm_mgid(0xffff, 3, 4)}};
-    }
-
-    void sa_says(uint16_t status, const Bytes &record = from_hex(PATH_TO_B))
-    {
-        ibway_action asked = last(IBWAY_ACTION_SEND_SA);
-        shim_sa_reply(host, &asked, status, record.data(), record.size());
-    }
-
-    const ibway_action &last(ibway_action_type type)
-    {
-        const ibway_action *action = shim_last(host, type);
-        if (!action)
-            throw std::runtime_error("no action of type " + std::to_string(type));
-        return *action;
-    }
-
-    const ibway_answer &answer()
-    {
-        return last(IBWAY_ACTION_ANSWER).answer;
-    }
-
-    size_t answers()
-    {
-        return shim_count(host, IBWAY_ACTION_ANSWER);
-    }
-
-    shim *host = nullptr;
-    std::unique_ptr<shim, void (*)(shim *)> owner{nullptr, shim_free};
-};
+    EXPECT_EQ(Bytes(&bytes[22], &bytes[24]), (Bytes{7, 5}));
+    bytes[21] = bytes[22] = bytes[23] = 0;
+    return bytes;
+}
 
 TEST_F(Resolver, JoinsAsIbacmDoes)
 {
@@ -125,8 +50,9 @@ TEST_F(Resolver, AsksAndAnswersItsClientAsIbacmDoes)
     start();
     ask(addr("nodeB"));
     const ibway_action &sent = last(IBWAY_ACTION_SEND);
-    EXPECT_EQ(without_tid(sent.send.bytes), datagram("012c01010000000100000000000000000140014001",
-                                                     "6e6f646542", "6e6f646541", BASE_GROUP));
+    EXPECT_EQ(as_ibacm(without_tid(sent.send.bytes)),
+              datagram("012c01010000000100000000000000000140014001", "6e6f646542", "6e6f646541",
+                       BASE_GROUP));
     EXPECT_EQ(sent.send.to.dlid, 0xc001);
     EXPECT_EQ(sent.send.to.qpn, IBWAY_MULTICAST_QPN);
 
@@ -141,7 +67,7 @@ TEST_F(Resolver, RespondsAsIbacmDoesButWithoutTheSa)
     start();
     hear(request("NODEa", "nodeB"), GUID_B, 8);
     const ibway_action &sent = last(IBWAY_ACTION_SEND);
-    EXPECT_EQ(Bytes(sent.send.bytes, sent.send.bytes + IBWAY_MAD_SIZE),
+    EXPECT_EQ(as_ibacm(Bytes(sent.send.bytes, sent.send.bytes + IBWAY_MAD_SIZE)),
               datagram("012c01810000000100000000000000070000000001", "", "", BASE_GROUP));
     EXPECT_EQ(sent.send.to.dlid, 8);
     EXPECT_EQ(sent.send.to.qpn, 0x2ad1U);
@@ -152,7 +78,7 @@ TEST_F(Resolver, BuildsGroupAndLoopbackPathsAsIbacmDoes)
 {
     start("route_prot acm");
     ask(addr("nodeB"));
-    EXPECT_EQ(without_tid(last(IBWAY_ACTION_SEND).send.bytes),
+    EXPECT_EQ(as_ibacm(without_tid(last(IBWAY_ACTION_SEND).send.bytes)),
               datagram("012c01010000000100000000000000000140014002", "6e6f646542", "6e6f646541",
                        std::string(BASE_GROUP) + "ff154001ffff000705"));
     hear(response_to_last_request(), GUID_B, 8);

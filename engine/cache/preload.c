@@ -1,0 +1,182 @@
+/* The tables of preloaded addresses and paths. */
+#include "engine/cache/preload.h"
+
+#include <glib.h>
+#include <string.h>
+
+/* Freeing this many takes about a millisecond. */
+enum { PIECE = 8192 };
+
+struct preloaded_address {
+    struct ibway_gid gid;
+    uint16_t pkey;
+    uint8_t addr[]; /* a struct ibway_addr, cut off at its length */
+};
+
+struct address_key {
+    const struct ibway_addr *addr;
+    uint16_t pkey;
+};
+
+static bool has_address(const void *entry, const void *wanted)
+{
+    const struct preloaded_address *address = entry;
+    const struct address_key *key = wanted;
+
+    return address->pkey == key->pkey && ibway_addr_equal((const void *)address->addr, key->addr);
+}
+
+static bool has_guid(const void *path, const void *guid)
+{
+    return ((const struct preloaded_path *)path)->guid == *(const uint64_t *)guid;
+}
+
+static bool has_lid(const void *path, const void *lid)
+{
+    return ((const struct preloaded_path *)path)->dlid == *(const uint64_t *)lid;
+}
+
+static uint64_t number_hash(const struct preload *preload, uint64_t number)
+{
+    return ibway_hash(preload->secret, &number, sizeof(number));
+}
+
+void preload_end(struct preload *preload)
+{
+    struct preload_reading **last = &preload->garbage;
+
+    if (!preload->previous.addresses.size && !preload->previous.paths_by_lid.size)
+        return;
+    while (*last)
+        last = &(*last)->next;
+    *last = g_memdup2(&preload->previous, sizeof(preload->previous));
+    preload->previous = (struct preload_reading){0};
+}
+
+/* A reading that was never ended is dropped, and the last whole one goes on counting. */
+void preload_begin(struct preload *preload)
+{
+    struct preload_reading whole = preload->previous;
+
+    preload->previous = preload->latest;
+    preload->latest = (struct preload_reading){0};
+    if (whole.addresses.size || whole.paths_by_lid.size) {
+        preload_end(preload);
+        preload->previous = whole;
+    }
+}
+
+static void clear_paths(struct preload_reading *reading)
+{
+    ibway_set_clear(&reading->paths, NULL);
+    ibway_set_clear(&reading->paths_by_lid, g_free);
+}
+
+bool preload_collect(struct preload *preload)
+{
+    struct preload_reading *old = preload->garbage;
+
+    for (int freed = 0; old && freed < PIECE; freed++) {
+        void *address = ibway_set_next(&old->addresses, &preload->garbage_cursor);
+
+        if (!address) {
+            ibway_set_clear(&old->addresses, NULL);
+            clear_paths(old);
+            preload->garbage = old->next;
+            preload->garbage_cursor = 0;
+            g_free(old);
+            break;
+        }
+        g_free(address);
+    }
+    return preload->garbage != NULL;
+}
+
+void preload_destroy(struct preload *preload)
+{
+    preload_begin(preload);
+    preload_end(preload);
+    while (preload_collect(preload))
+        continue;
+}
+
+void preload_add_address(struct preload *preload, const struct ibway_addr *addr, uint16_t pkey,
+                         const struct ibway_gid *gid)
+{
+    struct address_key key = {addr, pkey ? pkey | IBWAY_PKEY_FULL : 0};
+    uint64_t hash = ibway_hash_addr(preload->secret, addr);
+    struct preloaded_address *address =
+        ibway_set_find(&preload->latest.addresses, hash, has_address, &key);
+
+    if (!address) {
+        size_t size = offsetof(struct ibway_addr, bytes) + addr->length;
+
+        address = g_malloc(offsetof(struct preloaded_address, addr) + size);
+        address->pkey = key.pkey;
+        memcpy(address->addr, addr, size);
+        ibway_set_add(&preload->latest.addresses, hash, address);
+    }
+    address->gid = *gid;
+}
+
+/* Of a port's several LIDs, the first in the file is the one that its GID leads to. */
+void preload_add_path(struct preload *preload, const struct ibway_path *path, uint64_t now_ns)
+{
+    struct preload_reading *reading = &preload->latest;
+    uint64_t guid = ibway_gid_guid(&path->dgid), lid = path->dlid;
+    struct preloaded_path *stored =
+        ibway_set_find(&reading->paths_by_lid, number_hash(preload, lid), has_lid, &lid);
+
+    if (!lid || lid > IBWAY_MAX_UNICAST_LID)
+        return;
+    if (!stored) {
+        stored = g_new(struct preloaded_path, 1);
+        ibway_set_add(&reading->paths_by_lid, number_hash(preload, lid), stored);
+    } else if (ibway_set_find(&reading->paths, number_hash(preload, stored->guid), has_guid,
+                              &stored->guid) == stored) {
+        ibway_set_remove(&reading->paths, number_hash(preload, stored->guid), stored);
+    }
+    *stored = (struct preloaded_path){guid,     now_ns,    path->slid, path->dlid,
+                                      path->sl, path->mtu, path->rate};
+    if (!ibway_set_find(&reading->paths, number_hash(preload, guid), has_guid, &guid))
+        ibway_set_add(&reading->paths, number_hash(preload, guid), stored);
+}
+
+const struct ibway_gid *preload_gid(const struct preload *preload, const struct ibway_addr *addr,
+                                    uint16_t pkey)
+{
+    const struct ibway_set *sets[] = {&preload->latest.addresses, &preload->previous.addresses};
+    const struct address_key keys[] = {{addr, pkey | IBWAY_PKEY_FULL}, {addr, 0}};
+    uint64_t hash = ibway_hash_addr(preload->secret, addr);
+
+    for (size_t s = 0; s < G_N_ELEMENTS(sets); s++) {
+        for (size_t k = 0; k < G_N_ELEMENTS(keys); k++) {
+            const struct preloaded_address *address =
+                ibway_set_find(sets[s], hash, has_address, &keys[k]);
+
+            if (address)
+                return &address->gid;
+        }
+    }
+    return NULL;
+}
+
+static const struct preloaded_path *find_path(const struct preload *preload,
+                                              const struct preload_reading *reading,
+                                              const struct ibway_addr *target)
+{
+    struct ibway_gid gid = ibway_addr_gid(target);
+    uint64_t guid = ibway_gid_guid(&gid), lid = ibway_addr_lid(target);
+
+    if (target->type == IBWAY_ADDR_LID)
+        return ibway_set_find(&reading->paths_by_lid, number_hash(preload, lid), has_lid, &lid);
+    return ibway_set_find(&reading->paths, number_hash(preload, guid), has_guid, &guid);
+}
+
+const struct preloaded_path *preload_path(const struct preload *preload,
+                                          const struct ibway_addr *target)
+{
+    const struct preloaded_path *path = find_path(preload, &preload->latest, target);
+
+    return path ? path : find_path(preload, &preload->previous, target);
+}
