@@ -1,7 +1,14 @@
 /* What each request asked for, and how it came out. */
 #include "sim/record/requests.h"
 
+#include "engine/base/bytes.h"
+
 #include <stdlib.h>
+
+/* Ranges that no host is born in. */
+#define UNKNOWN_GUIDS UINT64_C(0xdead000000000000)
+#define UNKNOWN_IPV4 0xc6130000U /* 198.19.0.0/16 */
+#define UNKNOWN_IPV6 UINT64_C(0x20010db8dead0000)
 
 const struct statement *request_statement(const struct journal *journal,
                                           const struct request *request)
@@ -9,10 +16,34 @@ const struct statement *request_statement(const struct journal *journal,
     return journal->labels[request->label].statement;
 }
 
+static struct ibway_addr unknown_address(const struct journal *journal,
+                                         const struct request *request, enum ibway_addr_type type)
+{
+    uint64_t number = (uint64_t)request->label << 16 | request->target_id;
+    const struct fabric_port *port = fabric_host(journal->fabric, request->source)->ports;
+    struct ibway_gid gid = ibway_gid_make(ibway_gid_prefix(&port->gid), UNKNOWN_GUIDS | number);
+    char name[IBWAY_ADDR_TEXT_SIZE];
+    uint8_t ip[16];
+    struct ibway_addr addr;
+
+    if (type == IBWAY_ADDR_GID)
+        return ibway_addr_of_gid(&gid);
+    g_snprintf(name, sizeof name, "unknown-%u-%u", request->label, (unsigned)request->target_id);
+    ibway_put64(ip, type == IBWAY_ADDR_IPV4 ? (uint64_t)(UNKNOWN_IPV4 | request->target_id) << 32
+                                            : UNKNOWN_IPV6);
+    ibway_put64(ip + 8, number);
+    ibway_addr_set(&addr, type, type == IBWAY_ADDR_NAME ? (const void *)name : ip);
+    return addr;
+}
+
 struct ibway_addr request_target(const struct journal *journal, const struct request *request)
 {
     const struct statement *statement = request_statement(journal, request);
 
+    if (statement->targets.type == TARGETS_UNKNOWN)
+        return unknown_address(journal, request,
+                               statement->type == STATEMENT_RESOLVE ? statement->resolve.by
+                                                                    : IBWAY_ADDR_NAME);
     if (request->target == NO_HOST)
         return statement->targets.literal;
     if (statement->resolve.by == IBWAY_ADDR_LID)
@@ -42,7 +73,10 @@ const char *request_target_text(const struct journal *journal, const struct requ
 {
     if (request->target != NO_HOST)
         return fabric_host(journal->fabric, request->target)->name;
-    return ibway_addr_format(&request_statement(journal, request)->targets.literal, text);
+
+    struct ibway_addr target = request_target(journal, request);
+
+    return ibway_addr_format(&target, text);
 }
 
 enum outcome outcome_of_status(enum ibway_status status)

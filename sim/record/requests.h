@@ -13,7 +13,8 @@ IBWAY_BEGIN_DECLS
 struct request {
     uint64_t issued_ns;
     uint64_t latency_ns;
-    uint64_t target_id; /* the GUID or LID that the target had when it was asked for */
+    uint64_t
+        target_id; /* the target's GUID or LID when it was asked for; or its place in `unknown K` */
     struct ibway_gid dgid;
     uint32_t source;
     uint32_t target; /* NO_HOST for a literal */

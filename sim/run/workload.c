@@ -57,6 +57,7 @@ struct workload *workload_prepare(struct run *run, const struct statement *state
         for (uint32_t i = 0; i < workload->each; i++)
             *request++ = (struct request){
                 .issued_ns = fabric_now(run->fabric),
+                .target_id = targets->type == TARGETS_UNKNOWN ? i / repeat : 0,
                 .source = source,
                 .target = chosen[i / repeat],
                 .label = statement->label,
@@ -76,6 +77,7 @@ static struct ibway_lookup lookup_of(const struct run *run, const struct request
         .cookie = (uint64_t)request->label << 32 | (uint64_t)(request - workload->requests),
         .flags = statement->resolve.flags,
         .port = statement->resolve.port,
+        .owner = statement->resolve.user,
         .target = request_target(&run->journal, request),
         .hint.service_id = statement->resolve.service_id,
         .hint.pkey = statement->resolve.pkey,

@@ -20,6 +20,7 @@ static bool parse_resolve(struct parser *parser, struct statement *statement)
         WINDOW,
         REPEAT,
         GID_INDEX,
+        USER,
         NODELAY,
         QUERY_SA,
         KERNEL,
@@ -34,6 +35,7 @@ static bool parse_resolve(struct parser *parser, struct statement *statement)
         [WINDOW] = {"window", SETTING_NUMBER, 1, UINT32_MAX},
         [REPEAT] = {"repeat", SETTING_NUMBER, 1, SCENARIO_MAX_REQUESTS, .value = 1},
         [GID_INDEX] = {"gid-index", SETTING_NUMBER, 0, FABRIC_MAX_GIDS - 1},
+        [USER] = {"user", SETTING_NUMBER, 0, IBWAY_OWNER_KERNEL - 1},
         [KERNEL] = {"kernel", SETTING_FLAG},
         [NODELAY] = {"nodelay", SETTING_FLAG},
         [QUERY_SA] = {"query-sa", SETTING_FLAG},
@@ -57,6 +59,13 @@ static bool parse_resolve(struct parser *parser, struct statement *statement)
          (statement->targets.type == TARGETS_LITERAL ? statement->targets.literal.type
                                                      : statement->resolve.by) != IBWAY_ADDR_GID))
         return parse_fail(parser, "the kernel asks only by GID, and with no nodelay or query-sa");
+    if (statement->resolve.kernel && settings[USER].text)
+        return parse_fail(parser, "the kernel is a user of its own, so leave out user=");
+    if (statement->targets.type == TARGETS_UNKNOWN && statement->resolve.by == IBWAY_ADDR_LID)
+        return parse_fail(parser, "unknown addresses are names, IP addresses or GIDs");
+    statement->resolve.user = (uint32_t)settings[USER].value;
+    if (parser->scenario)
+        parser->scenario->has_users |= statement->resolve.user || statement->resolve.kernel;
     statement->resolve.flags = (settings[NODELAY].text ? IBWAY_LOOKUP_NODELAY : 0) |
                                (settings[QUERY_SA].text ? IBWAY_LOOKUP_QUERY_SA : 0);
     statement->resolve.window = (uint32_t)settings[WINDOW].value;
@@ -231,7 +240,8 @@ static bool parse_expect(struct parser *parser, struct statement *statement)
 const struct statement_form daemon_statements[] = {
     {SUBJECT_HOSTS, "resolve",
      "TARGETS [by name|ipv4|ipv6|gid|lid] [pkey=P] [qos=N] [service=ID] [tclass=N] [port=N] "
-     "[gid-index=N] [nodelay] [query-sa] [kernel] [warm] [window=N] [repeat=N] as LABEL",
+     "[gid-index=N] [nodelay] [query-sa] [kernel|user=UID] [warm] [window=N] [repeat=N] "
+     "as LABEL",
      STATEMENT_RESOLVE, parse_resolve},
     {SUBJECT_HOSTS, "daemon stop", "", STATEMENT_DAEMON_STOP},
     {SUBJECT_HOSTS, "daemon start", "", STATEMENT_DAEMON_START},

@@ -77,7 +77,7 @@ bool take_duration(struct parser *parser, uint64_t *ns);
 bool take_guid(struct parser *parser, uint64_t *guid);
 bool take_hosts(struct parser *parser, struct host_set *set);
 bool take_one_host(struct parser *parser, struct host_set *set);
-/* HOSTS, `random K`, an IP address, name:TEXT, lid:N or gid:GID. */
+/* HOSTS, `random K`, `unknown K`, an IP address, name:TEXT, lid:N or gid:GID. */
 bool take_targets(struct parser *parser, struct targets *targets);
 /* `as LABEL`: a new label for that many requests, into the statement's `label`. */
 bool take_new_label(struct parser *parser, uint64_t requests);

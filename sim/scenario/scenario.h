@@ -39,6 +39,7 @@ enum target_type {
     TARGETS_HOSTS,   /* hosts */
     TARGETS_LITERAL, /* literal */
     TARGETS_RANDOM,  /* `count` other hosts for each; there are always that many */
+    TARGETS_UNKNOWN, /* `count` addresses that no host has */
 };
 
 struct targets {
@@ -113,6 +114,7 @@ struct statement {
             uint8_t gid_index;       /* in the source port's table */
             bool kernel;
             bool warm;           /* each lookup says how many are to follow */
+            uint32_t user;       /* the owner of the lookups, unless they are the kernel's */
             uint64_t service_id; /* these four are 0 unless given */
             uint16_t pkey;
             uint16_t qos_class;
@@ -177,6 +179,7 @@ struct scenario {
     struct subnet_policy policies[TOPOLOGY_MAX_SUBNETS];
     uint64_t seed; /* change it before scenario_build() to run with another */
     enum delivery delivery;
+    bool has_users;     /* some lookup has an owner other than root */
     bool has_qos;       /* some line is about QoS, so the SA has it from the start */
     bool checks_header; /* some header line can conflict with another */
     uint64_t clock_ns;

@@ -4,6 +4,8 @@
 #include <float.h>
 #include <string.h>
 
+#define MAX_UNKNOWN_ADDRESSES 65536
+
 bool parse_fail(struct parser *parser, const char *format, ...)
 {
     va_list arguments;
@@ -272,6 +274,10 @@ bool take_targets(struct parser *parser, struct targets *targets)
         targets->type = TARGETS_RANDOM;
         if (!take_number(parser, "the number of other hosts", 1, parser->topology->host_count - 1,
                          &count))
+            return false;
+    } else if (word_is(word, "unknown") && *parser->words && g_ascii_isdigit(**parser->words)) {
+        targets->type = TARGETS_UNKNOWN;
+        if (!take_number(parser, "the number of addresses", 1, MAX_UNKNOWN_ADDRESSES, &count))
             return false;
     } else if (names_a_port(parser, word)) {
         return parse_fail(parser, "'%.80s' is no host; for a port's name, write name:%.80s", word,

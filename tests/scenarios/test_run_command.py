@@ -245,3 +245,11 @@ def test_an_sa_can_ignore_questions_about_the_fabric(scenario):
     assert "gets table-response" in answering and "ignores such queries" not in answering
     assert "gets table-response" not in dropping and "ignores such queries" in dropping
     assert "job: 512 of 512 ok" in dropping
+
+
+@pytest.mark.parametrize("by, last", [("name", "unknown-0-2"), ("ipv4", "198.19.0.2"),
+                                      ("ipv6", "2001:db8:dead::2"), ("gid", "fe80::dead:0:0:2")])
+def test_unknown_addresses_differ_and_fail(scenario, by, last):
+    result, = run_json(scenario(HEADER + f"60s node1 resolve unknown 3 by {by} user=7 as r\n"))
+    targets = [r["target"] for r in result["labels"]["r"]["results"]]
+    assert (len(set(targets)), targets[-1], result["labels"]["r"]["failed"]) == (3, last, 3)
