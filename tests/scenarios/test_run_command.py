@@ -97,6 +97,7 @@ def test_lid_in_use_is_bad_input_and_other_files_still_run(scenario):
 @pytest.mark.parametrize("text, advice", [
     ("fabric fat-tree hosts=46000\ndelivery eager\n", "delivery lazy"),
     ("fabric fat-tree hosts=4400\n1s all resolve all as r\n", "window=N"),
+    ("fabric fat-tree hosts=40000\n1s @1-3000 resolve @1-5000 warm as r\n", "path tables"),
 ])
 def test_run_that_is_too_large_is_refused_with_the_estimate(scenario, text, advice):
     result = sim("run", scenario(text))
@@ -253,3 +254,15 @@ def test_unknown_addresses_differ_and_fail(scenario, by, last):
     result, = run_json(scenario(HEADER + f"60s node1 resolve unknown 3 by {by} user=7 as r\n"))
     targets = [r["target"] for r in result["labels"]["r"]["results"]]
     assert (len(set(targets)), targets[-1], result["labels"]["r"]["failed"]) == (3, last, 3)
+
+
+def test_the_estimate_of_memory_covers_path_tables(scenario):
+    """Few lookups bring large tables here, since hosts are told that the fabric is small."""
+    launch = "fabric fat-tree hosts=4000\nset fabric_size 50\nset bulk_fetch {}\n" \
+             "60s @1-200 resolve @1-64 by gid as r\n"
+    with subprocess.Popen([BUILD / "sim" / "ibway-sim", "run", "--json",
+                           scenario(launch.format("yes"))], stdout=subprocess.PIPE) as process:
+        assert json.load(process.stdout)["sa"]["tables"] >= 100
+        peak_gib = os.wait4(process.pid, 0)[2].ru_maxrss / 2**20
+    assert sim("run", "--max-memory", peak_gib, scenario(launch.format("yes"))).returncode == 2
+    assert sim("run", "--max-memory", peak_gib, scenario(launch.format("no"))).returncode == 0
