@@ -45,10 +45,12 @@ static const struct peer *last_owner(const struct query *query)
 
 static void enqueue(struct address_client *client, struct query *query, enum address_step step)
 {
-    GQueue *multicasts = query->tries ? &client->later_multicasts : &client->first_multicasts;
-
     progress_of(query)->next = step;
-    query_enqueue(query, step == ASK_GROUP ? multicasts : &client->unicasts, false);
+    if (step == ASK_GROUP)
+        query_enqueue(query, &client->multicasts,
+                      query->tries ? IBWAY_PLACE_DEFERRED : IBWAY_PLACE_LAST);
+    else
+        query_enqueue(query, &client->unicasts, IBWAY_PLACE_LAST);
 }
 
 static void schedule(struct query *query, enum address_step step, uint64_t delay_ns)
@@ -101,7 +103,7 @@ struct query *address_query(struct address_client *client, const struct ibway_ad
         query = query_new(client->ep, sizeof(struct address_query), QUERY_ADDRESS, addr, NULL);
         progress_of(query)->source_hash = source_hash;
         start(client, query);
-    } else if (query->tries && !query->queue &&
+    } else if (query->tries && !query->turn.queue &&
                time_now(client->ep) - progress_of(query)->multicast_ns > HURRY_NS) {
         enqueue(client, query, ASK_GROUP);
     }
@@ -129,7 +131,7 @@ void address_restart_all(struct address_client *client)
     for (GList *link = queries; link; link = link->next) {
         struct query *query = link->data;
 
-        if (query->tries || !query->queue)
+        if (query->tries || !query->turn.queue)
             start(client, query);
     }
     g_list_free(queries);
@@ -277,13 +279,16 @@ static bool has_credit(const struct address_client *client)
            client->credits.held.length < (uint32_t)client->ep->context->options.resolve_depth;
 }
 
-void address_send_unicasts(struct address_client *client)
+static bool try_unicast(struct address_client *client)
 {
-    while (client->unicasts.length && has_credit(client))
-        send_unicast(client, g_queue_peek_head(&client->unicasts));
+    if (!client->unicasts.length || !has_credit(client))
+        return false;
+    send_unicast(client, ibway_turns_first(&client->unicasts));
+    client->unicast_was_last = true;
+    return true;
 }
 
-bool address_send_multicast(struct address_client *client, struct budget *budget)
+static bool try_multicast(struct address_client *client, struct budget *budget)
 {
     const struct groups *groups = client->groups;
 
@@ -291,17 +296,23 @@ bool address_send_multicast(struct address_client *client, struct budget *budget
         return false;
 
     int announcement = announcer_due(client->announcer);
-    GQueue *queue =
-        client->first_multicasts.length ? &client->first_multicasts : &client->later_multicasts;
 
-    if ((announcement < 0 && (!queue->length || !has_credit(client))) ||
+    if ((announcement < 0 && (!client->multicasts.length || !has_credit(client))) ||
         !budget_take(budget, client->ep->context))
         return false;
     if (announcement >= 0)
         send_announcement(client, (unsigned)announcement);
     else
-        send_multicast(client, g_queue_peek_head(queue));
+        send_multicast(client, ibway_turns_first(&client->multicasts));
+    client->unicast_was_last = false;
     return true;
+}
+
+bool address_send(struct address_client *client, struct budget *budget)
+{
+    if (client->unicast_was_last)
+        return try_multicast(client, budget) || try_unicast(client);
+    return try_unicast(client) || try_multicast(client, budget);
 }
 
 static struct attempt *attempt_of(const struct address_client *client, uint64_t tid)

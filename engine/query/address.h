@@ -21,7 +21,8 @@ struct address_client {
     struct queue_pair *qp;
     const struct groups *groups;
     struct announcer *announcer;
-    GQueue unicasts, first_multicasts, later_multicasts; /* queries that await a credit */
+    struct ibway_turns unicasts, multicasts; /* queries that await a credit */
+    bool unicast_was_last;
     struct credits credits;
     uint32_t posted;      /* sends not yet completed, which can outlast their credits */
     struct claim *claims; /* a ring of the latest few, or NULL before the first */
@@ -53,9 +54,10 @@ void address_on_sent(struct address_client *client, uint64_t token, bool ok);
 struct address_completion address_complete(struct address_client *client,
                                            const struct ibway_acm_message *response,
                                            const struct sender *from);
-/* Sends as many unicasts as there are credits for. */
-void address_send_unicasts(struct address_client *client);
-/* Sends the most pressing announcement or request. False if there is none, or it may not go yet. */
-bool address_send_multicast(struct address_client *client, struct budget *budget);
+/*
+ * Sends one request or announcement. False if there is none, or none may go yet. Unicasts and
+ * multicasts take turns, so that a flood of either leaves credits for the other.
+ */
+bool address_send(struct address_client *client, struct budget *budget);
 
 #endif

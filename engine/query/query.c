@@ -27,7 +27,7 @@ struct query *query_new(struct local_endpoint *ep, size_t size, enum query_kind 
     query->key = question_of(kind, addr, path);
     query->ep = ep;
     query->serial = ++ep->context->last_query;
-    query->link.data = query;
+    query->owner = OWNER_RESOLVER;
     query->started_ns = time_now(ep);
     ep->port->sa_queries += kind != QUERY_ADDRESS;
     ep->plain_paths += query_is_plain_path(query);
@@ -69,28 +69,23 @@ GList *query_list(const struct local_endpoint *ep, enum query_kind kind)
     return list_kind(ep, (int)kind);
 }
 
-static void dequeue(struct query *query)
+void query_enqueue(struct query *query, struct ibway_turns *queue, enum ibway_place place)
 {
-    if (query->queue)
-        g_queue_unlink(query->queue, &query->link);
-    query->queue = NULL;
+    ibway_turns_remove(&query->turn);
+    ibway_timers_stop(&query->ep->context->timers, &query->timer);
+    ibway_turns_add(queue, &query->turn, query, query->owner, place);
+    query->ep->context->may_send = true;
 }
 
-void query_enqueue(struct query *query, GQueue *queue, bool at_head)
+void query_set_owner(struct query *query, uint32_t owner)
 {
-    dequeue(query);
-    ibway_timers_stop(&query->ep->context->timers, &query->timer);
-    query->queue = queue;
-    if (at_head)
-        g_queue_push_head_link(queue, &query->link);
-    else
-        g_queue_push_tail_link(queue, &query->link);
-    query->ep->context->may_send = true;
+    query->owner = owner;
+    ibway_turns_hand_over(&query->turn, owner);
 }
 
 void query_resend_after(struct query *query, uint64_t delay_ns)
 {
-    dequeue(query);
+    ibway_turns_remove(&query->turn);
     context_start_timer(query->ep->context, &query->timer,
                         query->key.kind == QUERY_ADDRESS ? TIMER_ADDRESS_QUERY : TIMER_SA_QUERY,
                         delay_ns);
@@ -101,7 +96,7 @@ void query_end(struct query *query)
     struct local_endpoint *ep = query->ep;
 
     g_assert(!query->waiters.length);
-    dequeue(query);
+    ibway_turns_remove(&query->turn);
     attempt_disown_all(query);
     ibway_timers_stop(&ep->context->timers, &query->timer);
     questions_remove(&ep->queries, &query->key);

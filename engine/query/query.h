@@ -5,6 +5,7 @@
 #ifndef IBWAY_QUERY_QUERY_H
 #define IBWAY_QUERY_QUERY_H
 
+#include "engine/base/turns.h"
 #include "engine/query/local.h"
 
 enum query_kind {
@@ -18,12 +19,15 @@ enum query_kind {
     QUERY_QOS,
 };
 
+/* Beside users and the kernel, the resolver takes a turn for what it asks of its own accord. */
+#define OWNER_RESOLVER (IBWAY_OWNER_KERNEL - 1)
+
 struct query {
     struct question key;
     struct local_endpoint *ep;
-    GQueue waiters; /* the resolver's: no client looks at them */
-    GQueue *queue;  /* where it awaits a credit, if it does */
-    GList link;
+    GQueue waiters;           /* the resolver's: no client looks at them */
+    struct ibway_turn turn;   /* where it awaits a credit, if it does */
+    uint32_t owner;           /* whose turn it goes in */
     struct attempt *attempts; /* newest first */
     struct ibway_timer timer; /* for its resend; it is stopped while the query is in a queue */
     uint64_t serial;          /* its place in the order in which queries began */
@@ -44,7 +48,8 @@ GList *query_list_all(const struct local_endpoint *ep);
 GList *query_list(const struct local_endpoint *ep, enum query_kind kind);
 /* Sorts a list of queries, oldest first. */
 GList *query_sort(GList *queries);
-void query_enqueue(struct query *query, GQueue *queue, bool at_head);
+void query_enqueue(struct query *query, struct ibway_turns *queue, enum ibway_place place);
+void query_set_owner(struct query *query, uint32_t owner);
 /* Takes it out of its queue, to wait for its timer instead. */
 void query_resend_after(struct query *query, uint64_t delay_ns);
 /* Frees a query that has no waiters. Its packets keep their credits until they are answered. */

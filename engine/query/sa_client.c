@@ -76,9 +76,9 @@ static uint64_t short_hold_ns(const struct sa_client *sa)
 void sa_client_enqueue(struct sa_client *sa, struct query *query)
 {
     if (is_for_path(query))
-        query_enqueue(query, &sa->paths, query->tries > 0);
+        query_enqueue(query, &sa->paths, query->tries ? IBWAY_PLACE_FIRST : IBWAY_PLACE_LAST);
     else
-        query_enqueue(query, &sa->urgent, false);
+        query_enqueue(query, &sa->urgent, IBWAY_PLACE_LAST);
 }
 
 void sa_client_restart(struct sa_client *sa)
@@ -138,7 +138,7 @@ static uint16_t attribute_of(const struct query *query)
 
 struct query *sa_client_next(const struct sa_client *sa)
 {
-    const GList *first = sa->urgent.length ? sa->urgent.head : sa->paths.head;
+    struct query *first = ibway_turns_first(sa->urgent.length ? &sa->urgent : &sa->paths);
     uint32_t depth = (uint32_t)sa->port->context->options.sa_depth;
 
     /* Two are the fewest with which a later answer can show that a packet is lost. */
@@ -147,7 +147,7 @@ struct query *sa_client_next(const struct sa_client *sa)
 
     bool has_credit = sa->credits.held.length < depth;
 
-    return first && has_credit && port_has_sa(sa->port) ? first->data : NULL;
+    return has_credit && port_has_sa(sa->port) ? first : NULL;
 }
 
 static struct ibway_route route_to_sa(const struct local_port *port)
@@ -237,7 +237,7 @@ bool sa_client_resend(struct sa_client *sa, struct query *query)
 static void postpone(struct sa_client *sa, struct attempt *attempt, uint64_t delay_ns)
 {
     context_start_timer(sa->port->context, &attempt->timer, TIMER_SA_ATTEMPT, delay_ns);
-    if (attempt->query && attempt->query->attempts == attempt && !attempt->query->queue)
+    if (attempt->query && attempt->query->attempts == attempt && !attempt->query->turn.queue)
         query_resend_after(attempt->query, delay_ns);
 }
 

@@ -11,8 +11,8 @@
 
 struct sa_client {
     struct local_port *port;
-    GQueue urgent; /* joins and tables, each of which many lookups may be waiting for */
-    GQueue paths;
+    struct ibway_turns urgent; /* joins and tables, each of which many lookups may be waiting for */
+    struct ibway_turns paths;
     struct credits credits;
     uint64_t latency_ns;
     uint64_t answered_ns; /* IBWAY_NEVER before the first response */

@@ -14,7 +14,7 @@ void ibway_resolver_status(const struct ibway_resolver *resolver,
         .counters = resolver->context.totals.counters,
         .failures = resolver->waiters.failures,
         .ports = resolver->ports->len,
-        .waiting = resolver->waiters.for_clients + resolver->waiters.own,
+        .waiting = resolver->waiters.for_clients.total + resolver->waiters.own.total,
     };
 }
 
@@ -83,8 +83,7 @@ bool ibway_resolver_endpoint(const struct ibway_resolver *resolver, size_t index
         .peers = ep->local.cache.peers.size,
         .bindings = ep->local.cache.bindings.size,
         .requests_in_flight = ep->address.credits.held.length,
-        .requests_queued = ep->address.unicasts.length + ep->address.first_multicasts.length +
-                           ep->address.later_multicasts.length,
+        .requests_queued = ep->address.unicasts.length + ep->address.multicasts.length,
         .responses_in_flight = ep->responder.in_flight,
         .responses_queued = ep->responder.queue.length,
     };

@@ -179,14 +179,14 @@ static void restart_sa(struct port *port)
 static void go_down(struct port *port)
 {
     struct local_port *local = &port->clients.local;
-    size_t waiting = port->waiters->for_clients;
+    size_t waiting = port->waiters->for_clients.total;
 
     local->info.active = false;
     for (unsigned i = 0; i < port->endpoints->len; i++) {
         wake_all_to_fail(endpoint_at(port, i), IBWAY_CAUSE_PORT_DOWN);
         endpoint_close(endpoint_at(port, i));
     }
-    if (port->waiters->for_clients != waiting)
+    if (port->waiters->for_clients.total != waiting)
         probe(local->context, PROBE_PORT_DOWN_WITH_WAITERS);
     restart_sa(port);
     ibway_timers_stop(&local->context->timers, &port->clients.budget.timer);
@@ -363,17 +363,16 @@ void port_send(struct port *port)
     for (unsigned i = 0; i < count; i++)
         responder_send(&endpoint_at(port, i)->responder);
     send_to_sa(&port->clients.sa);
-    for (unsigned i = 0; i < count; i++)
-        address_send_unicasts(&endpoint_at(port, i)->address);
 
     /* Endpoints take turns, so that a flood in one partition leaves the others their share. */
     for (unsigned idle = 0, next = port->turn; idle < count; next++) {
-        idle++;
-        if (address_send_multicast(&endpoint_at(port, next % count)->address,
-                                   &port->clients.budget)) {
+        uint64_t budget_ns = port->clients.budget.full_ns;
+
+        idle = address_send(&endpoint_at(port, next % count)->address, &port->clients.budget)
+                   ? 0
+                   : idle + 1;
+        if (port->clients.budget.full_ns != budget_ns)
             port->turn = (next + 1) % count;
-            idle = 0;
-        }
     }
 }
 

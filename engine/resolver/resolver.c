@@ -25,7 +25,8 @@ void ibway_resolver_free(struct ibway_resolver *resolver)
         return;
     for (unsigned i = 0; i < resolver->ports->len; i++)
         port_free(port_at(resolver->ports, i));
-    g_assert(!resolver->waiters.for_clients && !resolver->waiters.own);
+    shares_destroy(&resolver->waiters.for_clients);
+    shares_destroy(&resolver->waiters.own);
     g_ptr_array_free(resolver->ports, TRUE);
     context_destroy(&resolver->context);
     g_free(resolver);

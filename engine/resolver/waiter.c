@@ -9,13 +9,14 @@ struct waiter waiter_make(struct endpoint *ep, enum waiter_role role,
     return (struct waiter){
         .ep = ep,
         .role = role,
+        .owner = OWNER_RESOLVER,
         .target = *target,
         .started_ns = time_now(&ep->local),
         .deadline_ns = time_now(&ep->local) + port_deadline_ns(ep->local.port),
     };
 }
 
-static size_t *count_of(const struct waiter *waiter)
+static struct shares *shares_for(const struct waiter *waiter)
 {
     struct waiters *waiters = waiter->ep->waiters;
 
@@ -25,7 +26,8 @@ static size_t *count_of(const struct waiter *waiter)
 bool waiter_has_room(const struct waiter *waiter)
 {
     return waiter->rounds ||
-           *count_of(waiter) < (size_t)waiter->ep->local.context->options.request_limit;
+           shares_have_room(shares_for(waiter), waiter->owner,
+                            (size_t)waiter->ep->local.context->options.request_limit);
 }
 
 void waiter_move(struct waiter *waiter, struct endpoint *ep)
@@ -49,6 +51,22 @@ void waiter_wake_in(struct waiter *waiter, uint64_t delay_ns)
     context_start_timer(context, &waiter->timer, TIMER_WAITER, MIN(delay_ns, left_ns));
 }
 
+static size_t load_of(const struct waiters *waiters, uint32_t owner)
+{
+    return shares_of(&waiters->for_clients, owner) + shares_of(&waiters->own, owner);
+}
+
+/* A query that owners share goes in the turn of the one with the least else to wait for. */
+static void charge(struct query *query, const struct waiter *waiter)
+{
+    const struct waiters *waiters = waiter->ep->waiters;
+
+    if (query->owner != waiter->owner &&
+        (!query->waiters.length ||
+         load_of(waiters, waiter->owner) < load_of(waiters, query->owner)))
+        query_set_owner(query, waiter->owner);
+}
+
 void waiter_attach(struct waiter *waiter, struct query *query, uint64_t at_most_ns)
 {
     struct local_endpoint *ep = &waiter->ep->local;
@@ -58,10 +76,11 @@ void waiter_attach(struct waiter *waiter, struct query *query, uint64_t at_most_
         waiter = g_memdup2(waiter, sizeof(*waiter));
         waiter->link.data = waiter;
         cache_pin(&ep->cache, &waiter->pin, &waiter->target);
-        ++*count_of(waiter);
+        shares_take(shares_for(waiter), waiter->owner);
     }
     waiter->rounds++;
     waiter->query = query;
+    charge(query, waiter);
     g_queue_push_tail_link(&query->waiters, &waiter->link);
     waiter_wake_in(waiter, at_most_ns);
 }
@@ -124,10 +143,9 @@ void waiter_finish(struct waiter *waiter, struct ibway_answer *answer)
         reply_to_peer(waiter, &answer->path);
 
     if (waiter->rounds) {
-        g_assert(*count_of(waiter) > 0);
         ibway_timers_stop(&ep->context->timers, &waiter->timer);
         cache_unpin(&ep->cache, &waiter->pin);
-        --*count_of(waiter);
+        shares_give_back(shares_for(waiter), waiter->owner);
         g_free(waiter);
     }
 }

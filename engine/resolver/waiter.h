@@ -6,11 +6,12 @@
 #define IBWAY_RESOLVER_WAITER_H
 
 #include "engine/resolver/endpoint.h"
+#include "engine/resolver/shares.h"
 
 /* One resolver's lookups. */
 struct waiters {
     struct context *context;
-    size_t for_clients, own; /* how many are waiting */
+    struct shares for_clients, own; /* those that are waiting */
     uint64_t failures[IBWAY_CAUSE_COUNT];
 };
 

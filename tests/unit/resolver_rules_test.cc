@@ -1,4 +1,4 @@
-// Rules for true answers that hang on events which no scenario can make.
+// Rules that hang on events or limits which a scenario cannot make.
 #include "resolver_fixture.h"
 
 namespace
@@ -185,6 +185,40 @@ TEST_F(Rules, NewQueuePairKeepsPathsUnlessThePortHasReturned)
     hello.port.epoch++;
     shim_packet(host, &hello, GUID_B, 8, 0x3000, 0);
     EXPECT_EQ(state_of("nodeB"), IBWAY_STATE_ADDR_RESOLVED);
+}
+
+TEST_F(Rules, NoUserFillsTheRequestTable)
+{
+    start("request_limit 16");
+    uint16_t lid = 100;
+    auto admitted = [&](uint32_t owner) {
+        for (int count = 0;; count++) {
+            shim_forget(host);
+            ask_with({.target = ibway_addr_of_lid(lid++), .owner = owner});
+            if (answers())
+                return answer().cause == IBWAY_CAUSE_TOO_MANY_REQUESTS ? count : -1;
+        }
+    };
+
+    for (int expected : {8, 4, 2, 1, 1, 1, 1})
+        EXPECT_EQ(admitted(1000 + lid), expected);
+    EXPECT_EQ(admitted(0), 16);
+    EXPECT_EQ(admitted(IBWAY_OWNER_KERNEL), 16);
+}
+
+TEST_F(Rules, UsersTakeTurnsAtTheSaEvenForAQueryThatTheyShare)
+{
+    start("sa_depth 1\nbulk_fetch no");
+    for (uint16_t lid = 100; lid < 150; lid++)
+        ask_with({.target = ibway_addr_of_lid(lid), .owner = 1000});
+    ask_with({.target = ibway_addr_of_lid(149), .owner = 1001});
+    ask_with({.target = ibway_addr_of_lid(7), .owner = IBWAY_OWNER_KERNEL});
+    ask_with({.target = ibway_addr_of_lid(7), .owner = 1000});
+
+    for (int expected : {100, 101, 149, 7, 102, 103}) {
+        EXPECT_EQ(last_question().dlid, expected);
+        sa_says(IBWAY_SA_NO_RECORDS);
+    }
 }
 
 } // namespace
