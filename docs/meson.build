@@ -2,6 +2,7 @@
 manual_pages = [
   'ibacm_addr.cfg.5',
   'ibacm_opts.cfg.5',
+  'ibway-check.8',
   'ibway-connect.3',
   'ibway-ping.1',
   'ibway-sim.1',

@@ -1,6 +1,7 @@
 engine_sources = files(
   'config/addresses.c',
   'config/options.c',
+  'config/options_file.c',
   'config/routes.c',
   'config/text.c',
   'base/addr.c',

@@ -2,6 +2,7 @@ subdir('loop')
 subdir('rdma')
 subdir('host')
 subdir('driver')
+subdir('provider')
 subdir('daemon')
 subdir('ctl')
 subdir('check')
@@ -18,10 +19,11 @@ if (not get_option('tests') and cc.get_id() == 'gcc'
   whole_program_args = ['-flto=auto', '-DIBWAY_VERSION="@0@"'.format(meson.project_version())]
 endif
 
-ibwayd = executable('ibwayd', daemon_sources, daemon_shared_sources, driver_sources, whole_program,
+ibwayd = executable('ibwayd', daemon_sources, daemon_shared_sources, driver_sources,
+  provider_sources, whole_program,
   c_args: whole_program_args,
   link_args: whole_program_args,
-  dependencies: [engine, hw_loop, hw_rdma, hw_host, jansson,
+  dependencies: [engine, hw_loop, hw_rdma, hw_host, hw_provider, jansson,
                  dependency('libsystemd', include_type: 'system')],
   install: true,
   install_dir: get_option('sbindir'))

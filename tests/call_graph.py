@@ -19,7 +19,7 @@ LONGEST_CYCLE = {"engine": 2, "hw": 4, "sim": 4}
 # it, but no other folder of its layer. A folder that is not named belongs with its parent.
 LAYERS = {
     "engine": ["base", "wire config", "cache", "query", "resolver", "driver cm", "connect"],
-    "hw": ["loop", "rdma host", "driver connect", "daemon", "ctl", "check"],
+    "hw": ["loop", "rdma host", "driver provider connect", "daemon", "ctl", "check"],
     "sim": [".", "topology", "policy", "fabric", "scenario changes", "record",
             "report check connect", "run", "search live", "cli"],
 }

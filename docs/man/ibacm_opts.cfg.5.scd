@@ -8,8 +8,10 @@ ibacm_opts.cfg - the options of ibwayd
 
 Each line of _/etc/rdma/ibacm_opts.cfg_ is an option and its value. *#* starts a
 comment, names ignore case, and the last of a repeated option wins. A bad value
-stops the daemon from starting or reloading; an unknown option is a warning.
-*ibwayd --check* reports both.
+stops a reload. It stops the daemon from starting only if ibacm could not serve
+with it either, or if the option is not one of ibacm's. An unknown option, words
+after a value and a number out of range are warnings. *ibwayd --check* reports
+them all.
 
 Each option is shown with its default.
 
@@ -154,11 +156,21 @@ Each option is shown with its default.
 *umad_debug_level* 0
 	libibumad's own, from 0 to 2.
 
-*provider* ibacmp
-	ibacm's built-in provider. Any other is refused.
+*provider* ibacmp default
+	A name, and then *default* or the subnet prefix that it serves. There may
+	be 16 such lines. *ibacmp* is the built-in engine; any other name is one of
+	ibacm's provider plug-ins. A change needs a restart.
 
-*provider_lib_path*
-	Accepted and ignored.
+*provider_lib_path* /usr/LIBDIR/ibacm
+	The folder of the plug-ins.
+
+# A CAUTIOUS ROLL-OUT
+
+*kernel_queries* yes
+	*no* leaves the kernel's path queries alone: it asks the SA itself.
+
+*exclude_ports* none
+	Devices and ports to leave out, such as mlx5_1,mlx5_0:2.
 
 # SEE ALSO
 

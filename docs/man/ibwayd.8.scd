@@ -6,7 +6,7 @@ ibwayd - resolve names and addresses to InfiniBand paths, in place of ibacm
 
 # SYNOPSIS
 
-*ibwayd* [*-D*] [*-P*] [*-A* _addr_file_] [*-O* _opts_file_] [*--systemd*] [*--check*] [*--run-dir* _dir_]
+*ibwayd* [*-D*] [*-P*] [*-A* _addr_file_] [*-O* _opts_file_] [*--systemd*] [*--check*] [*--check-start*] [*--run-dir* _dir_]
 
 # DESCRIPTION
 
@@ -41,7 +41,11 @@ It needs CAP_NET_RAW for ibacm's Q_Key, and CAP_NET_ADMIN to answer the kernel.
 
 *--check*
 	Report every problem in the options, address and preload files, and exit.
-	It needs no adapter and no privilege.
+	It needs no adapter and no privilege. A depth of 1, and a device or port
+	that this host lacks, are warnings that do not fail it.
+
+*--check-start*
+	The same, but fail only if the daemon would not start.
 
 *--run-dir* _dir_
 	Where the sockets and the lock file go, in place of _/run_.

@@ -8,7 +8,7 @@
 
 /* A line of either file, and how bad a fault in it is. */
 struct line {
-    char *words[4];
+    char *words[5];
     size_t count;
     unsigned number;
     enum ibway_severity severity;
@@ -103,8 +103,10 @@ size_t ibway_addresses_read(const char *text, size_t size, bool allow_ips,
     while (next_line(&lines, &line)) {
         struct ibway_local_address local = {0};
 
-        if (!read_local(&line, &local))
+        if (!read_local(&line, &local)) {
+            problems->skippable++;
             continue;
+        }
         if (ibway_addr_is_ip(&local.addr) && !allow_ips) {
             ibway_problems_add(problems, line.number, IBWAY_PROBLEM_WARNING,
                                "%s is ignored: IP addresses here need 'support_ips_in_addr_cfg 1'",
@@ -165,18 +167,41 @@ static bool read_host(const struct line *line, struct ibway_host *host)
     return true;
 }
 
+/*
+ * Scalable SA's files head each partition's hosts with "[pkey = 0x8001]", spaced in any way. After
+ * a bad heading nobody knows the partition, so the section's hosts are left out.
+ */
+static bool read_heading(const struct line *line, uint16_t *pkey)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    const char *start = "[pkey=";
+
+    for (size_t i = 0; i < MIN(line->count, G_N_ELEMENTS(line->words)); i++)
+        g_string_append(text, line->words[i]);
+    if (g_ascii_strncasecmp(text->str, start, strlen(start)) != 0 ||
+        !g_str_has_suffix(text->str, "]"))
+        return REFUSE(line, "expected a heading such as '[pkey = 0x8001]'; its section is ignored");
+    g_string_truncate(text, text->len - 1);
+    return read_pkey(line, text->str + strlen(start), pkey);
+}
+
 size_t ibway_hosts_read(const char *text, size_t size, struct ibway_host **hosts,
                         struct ibway_problems *problems)
 {
     GArray *found = g_array_new(FALSE, FALSE, sizeof **hosts);
     struct line line = {.severity = IBWAY_PROBLEM_WARNING, .problems = problems};
     struct ibway_lines lines;
+    bool in_bad_section = false;
+    uint16_t pkey = 0;
 
     ibway_lines_open(&lines, text, size);
     while (next_line(&lines, &line)) {
-        struct ibway_host host = {0};
+        struct ibway_host host = {.pkey = pkey};
+        bool is_heading = line.words[0][0] == '[';
 
-        if (!read_host(&line, &host))
+        if (is_heading)
+            in_bad_section = !read_heading(&line, &pkey);
+        if (is_heading || in_bad_section || !read_host(&line, &host))
             continue;
         if (found->len == IBWAY_MAX_HOSTS) {
             ibway_problems_add(problems, line.number, IBWAY_PROBLEM_WARNING,
@@ -191,7 +216,8 @@ size_t ibway_hosts_read(const char *text, size_t size, struct ibway_host **hosts
 
 struct ibway_event ibway_host_event(const struct ibway_host *host, uint32_t port)
 {
-    return (struct ibway_event){.type = IBWAY_EVENT_PRELOAD_ADDRESS,
-                                .port = port,
-                                .neighbour = {.addr = host->addr, .gid = host->gid}};
+    return (struct ibway_event){
+        .type = IBWAY_EVENT_PRELOAD_ADDRESS,
+        .port = port,
+        .neighbour = {.addr = host->addr, .pkey = host->pkey, .gid = host->gid}};
 }

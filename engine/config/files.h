@@ -19,8 +19,9 @@ struct ibway_local_address {
 };
 
 /*
- * Returns the count of good lines; free `*addresses` with free(). A bad line is an error. An IP
- * address is left out, with a warning, unless `allow_ips` (support_ips_in_addr_cfg) is set.
+ * Returns the count of good lines; free `*addresses` with free(). A bad line is a skippable
+ * error. An IP address is left out, with a warning, unless `allow_ips` (support_ips_in_addr_cfg) is
+ * set.
  */
 size_t ibway_addresses_read(const char *text, size_t size, bool allow_ips,
                             struct ibway_local_address **addresses,
@@ -37,6 +38,7 @@ size_t ibway_addresses_default(const char *host_name, const struct ibway_port_in
 struct ibway_host {
     struct ibway_addr addr;
     struct ibway_gid gid;
+    uint16_t pkey; /* of the `[pkey = X]` heading above it; 0 for every partition */
 };
 
 /* Returns the count; free `*hosts` with free(). A bad line is a warning, and is left out. */

@@ -1,6 +1,7 @@
 /* The table of options, which gives their defaults, parsing and errors. */
+#include "engine/config/options_table.h"
+
 #include <glib.h>
-#include <ibway/options.h>
 #include <string.h>
 
 struct choice {
@@ -132,7 +133,7 @@ static bool parse_ranges(const struct option *option G_GNUC_UNUSED, const char *
     return valid;
 }
 
-/* These two are accepted for ibacm's sake, and store nothing. */
+/* For an option that is accepted for ibacm's sake, and stores nothing. */
 static bool parse_only_choice(const struct option *option, const char *value,
                               void *field G_GNUC_UNUSED)
 {
@@ -141,10 +142,79 @@ static bool parse_only_choice(const struct option *option, const char *value,
     return parse_choice(option, value, &ignored);
 }
 
-static bool parse_anything(const struct option *option G_GNUC_UNUSED,
-                           const char *value G_GNUC_UNUSED, void *field G_GNUC_UNUSED)
+/* "NAME default" or "NAME PREFIX". The built-in provider's name alone says nothing new. */
+static bool parse_provider(const struct option *option G_GNUC_UNUSED, const char *value,
+                           void *field)
 {
+    struct ibway_providers *providers = field;
+    struct ibway_provider_rule rule = {0};
+    const char *space = strchr(value, ' ');
+    uint32_t index = 0;
+
+    if (!space || (size_t)(space - value) >= sizeof rule.name)
+        return g_ascii_strcasecmp(value, IBWAY_BUILT_IN_PROVIDER) == 0;
+    memcpy(rule.name, value, (size_t)(space - value));
+    rule.is_default = g_ascii_strcasecmp(space + 1, "default") == 0;
+    if (!rule.is_default && !ibway_parse_number(space + 1, UINT64_MAX, &rule.prefix))
+        return false;
+    while (index < providers->count && (providers->rules[index].is_default != rule.is_default ||
+                                        providers->rules[index].prefix != rule.prefix))
+        index++;
+    if (index == IBWAY_MAX_PROVIDERS)
+        return false;
+    providers->rules[index] = rule;
+    providers->count = MAX(providers->count, index + 1);
     return true;
+}
+
+const char *ibway_options_provider(const struct ibway_options *options, uint64_t prefix)
+{
+    const char *name = IBWAY_BUILT_IN_PROVIDER;
+
+    for (uint32_t i = 0; i < options->providers.count; i++) {
+        const struct ibway_provider_rule *rule = &options->providers.rules[i];
+
+        if (rule->is_default)
+            name = rule->name;
+        else if (rule->prefix == prefix)
+            return rule->name;
+    }
+    return name;
+}
+
+/* Cuts the number off "DEVICE:PORT". A device alone gives 0. */
+static bool split_port(char *item, uint64_t *number)
+{
+    char *colon = strchr(item, ':');
+
+    *number = 0;
+    if (colon)
+        *colon = '\0';
+    return *item && (!colon || (ibway_parse_number(colon + 1, UINT8_MAX, number) && *number));
+}
+
+static bool parse_ports(const struct option *option, const char *value, void *field)
+{
+    g_auto(GStrv) items = g_strsplit(value, ",", 0);
+    uint64_t number;
+
+    for (char **item = items; *item; item++)
+        if (!split_port(*item, &number))
+            return false;
+    return parse_path(option, value, field);
+}
+
+bool ibway_options_exclude_port(const struct ibway_options *options, const char *device,
+                                unsigned port_number)
+{
+    g_auto(GStrv) items = g_strsplit(options->exclude_ports, ",", 0);
+    uint64_t number;
+
+    for (char **item = items; *item; item++)
+        if (split_port(*item, &number) && g_ascii_strcasecmp(*item, device) == 0 &&
+            (!number || number == port_number))
+            return true;
+    return false;
 }
 
 #define AT(field) offsetof(struct ibway_options, field)
@@ -209,14 +279,50 @@ static const struct option option_table[] = {
     {"log_level", "0", NUMBER(log_level, 0, 2, "")},
     {"lock_file", NULL, PATH(lock_file)},
     {"umad_debug_level", "0", NUMBER(umad_debug_level, 0, 2, "")},
-    {"provider", "ibacmp", parse_only_choice, WORDS({"ibacmp", 0}),
-     .expected = "ibacmp, which is built in; other providers cannot be loaded"},
-    {"provider_lib_path", NULL, parse_anything, .expected = "a path"},
+    {"provider", NULL, parse_provider, AT(providers),
+     "a name, and then 'default' or a subnet prefix such as 0xfe80000000000000; at most 16 lines"},
+    {"provider_lib_path", NULL, PATH(provider_lib_path)},
+    {"kernel_queries", "yes", SWITCH(kernel_queries)},
+    {"exclude_ports", "none", parse_ports, AT(exclude_ports),
+     "none, or devices and ports such as mlx5_1,mlx5_0:2"},
 };
 
 const char *ibway_option_name(size_t index)
 {
     return index < G_N_ELEMENTS(option_table) ? option_table[index].name : NULL;
+}
+
+int64_t option_clamp(const char *name, int64_t number)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(option_table); i++)
+        if (option_table[i].parse == parse_integer && g_str_equal(option_table[i].name, name))
+            return CLAMP(number, option_table[i].min, option_table[i].max);
+    return number;
+}
+
+static bool holds_valid_number(const struct option *option, int32_t value)
+{
+    for (const struct choice *choice = option->choices; choice && choice->word; choice++)
+        if (choice->value == value)
+            return true;
+    return option->parse == parse_integer && value >= option->min && value <= option->max;
+}
+
+bool options_are_valid(const struct ibway_resolver_options *options)
+{
+    G_STATIC_ASSERT(offsetof(struct ibway_options, resolver) == 0);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(option_table); i++) {
+        const struct option *option = &option_table[i];
+
+        if (option->offset < sizeof *options &&
+            (option->parse == parse_integer || option->parse == parse_choice) &&
+            !holds_valid_number(option, *(const int32_t *)((const char *)options + option->offset)))
+            return false;
+    }
+    return ibway_mtu_bytes((uint8_t)options->min_mtu_code) &&
+           ibway_rate_mbps((uint8_t)options->min_rate_code) &&
+           options->qos_service_ids.count <= IBWAY_MAX_SERVICE_RANGES;
 }
 
 static bool store(struct ibway_options *options, const struct option *option, const char *value)
@@ -279,19 +385,4 @@ bool ibway_options_set(struct ibway_options *options, const char *name, const ch
     ibway_problems_add(problems, line, IBWAY_PROBLEM_WARNING, "unknown option '%s'%s", name,
                        ibway_nearest_hint(&nearest));
     return false;
-}
-
-void ibway_options_read(struct ibway_options *options, const char *text, size_t size,
-                        struct ibway_problems *problems)
-{
-    struct ibway_lines lines;
-
-    ibway_lines_open(&lines, text, size);
-    for (char *line; (line = ibway_lines_next(&lines, problems));) {
-        char *words[2] = {NULL, NULL};
-
-        if (ibway_split_words(line, words, 2))
-            ibway_options_set(options, words[0], words[1], lines.number, problems);
-    }
-    ibway_lines_close(&lines);
 }

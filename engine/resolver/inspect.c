@@ -105,21 +105,14 @@ static bool has_address(const struct ibway_endpoint_status *endpoint, const stru
     return false;
 }
 
-bool ibway_client_find_endpoint(const struct ibway_resolver *resolver,
-                                const struct ibway_client_request *request,
-                                struct ibway_endpoint_status *endpoint)
+bool ibway_client_names_endpoint(const struct ibway_client_request *request,
+                                 const struct ibway_endpoint_status *endpoint, unsigned *number)
 {
-    unsigned number = 0;
-
-    for (size_t i = 0; ibway_resolver_endpoint(resolver, i, endpoint); i++) {
-        if (!endpoint->info->active ||
-            (request->port_number && request->port_number != endpoint->info->number))
-            continue;
-        if (request->endpoint ? ++number == request->endpoint
-                              : has_address(endpoint, &request->lookup.source))
-            return true;
-    }
-    return false;
+    if (!endpoint->info->active ||
+        (request->port_number && request->port_number != endpoint->info->number))
+        return false;
+    return request->endpoint ? ++*number == request->endpoint
+                             : has_address(endpoint, &request->lookup.source);
 }
 
 /* What a lookup that began now would see. */

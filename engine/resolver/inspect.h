@@ -85,10 +85,10 @@ struct ibway_endpoint_status {
 bool ibway_resolver_endpoint(const struct ibway_resolver *resolver, size_t index,
                              struct ibway_endpoint_status *status);
 
-/* The endpoint, on an active port, that a COUNTERS or ENDPOINT request names. */
-bool ibway_client_find_endpoint(const struct ibway_resolver *resolver,
-                                const struct ibway_client_request *request,
-                                struct ibway_endpoint_status *endpoint);
+/* Whether a COUNTERS or ENDPOINT request names it. Offer each in turn, with `*number` 0 at first.
+ */
+bool ibway_client_names_endpoint(const struct ibway_client_request *request,
+                                 const struct ibway_endpoint_status *endpoint, unsigned *number);
 
 /* "INIT", "QUERY_ADDR" and so on. */
 const char *ibway_state_name(enum ibway_state state);

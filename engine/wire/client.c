@@ -32,9 +32,6 @@ enum {
     ENDPOINT_ADDRESSES = 80,
 };
 
-/* Scripts that read `ib_acme -e` know ibacm's built-in provider by this name. */
-static const char provider[] = "ibacmp";
-
 static uint16_t get_host16(const uint8_t *at)
 {
     uint16_t value;
@@ -258,7 +255,7 @@ size_t ibway_client_encode_counters(const struct ibway_client_echo *echo,
     return size;
 }
 
-size_t ibway_client_encode_endpoint(const struct ibway_client_echo *echo,
+size_t ibway_client_encode_endpoint(const struct ibway_client_echo *echo, const char *provider,
                                     const struct ibway_port_info *port, uint16_t pkey,
                                     const struct ibway_addr *addresses, size_t address_count,
                                     uint8_t reply[IBWAY_CLIENT_MAX_REPLY])
@@ -274,7 +271,7 @@ size_t ibway_client_encode_endpoint(const struct ibway_client_echo *echo,
     body[ENDPOINT_PORT_COUNT] = port->device_port_count;
     ibway_put16(body + ENDPOINT_PKEY, pkey);
     ibway_put16(body + ENDPOINT_ADDRESS_COUNT, (uint16_t)count);
-    memcpy(body + ENDPOINT_PROVIDER, provider, sizeof provider);
+    memcpy(body + ENDPOINT_PROVIDER, provider, strnlen(provider, IBWAY_PROVIDER_NAME_SIZE - 1));
     for (size_t i = 0; i < count; i++) {
         char text[IBWAY_ADDR_TEXT_SIZE];
 

@@ -72,7 +72,7 @@ size_t ibway_client_encode_counters(const struct ibway_client_echo *echo,
                                     const uint64_t counters[IBWAY_ACM_COUNTERS],
                                     uint8_t reply[IBWAY_CLIENT_SHORT_REPLY]);
 /* Addresses past the 1,022 that the protocol has room for are left out. */
-size_t ibway_client_encode_endpoint(const struct ibway_client_echo *echo,
+size_t ibway_client_encode_endpoint(const struct ibway_client_echo *echo, const char *provider,
                                     const struct ibway_port_info *port, uint16_t pkey,
                                     const struct ibway_addr *addresses, size_t address_count,
                                     uint8_t reply[IBWAY_CLIENT_MAX_REPLY]);

@@ -27,6 +27,7 @@ bool command_status(struct invocation *invocation, GError **error);
 bool command_health(struct invocation *invocation, GError **error);
 bool command_resolve(struct invocation *invocation, GError **error);
 bool command_cache(struct invocation *invocation, GError **error);
+bool command_check(struct invocation *invocation, GError **error);
 bool command_flush(struct invocation *invocation, GError **error);
 bool command_warm(struct invocation *invocation, GError **error);
 bool command_reload(struct invocation *invocation, GError **error);

@@ -55,8 +55,12 @@ static void check_port(json_t *problems, const json_t *port, const json_t *endpo
 {
     g_autofree char *name =
         g_strdup_printf("%s port %lld", text_at(port, "device"), number_at(port, "port"));
-    bool active = flag_at(port, "active"), has_been_active = false;
+    bool active = flag_at(port, "active"), has_been_active = *text_at(port, "provider");
 
+    if (flag_at(port, "provider_failed"))
+        add_problem(problems, "provider-failed",
+                    "%s: the provider %s could not open it; see the log", name,
+                    text_at(port, "provider"));
     if (active && flag_at(json_object_get(port, "sa"), "silent"))
         add_problem(problems, "sa-silent", "%s: the SA does not answer", name);
     for (size_t i = 0; i < json_array_size(endpoints); i++) {
@@ -65,7 +69,7 @@ static void check_port(json_t *problems, const json_t *port, const json_t *endpo
         if (!is_on_port(endpoint, port))
             continue;
         has_been_active = true;
-        if (active && has_address(endpoint))
+        if (active && has_address(endpoint) && !*text_at(port, "provider"))
             check_endpoint(problems, name, endpoint);
     }
     if (!active && (has_been_active || !any_active))

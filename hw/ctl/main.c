@@ -37,6 +37,8 @@ static const struct command {
      command_resolve, "the path, or the stage that failed and why"},
     {"cache", "cache [TARGET...]", 0, INT_MAX, TARGETS, 30, command_cache,
      "entries, with state, age and origin"},
+    {"check", "check [TARGET...]", 0, INT_MAX, TARGETS | RATE_FLAG, 30, command_check,
+     "compare cached paths with the SA, and correct them"},
     {"flush", "flush [TARGET...]", 0, INT_MAX, TARGETS, 30, command_flush, "forget entries"},
     {"warm", "warm HOSTS...", 1, INT_MAX, TARGETS | LOOKUP_FLAGS | RATE_FLAG, 30, command_warm,
      "fill the cache, at a pace that spares the SA"},
@@ -67,13 +69,13 @@ static void print_help(void)
          "  --service ID       resolve, warm: for this service ID\n"
          "  --qos N            resolve, warm: in this QoS class\n"
          "  --query-sa         resolve: ask the SA, past the cache\n"
-         "  --rate N           warm: at most N new lookups a second (200)\n"
+         "  --rate N           warm, check: at most N new lookups a second (200, 20)\n"
          "  -h, --help         show this help\n"
          "  --version          show the version\n"
          "\n"
          "A TARGET is a name, an IP address, a LID, a GID, or a host list such as node[1-8,12].\n"
          "lid:, gid:, ip: or name: in front settles any doubt.\n"
-         "Only root and the daemon's own user may flush, warm or reload.");
+         "Only root and the daemon's own user may check, flush, warm, reload or record.");
 }
 
 /* Values are read as file names, because GLib would convert a string from the locale's encoding. */
@@ -140,7 +142,7 @@ static bool check_usage(const struct command *command, const struct arguments *a
     if (arguments->query_sa && !(command->takes & QUERY_SA_FLAG))
         return fail_input(error, "--query-sa goes only with resolve");
     if (arguments->rate && !(command->takes & RATE_FLAG))
-        return fail_input(error, "--rate goes only with warm");
+        return fail_input(error, "--rate goes only with warm and check");
     return true;
 }
 

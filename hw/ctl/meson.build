@@ -2,6 +2,7 @@ ctl_sources = files(
   'batch.c',
   'cache.c',
   'channel.c',
+  'check.c',
   'health.c',
   'lookups.c',
   'main.c',

@@ -142,33 +142,46 @@ static void add_resolver_counters(json_t *families, json_t *status)
     }
 }
 
-static void add_histogram(json_t *family, json_t *latency, const char *result)
+static json_t *sum_at(const json_t *one, const json_t *other, const char *key)
 {
-    json_t *buckets = json_object_get(latency, "buckets");
+    json_auto_t *sum = json_pack("{sI}", key, number_at(one, key) + number_at(other, key));
 
-    for (size_t i = 0; i <= json_array_size(buckets); i++) {
-        json_t *bucket = json_array_get(buckets, i);
-        char bound[32] = "+Inf";
+    return value_at(sum, key);
+}
 
-        if (bucket)
-            g_snprintf(bound, sizeof bound, "%g",
-                       (double)number_at(bucket, "up_to_ns") / (double)IBWAY_SECOND);
+/* The daemon counts its clients' lookups and the kernel's apart, in the same buckets. */
+static void add_histogram(json_t *family, json_t *status, const char *result)
+{
+    const json_t *clients = json_object_get(follow(status, "clients.latency"), result);
+    const json_t *kernel = json_object_get(follow(status, "clients.kernel_latency"), result);
+    const json_t *buckets = json_object_get(clients, "buckets");
+
+    for (size_t i = 0; i < json_array_size(buckets); i++) {
+        const json_t *bucket = json_array_get(buckets, i);
+        char bound[32];
+
+        g_snprintf(bound, sizeof bound, "%g",
+                   (double)number_at(bucket, "up_to_ns") / (double)IBWAY_SECOND);
         add_sample(family, "_bucket", json_pack("{ssss}", "result", result, "le", bound),
-                   value_at(bucket ? bucket : latency, "count"));
+                   sum_at(bucket, json_array_get(json_object_get(kernel, "buckets"), i), "count"));
     }
-    add_sample(family, "_sum", json_pack("{ss}", "result", result), value_at(latency, "sum_ns"));
-    add_sample(family, "_count", json_pack("{ss}", "result", result), value_at(latency, "count"));
+    add_sample(family, "_bucket", json_pack("{ssss}", "result", result, "le", "+Inf"),
+               sum_at(clients, kernel, "count"));
+    add_sample(family, "_sum", json_pack("{ss}", "result", result),
+               sum_at(clients, kernel, "sum_ns"));
+    add_sample(family, "_count", json_pack("{ss}", "result", result),
+               sum_at(clients, kernel, "count"));
 }
 
 static void add_status(json_t *families, json_t *status)
 {
     json_t *info = add_family(families, "build_info", "gauge", "The daemon's version.");
     json_t *latency = add_family(families, "lookup_duration_seconds", "histogram",
-                                 "How long clients' lookups waited for their answers.");
+                                 "How long lookups waited for their answers, the kernel's too.");
 
     add_sample(info, "", json_pack("{ss}", "version", text_at(status, "version")), json_integer(1));
-    add_histogram(latency, follow(status, "clients.latency.ok"), "ok");
-    add_histogram(latency, follow(status, "clients.latency.failed"), "failed");
+    add_histogram(latency, status, "ok");
+    add_histogram(latency, status, "failed");
     for (size_t i = 0; i < G_N_ELEMENTS(metrics); i++)
         add_metric(families, &metrics[i], status);
     add_resolver_counters(families, status);

@@ -149,6 +149,13 @@ bool command_status(struct invocation *invocation, GError **error)
         puts("\nThere is no port to serve. See what ibv_devinfo lists; RoCE ports need "
              "'ethernet_ports yes'.");
     print_section("Ports", port_columns, ports);
+    for (size_t i = 0; i < json_array_size(ports); i++) {
+        const json_t *port = json_array_get(ports, i);
+
+        if (*text_at(port, "provider"))
+            printf("%s port %lld is served by the provider %s.\n", text_at(port, "device"),
+                   number_at(port, "port"), text_at(port, "provider"));
+    }
     print_section("Endpoints", endpoint_columns, endpoints);
     print_section("Groups", group_columns, groups);
     print_section("Failed lookups", failure_columns, failures);

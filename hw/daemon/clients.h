@@ -30,6 +30,8 @@ struct client_counters {
     uint64_t rejected[IBWAY_CAUSE_COUNT]; /* lookups that failed before reaching the resolver */
     struct latency succeeded;
     struct latency failed;
+    struct latency kernel_succeeded;
+    struct latency kernel_failed;
 };
 
 /* Carries on with the inherited clients, and fails the requests that were waiting on the fabric. */
@@ -43,6 +45,8 @@ void clients_answer(struct clients *clients, const struct ibway_answer *answer);
 
 /* For ibwayctl's lookups, which count like any client's. */
 void clients_count_answer(struct clients *clients, const struct ibway_answer *answer, uint64_t ns);
+void clients_count_kernel_answer(struct clients *clients, const struct ibway_answer *answer,
+                                 uint64_t ns);
 void clients_count_rejection(struct clients *clients, enum ibway_cause cause);
 const struct client_counters *clients_counters(const struct clients *clients);
 

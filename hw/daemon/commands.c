@@ -17,6 +17,9 @@ struct question {
     uint64_t asked_ns;
     bool routed; /* the routing table was asked for the source */
     struct ibway_addr source;
+    bool then_query_sa; /* the SA knows no names, so this lookup only finds the two GIDs */
+    struct ibway_path hint;
+    uint32_t owner;
     GList link; /* in its session */
 };
 
@@ -59,6 +62,34 @@ static bool take_addr(const json_t *request, const char *key, struct ibway_addr 
     return size <= sizeof padded && ibway_addr_set(addr, (unsigned)type, padded);
 }
 
+static bool take_hint(const json_t *request, struct ibway_path *hint)
+{
+    struct ibway_addr sgid;
+
+    if (!take_addr(request, "sgid", &sgid))
+        return false;
+    *hint = (struct ibway_path){
+        .sgid = ibway_addr_gid(&sgid),
+        .slid = (uint16_t)json_integer_value(json_object_get(request, "slid")),
+        .pkey = (uint16_t)json_integer_value(json_object_get(request, "pkey")),
+        .service_id = (uint64_t)json_integer_value(json_object_get(request, "service_id")),
+        .qos_class = (uint16_t)json_integer_value(json_object_get(request, "qos_class")),
+        .traffic_class = (uint8_t)json_integer_value(json_object_get(request, "traffic_class")),
+    };
+    return true;
+}
+
+/* Makes it what a program sends for a direct query, in which the hint names the destination. */
+static void ask_directly(struct ibway_lookup *lookup)
+{
+    if (lookup->target.type == IBWAY_ADDR_GID)
+        lookup->hint.dgid = ibway_addr_gid(&lookup->target);
+    else
+        lookup->hint.dlid = ibway_addr_lid(&lookup->target);
+    lookup->hint.reversible = true;
+    lookup->flags = IBWAY_LOOKUP_QUERY_SA;
+}
+
 static json_t *do_status(struct session *session, const json_t *request G_GNUC_UNUSED)
 {
     return describe_daemon(session->control->daemon);
@@ -75,10 +106,19 @@ static json_t *do_resolve(struct session *session, const json_t *request)
     enum ibway_cause cause = IBWAY_CAUSE_NONE;
 
     if (!take_addr(request, "target", &lookup.target) || !lookup.target.type ||
-        !take_addr(request, "source", &lookup.source))
+        !take_addr(request, "source", &lookup.source) || !take_hint(request, &lookup.hint))
         return session_refusal("the request holds a bad address");
-    lookup.hint.pkey = (uint16_t)json_integer_value(json_object_get(request, "pkey"));
     lookup.batch = (uint32_t)json_integer_value(json_object_get(request, "batch"));
+    if (json_is_true(json_object_get(request, "query_sa"))) {
+        question.hint = lookup.hint;
+        question.owner = lookup.owner;
+        question.then_query_sa =
+            lookup.target.type == IBWAY_ADDR_NAME || ibway_addr_is_ip(&lookup.target);
+        if (!question.then_query_sa)
+            ask_directly(&lookup);
+    } else if (session->user->privileged && json_is_true(json_object_get(request, "confirm"))) {
+        lookup.flags = IBWAY_LOOKUP_CONFIRM;
+    }
 
     /* The source is the one that a program on this host would get. */
     question.routed = !lookup.source.type && !lookup.hint.pkey && ibway_addr_is_ip(&lookup.target);
@@ -88,8 +128,9 @@ static json_t *do_resolve(struct session *session, const json_t *request)
         question.source = lookup.source;
     if (user_load(session->user, question.asked_ns) >=
             (uint32_t)daemon->settings.options.user_request_limit &&
-        ibway_resolver_state(daemon->driver.resolver, question.asked_ns, &lookup) !=
-            IBWAY_STATE_READY)
+        (lookup.flags || question.then_query_sa ||
+         ibway_resolver_state(daemon->driver.resolver, question.asked_ns, &lookup) !=
+             IBWAY_STATE_READY))
         cause = IBWAY_CAUSE_TOO_MANY_REQUESTS;
 
     struct question *kept = g_memdup2(&question, sizeof question);
@@ -110,12 +151,32 @@ static json_t *do_resolve(struct session *session, const json_t *request)
     return NULL;
 }
 
+static void query_sa_between(struct daemon *daemon, struct question *question,
+                             const struct ibway_path *found)
+{
+    struct ibway_lookup lookup = {.cookie = question->cookie,
+                                  .owner = question->owner,
+                                  .target = ibway_addr_of_gid(&found->dgid),
+                                  .hint = question->hint};
+
+    lookup.hint.sgid = found->sgid;
+    lookup.hint.pkey = found->pkey;
+    ask_directly(&lookup);
+    question->then_query_sa = false;
+    driver_step(&daemon->driver,
+                &(struct ibway_event){.type = IBWAY_EVENT_LOOKUP, .lookup = &lookup});
+}
+
 void control_answer(struct control *control, const struct ibway_answer *answer)
 {
     struct question *question = g_hash_table_lookup(control->questions, &answer->cookie);
     struct loop *loop = control->daemon->loop;
 
     g_return_if_fail(question);
+    if (question->then_query_sa && answer->status == IBWAY_OK) {
+        query_sa_between(control->daemon, question, &answer->path);
+        return;
+    }
 
     uint64_t took_ns = loop_now(loop) - question->asked_ns;
 
@@ -235,7 +296,8 @@ static const struct command {
     json_t *(*run)(struct session *session, const json_t *request);
 } commands[] = {
     {"status", false, do_status}, {"resolve", false, do_resolve}, {"cache", false, do_cache},
-    {"warm", true, do_resolve},   {"flush", true, do_flush},      {"reload", true, do_reload},
+    {"warm", true, do_resolve},   {"check", true, do_resolve},    {"flush", true, do_flush},
+    {"reload", true, do_reload},
 };
 
 static json_t *run_line(struct session *session, const char *line, size_t size)

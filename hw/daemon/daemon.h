@@ -6,6 +6,7 @@
 #include "hw/daemon/settings.h"
 #include "hw/driver/driver.h"
 #include "hw/loop/workers.h"
+#include "hw/provider/providers.h"
 
 /* Set in the cookies of ibwayctl's lookups. A client's cookie is the index of its ticket. */
 #define CONTROL_COOKIE (UINT64_C(1) << 62)
@@ -22,6 +23,7 @@ struct daemon {
     struct loop *loop;
     struct workers workers; /* for reading files */
     struct driver driver;
+    struct providers *providers; /* NULL unless the options name a plug-in */
     struct run_dir *run_dir;
     struct users *users;
     struct clients *clients;

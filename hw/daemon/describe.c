@@ -62,7 +62,25 @@ static void put_path(json_t *object, const struct ibway_path *path)
     PUT_FIELD(object, path, dlid);
     PUT_FIELD(object, path, pkey);
     PUT_FIELD(object, path, sl);
+    PUT_FIELD(object, path, service_id);
+    PUT_FIELD(object, path, qos_class);
+    PUT_FIELD(object, path, traffic_class);
+    PUT_FIELD(object, path, hop_limit);
+    put_number(object, "packet_life", ibway_code_of(path->packet_life));
     put_speeds(object, ibway_code_of(path->mtu), ibway_code_of(path->rate));
+}
+
+/* The resolver takes a plug-in's port to be down, so its reading comes from the adapter. */
+static bool port_at(const struct daemon *daemon, size_t index, struct ibway_port_status *port)
+{
+    bool failed;
+
+    if (!ibway_resolver_port(daemon->driver.resolver, index, port))
+        return false;
+    if (providers_name(daemon->providers, port->id, &failed) &&
+        adapters_port(daemon->driver.adapters, port->id))
+        port->info = adapters_port(daemon->driver.adapters, port->id);
+    return true;
 }
 
 static const struct ibway_port_info *port_with_gid(const struct daemon *daemon,
@@ -70,7 +88,7 @@ static const struct ibway_port_info *port_with_gid(const struct daemon *daemon,
 {
     struct ibway_port_status port;
 
-    for (size_t i = 0; ibway_resolver_port(daemon->driver.resolver, i, &port); i++)
+    for (size_t i = 0; port_at(daemon, i, &port); i++)
         for (size_t n = 0; port.info->active && n < port.info->gid_count; n++)
             if (ibway_gid_equal(&port.info->gids[n], gid))
                 return port.info;
@@ -83,8 +101,13 @@ json_t *describe_answer(const struct daemon *daemon, const struct ibway_answer *
     static const struct ibway_cause_info stopped = {"daemon-stopped", "request",
                                                     "the daemon stopped before the lookup ended",
                                                     "ask again once it is back"};
+    static const struct ibway_cause_info of_plug_in = {"provider", "provider",
+                                                       "the provider plug-in gave no path",
+                                                       "see the daemon's log, at log_level 1"};
     bool cut_short = answer->cause == IBWAY_CAUSE_PORT_DOWN && daemon->giving_up;
-    const struct ibway_cause_info *cause = cut_short ? &stopped : ibway_cause_info(answer->cause);
+    const struct ibway_cause_info *cause = cut_short        ? &stopped
+                                           : !answer->cause ? &of_plug_in
+                                                            : ibway_cause_info(answer->cause);
     json_t *object = json_pack("{ss}", "status", ibway_status_name(answer->status));
 
     put_number(object, "ns", took_ns);
@@ -96,7 +119,8 @@ json_t *describe_answer(const struct daemon *daemon, const struct ibway_answer *
     }
     put_port_name(object, port_with_gid(daemon, &answer->path.sgid));
     put_path(object, &answer->path);
-    put(object, "origin", json_string(ibway_origin_name(answer->origin)));
+    put(object, "origin",
+        json_string(answer->origin ? ibway_origin_name(answer->origin) : "provider"));
     put(object, "cached", json_boolean(!answer->waited));
     put(object, "unverified", json_boolean(answer->unverified));
     return object;
@@ -246,6 +270,9 @@ static json_t *describe_clients(const struct client_counters *clients)
     put(object, "latency",
         json_pack("{soso}", "ok", describe_latency(&clients->succeeded), "failed",
                   describe_latency(&clients->failed)));
+    put(object, "kernel_latency",
+        json_pack("{soso}", "ok", describe_latency(&clients->kernel_succeeded), "failed",
+                  describe_latency(&clients->kernel_failed)));
     return object;
 }
 
@@ -299,6 +326,17 @@ static void put_counts(json_t *object, const struct daemon *daemon)
     put(object, "failures", failures);
 }
 
+static json_t *with_provider(json_t *object, const struct daemon *daemon, uint32_t port)
+{
+    bool failed;
+    const char *name = providers_name(daemon->providers, port, &failed);
+
+    if (name)
+        json_object_update_new(
+            object, json_pack("{sosb}", "provider", escaped(name), "provider_failed", failed));
+    return object;
+}
+
 json_t *describe_daemon(const struct daemon *daemon)
 {
     json_t *object = json_pack("{sssi}", "version", ibway_version(), "pid", getpid());
@@ -307,8 +345,11 @@ json_t *describe_daemon(const struct daemon *daemon)
     struct ibway_port_status port;
     struct ibway_endpoint_status endpoint;
 
-    for (size_t i = 0; ibway_resolver_port(daemon->driver.resolver, i, &port); i++)
-        json_array_append_new(ports, describe_port(&port, now_ns));
+    for (size_t i = 0; port_at(daemon, i, &port); i++)
+        json_array_append_new(ports, with_provider(describe_port(&port, now_ns), daemon, port.id));
+    for (size_t i = 0; providers_endpoint(daemon->providers, i, &endpoint); i++)
+        json_array_append_new(endpoints,
+                              with_provider(describe_endpoint(&endpoint), daemon, endpoint.port));
     for (size_t i = 0; ibway_resolver_endpoint(daemon->driver.resolver, i, &endpoint); i++)
         json_array_append_new(endpoints, describe_endpoint(&endpoint));
 

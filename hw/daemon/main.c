@@ -1,6 +1,6 @@
 /* ibwayd's command line, its --check, and going into the background. */
+#include "hw/daemon/check.h"
 #include "hw/daemon/failure.h"
-#include "hw/daemon/preload.h"
 #include "hw/daemon/service.h"
 #include "hw/daemon/sockets.h"
 #include "hw/loop/log.h"
@@ -30,6 +30,8 @@ static int parse_arguments(struct arguments *arguments, int argc, char **argv)
          "Run as a systemd service, and keep clients across restarts", NULL},
         {"check", 0, 0, G_OPTION_ARG_NONE, &arguments->check,
          "Report every problem in the files, and exit", NULL},
+        {"check-start", 0, 0, G_OPTION_ARG_NONE, &arguments->check_start,
+         "The same, but fail only if the daemon would not start", NULL},
         {"run-dir", 0, 0, G_OPTION_ARG_FILENAME, &arguments->run_dir,
          "Where the sockets and the lock file go (" DEFAULT_RUN_DIR ")", "DIR"},
         {"version", 0, 0, G_OPTION_ARG_NONE, &version, "Show the version", NULL},
@@ -65,15 +67,21 @@ static void print_report(const GPtrArray *report)
         fprintf(stderr, "%s\n", (const char *)report->pdata[i]);
 }
 
-static int check(const struct settings *settings, enum settings_verdict verdict, GPtrArray *report)
+static int check(const struct settings *settings, const struct arguments *arguments,
+                 enum settings_verdict verdict, GPtrArray *report)
 {
     unsigned before = report->len;
 
-    preload_check(&settings->options, report);
+    if (!arguments->check_start)
+        check_named_files(settings, report);
+
+    bool good = verdict == SETTINGS_GOOD && report->len == before;
+
+    check_devices(settings, arguments, report);
     print_report(report);
-    if (verdict != SETTINGS_GOOD || report->len > before)
+    if (arguments->check_start ? verdict == SETTINGS_BAD : !good)
         return EXIT_BAD_INPUT;
-    puts("The configuration is good.");
+    puts(arguments->check_start ? "The daemon would start." : "The configuration is good.");
     return EXIT_SUCCESS;
 }
 
@@ -162,8 +170,8 @@ static int run(const struct arguments *arguments)
     enum settings_verdict verdict = settings_read(&settings, arguments, report);
     int status = EXIT_BAD_INPUT;
 
-    if (arguments->check) {
-        status = check(&settings, verdict, report);
+    if (arguments->check || arguments->check_start) {
+        status = check(&settings, arguments, verdict, report);
     } else {
         print_report(report);
         systemd_inherit(&inheritance);

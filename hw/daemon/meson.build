@@ -2,6 +2,7 @@
 daemon_shared_sources = files('failure.c', 'sockets.c')
 
 daemon_sources = files(
+  'check.c',
   'clients.c',
   'commands.c',
   'control.c',

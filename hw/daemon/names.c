@@ -160,8 +160,12 @@ static GArray *default_names(struct names *names)
     struct ibway_port_status port;
     struct loop *loop = names->daemon->loop;
 
-    for (size_t i = 0; ibway_resolver_port(names->daemon->driver.resolver, i, &port); i++)
-        g_ptr_array_add(ports, (void *)port.info);
+    /* The adapter's reading, where there is one, says whether a plug-in's port is active. */
+    for (size_t i = 0; ibway_resolver_port(names->daemon->driver.resolver, i, &port); i++) {
+        const struct ibway_port_info *read = adapters_port(names->daemon->driver.adapters, port.id);
+
+        g_ptr_array_add(ports, (void *)(read ? read : port.info));
+    }
     g_ptr_array_sort(ports, compare_ports);
     gethostname(names->host_name, sizeof names->host_name);
     loop_timer_set(loop, &names->host_name_poll, loop_now(loop) + HOST_NAME_POLL_NS);
@@ -213,6 +217,9 @@ void names_warn_of_strays(const struct names *names)
         const struct ibway_local_address *local = &daemon->settings.addresses[i];
         const char *missing = NULL;
 
+        if (ibway_options_exclude_port(&daemon->settings.options, local->device,
+                                       local->port_number))
+            continue;
         if (!find_port(names, local, &port))
             missing = "appears";
         else if (port.info->active && local->pkey && !has_partition(port.info, local->pkey))

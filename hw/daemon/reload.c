@@ -36,6 +36,8 @@ void reload_open_log(const struct ibway_options *options)
 
 void reload_apply(struct daemon *daemon)
 {
+    host_want_kernel(daemon->driver.host, daemon->settings.options.kernel_queries);
+    providers_set_log_level(daemon->settings.options.log_level);
     adapters_configure(daemon->driver.adapters, &daemon->settings.options);
     names_update(daemon->names);
     names_warn_of_strays(daemon->names);
@@ -50,6 +52,11 @@ static void keep_until_restart(struct ibway_options *fresh, const struct ibway_o
         !g_str_equal(fresh->lock_file, old->lock_file))
         g_ptr_array_add(report, g_strdup("server_mode, server_port and lock_file keep their old "
                                          "values until the daemon is restarted"));
+    if (!providers_are_the_same(fresh, old))
+        g_ptr_array_add(report, g_strdup("provider and provider_lib_path keep their old values "
+                                         "until the daemon is restarted"));
+    fresh->providers = old->providers;
+    g_strlcpy(fresh->provider_lib_path, old->provider_lib_path, sizeof fresh->provider_lib_path);
     fresh->server_mode = old->server_mode;
     fresh->server_port = old->server_port;
     g_strlcpy(fresh->lock_file, old->lock_file, sizeof fresh->lock_file);
@@ -75,7 +82,7 @@ static void read_files(struct job *job)
     struct reload *reload = IBWAY_OWNER(job, struct reload, job);
 
     reload->good =
-        settings_read(&reload->fresh, reload->daemon->arguments, reload->report) != SETTINGS_BAD;
+        settings_read(&reload->fresh, reload->daemon->arguments, reload->report) < SETTINGS_SKIPPED;
 }
 
 static void finish(struct loop_timer *timer)

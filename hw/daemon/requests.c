@@ -26,6 +26,14 @@ void clients_count_answer(struct clients *clients, const struct ibway_answer *an
     record_latency(ok ? &clients->counters.succeeded : &clients->counters.failed, ns);
 }
 
+void clients_count_kernel_answer(struct clients *clients, const struct ibway_answer *answer,
+                                 uint64_t ns)
+{
+    record_latency(answer->status == IBWAY_OK ? &clients->counters.kernel_succeeded
+                                              : &clients->counters.kernel_failed,
+                   ns);
+}
+
 void clients_count_rejection(struct clients *clients, enum ibway_cause cause)
 {
     clients->counters.rejected[cause]++;
@@ -148,10 +156,26 @@ static void total_counters(const struct clients *clients, uint64_t values[IBWAY_
 
     ibway_resolver_status(clients->daemon->driver.resolver, &status);
     memcpy(values, status.counters, IBWAY_ACM_COUNTERS * sizeof *values);
+    providers_add_counters(clients->daemon->providers, values);
     for (size_t cause = 0; cause < IBWAY_CAUSE_COUNT; cause++) {
         values[IBWAY_COUNTER_RESOLVES] += clients->counters.rejected[cause];
         values[IBWAY_COUNTER_ERRORS] += clients->counters.rejected[cause];
     }
+}
+
+/* The resolver's endpoints are numbered first, and then the plug-ins'. */
+static bool find_endpoint(const struct daemon *daemon, const struct ibway_client_request *request,
+                          struct ibway_endpoint_status *endpoint)
+{
+    unsigned number = 0;
+
+    for (size_t i = 0; ibway_resolver_endpoint(daemon->driver.resolver, i, endpoint); i++)
+        if (ibway_client_names_endpoint(request, endpoint, &number))
+            return true;
+    for (size_t i = 0; providers_endpoint(daemon->providers, i, endpoint); i++)
+        if (ibway_client_names_endpoint(request, endpoint, &number))
+            return true;
+    return false;
 }
 
 static void serve_counters(struct client *client, struct ledger_ticket *ticket,
@@ -163,8 +187,7 @@ static void serve_counters(struct client *client, struct ledger_ticket *ticket,
 
     if (!request->endpoint && request->lookup.source.type == IBWAY_ADDR_NONE) {
         total_counters(client->clients, totals);
-    } else if (ibway_client_find_endpoint(client->clients->daemon->driver.resolver, request,
-                                          &endpoint)) {
+    } else if (find_endpoint(client->clients->daemon, request, &endpoint)) {
         values = endpoint.counters;
     } else {
         reply_failure(client, ticket, IBWAY_BAD_SOURCE);
@@ -179,14 +202,18 @@ static void serve_endpoint(struct client *client, struct ledger_ticket *ticket,
 {
     struct ibway_endpoint_status endpoint;
 
-    if (!ibway_client_find_endpoint(client->clients->daemon->driver.resolver, request, &endpoint)) {
+    if (!find_endpoint(client->clients->daemon, request, &endpoint)) {
         reply_failure(client, ticket, IBWAY_INVALID);
         return;
     }
 
     g_autofree uint8_t *reply = g_malloc(IBWAY_CLIENT_MAX_REPLY);
-    size_t size = ibway_client_encode_endpoint(&ticket->echo, endpoint.info, endpoint.pkey,
-                                               endpoint.addresses, endpoint.address_count, reply);
+    bool failed;
+    const char *plug_in =
+        providers_name(client->clients->daemon->providers, endpoint.port, &failed);
+    size_t size = ibway_client_encode_endpoint(
+        &ticket->echo, plug_in ? plug_in : IBWAY_BUILT_IN_PROVIDER, endpoint.info, endpoint.pkey,
+        endpoint.addresses, endpoint.address_count, reply);
 
     if (size > sizeof ticket->reply)
         ticket->long_reply = g_memdup2(reply, size);

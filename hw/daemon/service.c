@@ -85,6 +85,42 @@ static void from_host(void *context, const struct ibway_event *event)
         driver_step(&daemon->driver, event);
 }
 
+static void on_kernel_answered(void *context, const struct ibway_answer *answer, uint64_t took_ns)
+{
+    const struct daemon *daemon = context;
+
+    clients_count_kernel_answer(daemon->clients, answer, took_ns);
+}
+
+static bool divert_to_providers(void *context, const struct ibway_event *event)
+{
+    return providers_take(((struct daemon *)context)->providers, event);
+}
+
+static void perform_for_providers(void *driver, const struct ibway_action *action)
+{
+    driver_perform(driver, action);
+}
+
+static const struct ibway_port_info *read_port_for_providers(void *driver, uint32_t id)
+{
+    return adapters_port(((struct driver *)driver)->adapters, id);
+}
+
+static void load_providers(struct daemon *daemon)
+{
+    const struct arguments *arguments = daemon->arguments;
+    const struct provider_link link = {daemon->loop, daemon->settings.options.resolver,
+                                       perform_for_providers, read_port_for_providers,
+                                       &daemon->driver};
+    g_autofree char *options_file = g_canonicalize_filename(
+        arguments->options_file ? arguments->options_file : DEFAULT_OPTIONS_FILE,
+        arguments->start_dir);
+
+    daemon->providers = providers_new(&daemon->settings.options, options_file, &link);
+    daemon->driver.divert = daemon->providers ? divert_to_providers : NULL;
+}
+
 static void on_drain(struct loop_timer *timer)
 {
     struct service *service = IBWAY_OWNER(timer, struct service, drain);
@@ -195,7 +231,8 @@ static bool open_sockets(struct service *service, GArray *inherited, GError **er
 
 static bool open_parts(struct service *service, struct inheritance *inheritance, GError **error)
 {
-    static const struct driver_calls calls = {on_answer, on_notice, from_adapters, from_host};
+    static const struct driver_calls calls = {on_answer, on_notice, from_adapters, from_host,
+                                              on_kernel_answered};
     struct daemon *daemon = &service->daemon;
     const struct ibway_options *options = &daemon->settings.options;
 
@@ -215,6 +252,7 @@ static bool open_parts(struct service *service, struct inheritance *inheritance,
     if (!watch_signals(service, error) ||
         !driver_start(&daemon->driver, daemon->loop, &options->resolver, &calls, daemon, error))
         return false;
+    load_providers(daemon);
     daemon->clients = clients_new(daemon, inheritance, error);
     return daemon->clients && open_sockets(service, inheritance->listeners, error);
 }
@@ -244,7 +282,10 @@ bool service_start(struct service *service, const struct arguments *arguments,
     *settings = (struct settings){0};
     if (!open_parts(service, inheritance, error))
         return false;
-    host_serve_kernel(daemon->driver.host, inheritance->kernel_fd);
+    if (daemon->settings.options.kernel_queries)
+        host_serve_kernel(daemon->driver.host, inheritance->kernel_fd);
+    else if (inheritance->kernel_fd >= 0)
+        host_decline_kernel(inheritance->kernel_fd);
     inheritance->kernel_fd = -1;
     log_notice("ibwayd %s is starting", ibway_version());
     reload_apply(daemon);
@@ -291,6 +332,7 @@ void service_clear(struct service *service)
     g_clear_pointer(&daemon->preload, preload_free);
     workers_stop(&daemon->workers);
     g_clear_pointer(&daemon->reload, reload_free);
+    g_clear_pointer(&daemon->providers, providers_free);
     driver_clear(&daemon->driver);
     g_clear_pointer(&daemon->names, names_free);
     g_clear_pointer(&daemon->users, users_free);

@@ -120,8 +120,16 @@ static bool anchor_paths(struct ibway_options *options, const char *start_dir, G
 
     return (is_stream || anchor(options->log_file, start_dir, report)) &&
            anchor(options->lock_file, start_dir, report) &&
+           anchor(options->provider_lib_path, start_dir, report) &&
            anchor(options->route_data_file, start_dir, report) &&
            anchor(options->addr_data_file, start_dir, report);
+}
+
+static enum settings_verdict verdict_on_errors(const struct ibway_problems *problems)
+{
+    return problems->errors > problems->skippable ? SETTINGS_BAD
+           : problems->errors                     ? SETTINGS_SKIPPED
+                                                  : SETTINGS_GOOD;
 }
 
 static enum settings_verdict read_options(struct ibway_options *options, const struct file *file,
@@ -135,30 +143,31 @@ static enum settings_verdict read_options(struct ibway_options *options, const s
         return SETTINGS_BAD;
     ibway_options_read(options, text, size, &problems);
 
-    enum settings_verdict verdict = problems.errors     ? SETTINGS_BAD
-                                    : problems.warnings ? SETTINGS_FLAWED
-                                                        : SETTINGS_GOOD;
+    enum settings_verdict verdict = verdict_on_errors(&problems);
 
+    if (verdict == SETTINGS_GOOD && problems.warnings > problems.advice)
+        verdict = SETTINGS_FLAWED;
     settings_report(report, file->name, &problems);
     return verdict;
 }
 
-static bool read_addresses(struct settings *settings, const struct file *file, GPtrArray *report)
+static enum settings_verdict read_addresses(struct settings *settings, const struct file *file,
+                                            GPtrArray *report)
 {
     struct ibway_problems problems = {0};
     size_t size;
     g_autofree char *text = settings_read_file(file->path, MAX_FILE_SIZE, &size, report);
 
     if (!text)
-        return false;
+        return SETTINGS_BAD;
     settings->has_address_file = true;
     settings->address_count = ibway_addresses_read(
         text, size, settings->options.support_ips_in_addr_cfg, &settings->addresses, &problems);
 
-    bool good = problems.errors == 0;
+    enum settings_verdict verdict = verdict_on_errors(&problems);
 
     settings_report(report, file->name, &problems);
-    return good;
+    return verdict;
 }
 
 enum settings_verdict settings_read(struct settings *settings, const struct arguments *arguments,
@@ -175,8 +184,9 @@ enum settings_verdict settings_read(struct settings *settings, const struct argu
         g_free(file.path);
     }
     if (locate(&file, arguments->address_file, DEFAULT_ADDRESS_FILE, arguments->start_dir)) {
-        if (!read_addresses(settings, &file, report))
-            verdict = SETTINGS_BAD;
+        enum settings_verdict of_addresses = read_addresses(settings, &file, report);
+
+        verdict = MAX(verdict, of_addresses);
         g_free(file.path);
     }
     if (!anchor_paths(options, arguments->start_dir, report))

@@ -17,6 +17,7 @@ typedef struct arguments {
     gboolean foreground;
     gboolean systemd;
     gboolean check;
+    gboolean check_start;
 } Arguments;
 
 void arguments_clear(struct arguments *arguments);
@@ -31,7 +32,8 @@ struct settings {
 
 enum settings_verdict {
     SETTINGS_GOOD,
-    SETTINGS_FLAWED, /* the daemon can run, but --check fails */
+    SETTINGS_FLAWED,  /* the daemon can run, but --check fails */
+    SETTINGS_SKIPPED, /* it can start without the bad lines, as ibacm does, but will not reload */
     SETTINGS_BAD,
 };
 

@@ -12,6 +12,8 @@ struct driver_calls {
     void (*notice)(void *owner, const struct ibway_action *action);
     void (*adapter_event)(void *owner, const struct ibway_event *event);
     void (*host_event)(void *owner, const struct ibway_event *event);
+    /* This one may be NULL. It only watches: the driver answers the kernel. */
+    void (*kernel_answered)(void *owner, const struct ibway_answer *answer, uint64_t took_ns);
 };
 
 struct driver {
@@ -19,11 +21,14 @@ struct driver {
     struct ibway_resolver *resolver;
     struct adapters *adapters;
     struct host *host;
+    /* If set, it may take any event from the resolver. A port that it takes is shown as down. */
+    bool (*divert)(void *owner, const struct ibway_event *event);
 
     struct driver_calls calls; /* the rest is private */
     void *owner;
     struct ibway_driver engine;
     struct loop_timer deadline;
+    GHashTable *kernel_lookups; /* those that wait, by cookie */
 };
 
 /* Opens no adapter: adapters_configure() does that. Clear the driver even if this fails. */
@@ -35,5 +40,7 @@ void driver_clear(struct driver *driver);
 
 /* Every event enters the resolver here. What results has been performed when it returns. */
 void driver_step(struct driver *driver, const struct ibway_event *event);
+/* Performs an action that is not the resolver's. */
+void driver_perform(struct driver *driver, const struct ibway_action *action);
 
 #endif

@@ -37,6 +37,9 @@ void host_free(struct host *host);
  */
 bool host_serve_kernel(struct host *host, int fd);
 
+/* For `kernel_queries`, which may change at a reload. Lookups that wait are still answered. */
+void host_want_kernel(struct host *host, bool wanted);
+
 /*
  * For a daemon that will not serve: takes systemd's socket out of the kernel's group, so that the
  * kernel asks the SA without waiting, fails the queries that are in it, and closes it. The next

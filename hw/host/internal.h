@@ -76,6 +76,7 @@ struct host {
     struct loop_watch kernel;
     struct loop_task started;
     bool starting;
+    bool kernel_unwanted;
 };
 
 #define foreach(type, item, array) \

@@ -51,7 +51,8 @@ void kernel_answer(struct host *host, const struct ibway_answer *answer)
 
 static uint32_t port_named(const struct host *host, const struct ibway_kernel_request *request)
 {
-    foreach(struct host_port, port, host->ports) {
+    foreach(struct host_port, port, host->ports)
+    {
         if (!port->ethernet && port->number == request->port &&
             g_str_equal(port->device, request->device))
             return port->id;
@@ -63,7 +64,7 @@ static void serve(struct host *host, const struct ibway_kernel_request *request)
 {
     struct ibway_lookup lookup = {
         .cookie = cookie_of(&request->ticket),
-        .port = host->starting ? 0 : port_named(host, request),
+        .port = host->starting || host->kernel_unwanted ? 0 : port_named(host, request),
         .max_wait_ns = MAX_WAIT_NS,
         .hint = request->hint,
     };
@@ -184,6 +185,23 @@ bool host_serve_kernel(struct host *host, int fd)
     loop_defer(host->loop, &host->started);
     kernel_read(host);
     return true;
+}
+
+void host_want_kernel(struct host *host, bool wanted)
+{
+    int group = RDMA_NL_GROUP_LS;
+
+    if (wanted != host->kernel_unwanted)
+        return;
+    host->kernel_unwanted = !wanted;
+    if (!wanted)
+        log_notice("not taking the kernel's path queries: kernel_queries is off");
+    if (host->kernel.added)
+        setsockopt(host->kernel.fd, SOL_NETLINK,
+                   wanted ? NETLINK_ADD_MEMBERSHIP : NETLINK_DROP_MEMBERSHIP, &group,
+                   sizeof(group));
+    else if (wanted)
+        host_serve_kernel(host, -1);
 }
 
 void kernel_close(struct host *host)

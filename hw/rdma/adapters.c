@@ -20,7 +20,7 @@
 struct adapters {
     struct outlet outlet;
     struct workers workers;
-    bool ethernet_ports;
+    struct ibway_options options;
     bool started;
     GPtrArray *all;       /* of struct adapter */
     GHashTable *unusable; /* the names of devices whose failure has been logged */
@@ -68,7 +68,9 @@ static void take_reading(struct slot *slot, struct rdma_reading *reading,
                          enum ibway_port_prompt prompt)
 {
     struct adapters *adapters = slot->adapter->adapters;
-    bool wanted = !reading->info.ethernet || adapters->ethernet_ports;
+    bool wanted =
+        (!reading->info.ethernet || adapters->options.ethernet_ports) &&
+        !ibway_options_exclude_port(&adapters->options, reading->info.device, slot->number);
 
     if (slot->served &&
         (!wanted || served_port_info(slot->served)->ethernet != reading->info.ethernet))
@@ -131,7 +133,7 @@ static void read_port(struct slot *slot, enum ibway_port_prompt prompt, uint64_t
                                       .slot = slot,
                                       .device = rdma_device_hold(slot->adapter->device),
                                       .number = slot->number,
-                                      .choice.none_on_ethernet = !adapters->ethernet_ports,
+                                      .choice.none_on_ethernet = !adapters->options.ethernet_ports,
                                       .prompt = slot->prompt};
     slot->prompt = IBWAY_PROMPT_NONE;
     workers_run_and_wait(adapters->started ? &adapters->workers : NULL, &slot->job->job,
@@ -221,6 +223,12 @@ static void consider(struct adapters *adapters, struct ibv_device *found)
     if (found->transport_type != IBV_TRANSPORT_IB)
         return;
     rdma_device_name(found, name);
+    /* No port has the number 0, so this asks about the whole device. */
+    if (ibway_options_exclude_port(&adapters->options, name, 0)) {
+        if (adapter)
+            remove_adapter(adapter);
+        return;
+    }
     if (adapter && g_str_equal(adapter->device->name, name))
         return;
     if (adapter) {
@@ -292,9 +300,10 @@ static void scan(struct loop_timer *timer)
 
 void adapters_configure(struct adapters *adapters, const struct ibway_options *options)
 {
-    bool other_ports = adapters->ethernet_ports != options->ethernet_ports;
+    bool other_ports = adapters->options.ethernet_ports != options->ethernet_ports ||
+                       !g_str_equal(adapters->options.exclude_ports, options->exclude_ports);
 
-    adapters->ethernet_ports = options->ethernet_ports;
+    adapters->options = *options;
     rdma_mad_set_debug_level(options->umad_debug_level);
     reread(adapters, other_ports ? READING_PATIENCE_NS : 0);
     scan(&adapters->scan);

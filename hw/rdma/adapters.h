@@ -38,10 +38,10 @@ struct adapters *adapters_new(struct loop *loop,
 void adapters_free(struct adapters *adapters);
 
 /*
- * Call it at start and after each reload, but not from inside `deliver`. It heeds `ethernet_ports`
- * and `umad_debug_level`. The first call has delivered every port, in order of device name and port
- * number, when it returns. From then on devices are followed as they come and go; having none is no
- * error.
+ * Call it at start and after each reload, but not from inside `deliver`. It heeds `ethernet_ports`,
+ * `exclude_ports` and `umad_debug_level`. The first call has delivered every port, in order of
+ * device name and port number, when it returns. From then on devices are followed as they come and
+ * go; having none is no error.
  */
 void adapters_configure(struct adapters *adapters, const struct ibway_options *options);
 

@@ -8,6 +8,9 @@ IBWAY_BEGIN_DECLS
 
 #define IBWAY_OPTION_PATH_SIZE 512
 #define IBWAY_MAX_SERVICE_RANGES 16
+#define IBWAY_MAX_PROVIDERS 16
+#define IBWAY_PROVIDER_NAME_SIZE 64
+#define IBWAY_BUILT_IN_PROVIDER "ibacmp"
 
 enum ibway_route_protocol { IBWAY_ROUTE_SA, IBWAY_ROUTE_ACM };
 enum ibway_loopback { IBWAY_LOOPBACK_LOCAL, IBWAY_LOOPBACK_NONE };
@@ -48,6 +51,16 @@ struct ibway_resolver_options {
     struct ibway_service_ranges qos_service_ids;
 };
 
+/* The `provider` lines. A later line for the same prefix replaces an earlier one. */
+struct ibway_providers {
+    uint32_t count;
+    struct ibway_provider_rule {
+        char name[IBWAY_PROVIDER_NAME_SIZE];
+        bool is_default; /* it serves every subnet prefix that no other rule names */
+        uint64_t prefix;
+    } rules[IBWAY_MAX_PROVIDERS];
+};
+
 /* Plain values: copy it freely. */
 struct ibway_options {
     struct ibway_resolver_options resolver;
@@ -67,6 +80,10 @@ struct ibway_options {
     char addr_data_file[IBWAY_OPTION_PATH_SIZE];
     char log_file[IBWAY_OPTION_PATH_SIZE];
     char lock_file[IBWAY_OPTION_PATH_SIZE]; /* empty unless given: ibacm.pid in the run folder */
+    bool kernel_queries;
+    char exclude_ports[IBWAY_OPTION_PATH_SIZE]; /* for ibway_options_exclude_port */
+    struct ibway_providers providers;
+    char provider_lib_path[IBWAY_OPTION_PATH_SIZE]; /* empty unless given */
 };
 
 void ibway_options_init(struct ibway_options *options);
@@ -78,9 +95,20 @@ void ibway_options_init(struct ibway_options *options);
 bool ibway_options_set(struct ibway_options *options, const char *name, const char *value,
                        unsigned line, struct ibway_problems *problems);
 
-/* Sets every option in a file's text, and adds a problem for each line that cannot be used. */
+/*
+ * Sets every option in a file's text, and adds a problem for each line that is not as it should be.
+ * A value of one of ibacm's options that ibacm reads as was meant, such as "2000ms" or a log level
+ * past the highest, is taken with a warning.
+ */
 void ibway_options_read(struct ibway_options *options, const char *text, size_t size,
                         struct ibway_problems *problems);
+
+/* Whether `exclude_ports` names this port, or its whole device. */
+bool ibway_options_exclude_port(const struct ibway_options *options, const char *device,
+                                unsigned port_number);
+
+/* The name of the provider that serves ports with this subnet prefix. */
+const char *ibway_options_provider(const struct ibway_options *options, uint64_t prefix);
 
 /* The name of each option in turn, then NULL. */
 const char *ibway_option_name(size_t index);

@@ -25,6 +25,8 @@ struct ibway_problems {
     size_t count;
     size_t errors;
     size_t warnings;
+    size_t skippable; /* of the errors, those on lines that ibacm passes over and still serves */
+    size_t advice;    /* of the warnings, those on lines that are valid, but probably unwise */
 };
 
 void ibway_problems_add(struct ibway_problems *problems, unsigned line,

@@ -114,3 +114,30 @@ def test_missing_preload_file_is_logged_and_read_at_a_reload(live):
     names.write_text(f"storage {fabric.gid('node2')}\n")
     assert ctl(fabric.run_dir("node1"), "reload").returncode == 0
     assert fabric.resolve("node1", "storage").path.dlid == fabric.lid("node2")
+
+
+def test_check_warns_of_devices_and_ports_that_the_host_lacks(live):
+    fabric = live("fabric fat-tree hosts=1", start="none")
+    fabric.address_file("node1").write_text(
+        "a MLX5_0 1 default\nb mlx5_0 2 default\nc mlx4_0 1 default\n")
+    fabric.add_options("node1", "exclude_ports mlx5_0:1,mxl5_0")
+    said = fabric.run("node1", fabric.build / "hw" / "ibwayd", "--check", "-O",
+                      fabric.options_file("node1"), "-A", fabric.address_file("node1")).stderr
+    assert [name for name in ("MLX5_0", "mlx5_0:1", "mlx5_0 port 2", "mlx4_0", "mxl5_0")
+            if name not in said] == ["MLX5_0", "mlx5_0:1"]
+
+
+def test_excluded_ports_and_devices_are_left_alone_until_a_reload_says_otherwise(live):
+    fabric = live("fabric fat-tree hosts=2 ports=2\nset exclude_ports mlx5_0:1", start="node1")
+    run_dir = fabric.run_dir("node1")
+
+    def served_after(value):
+        fabric.add_options("node1", f"exclude_ports {value}")
+        assert ctl(run_dir, "reload").returncode == 0
+        return sorted(port["port"] for port in ctl_json(run_dir, "status")["ports"])
+    assert [port["port"] for port in ctl_json(run_dir, "status")["ports"]] == [2]
+    assert fabric.resolve("node1", "node2", "node1").status == acm.BAD_SOURCE
+    wait_until(lambda: ctl(run_dir, "health").returncode == 0)
+    assert served_after("mlx5_0") == []
+    assert ctl_json(run_dir, "status")["adapters"]["devices"] == 0
+    wait_until(lambda: served_after("none") == [1, 2])

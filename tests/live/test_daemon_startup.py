@@ -88,7 +88,7 @@ def test_check_names_every_problem_with_its_line(machine):
     lines = result.stderr.replace(f"{machine.folder}/", "").splitlines()
     assert result.returncode == 2
     assert [line.split(" ")[0] for line in lines] == [
-        "opts.cfg:1:", "opts.cfg:3:", "addr.cfg:2:", "hosts:2:", "routes:2:"]
+        "opts.cfg:1:", "opts.cfg:3:", "addr.cfg:2:", "hosts:2:", "routes:2:", "addr.cfg:1:"]
     assert "milliseconds" in lines[0] and "did you mean 'retries'" in lines[1]
     assert not machine.run_dir.exists()
 
@@ -104,13 +104,31 @@ def test_ib_acmes_sample_options_pass_the_check(machine):
     subprocess.run([peer("usr/bin/ib_acme"), "-D", machine.folder, "-Osample.cfg"],
                    capture_output=True)
     result = machine.run("--check", "-O", "sample.cfg")
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0
+    assert [line.split(" ")[1:4] for line in result.stderr.splitlines()] == [
+        ["warning:", f"{name}_depth", "1,"] for name in ("resolve", "sa", "send")]
+
+
+@pytest.mark.parametrize("options, addresses, said, reloads", [
+    ("log_level 7", "", "so 2 is used", True), ("timeout 20 s", "", "20 milliseconds", True),
+    ("route_prot sideways", "", "expected sa", False), ("retries", "", "needs a value", False),
+    ("", "Our addresses", "addr.cfg:1:", False)])
+def test_what_ibacm_serves_with_fails_the_check_but_does_not_stop_the_daemon(
+        machine, options, addresses, said, reloads):
+    machine.options.write_text(f"log_file stderr\n{options}\n")
+    machine.addresses.write_text(addresses)
+    result = machine.run("--check")
+    assert result.returncode == 2 and said in result.stderr
+    assert machine.run("--check-start").returncode == 0
+    assert said in machine.start().output()
+    assert (ctl(machine.run_dir, "reload").returncode == 0) == reloads
 
 
 def test_bad_value_or_missing_file_is_fatal(machine):
     machine.options.write_text("\ntimeout 2s\n")
     result = machine.run("-P")
     assert (result.returncode, result.stderr.split(" ")[0]) == (2, "opts.cfg:2:")
+    assert machine.run("--check-start").returncode == 2
     for name in ("absent.cfg", "."):
         result = machine.run("-O", name)
         assert result.returncode == 2 and result.stderr.startswith(f"{name}:1: cannot be read")

@@ -273,6 +273,23 @@ def test_kernel_is_refused_what_cannot_be_served_and_others_are_ignored(host):
     assert host.counter("kernel_ignored") == 1
 
 
+def test_kernel_queries_can_be_left_alone_and_are_in_the_histogram_when_taken(host):
+    def set_option(value):
+        host.fabric.add_options("node1", f"kernel_queries {value}")
+        host.fabric.ctl("node1", "reload")
+    host.start()
+    set_option("no")
+    host.ask(1)
+    assert host.answer(1) is None
+    set_option("yes")
+    host.ask(2)
+    assert host.answer(2)
+    metrics = host.fabric.ctl("node1", "metrics").stdout
+    assert 'ibway_lookup_duration_seconds_count{result="ok"} 1\n' in metrics
+    assert 'ibway_lookup_duration_seconds_bucket{result="ok",le="1e-05"} 0\n' in metrics
+    assert "ibway_client_lookups_total 0\n" in metrics
+
+
 def test_kernel_is_failed_by_its_own_deadline_while_the_sa_is_silent(host):
     host.fabric.add_options("node1", "timeout 600000")
     host.fabric.do("sa down")

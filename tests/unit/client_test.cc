@@ -91,8 +91,9 @@ struct Decoded {
         ibway_port_info port = {"mlx5_0", 0x100003, 1, 1};
         Bytes reply(IBWAY_CLIENT_MAX_REPLY, 0xee);
 
-        reply.resize(ibway_client_encode_endpoint(&request.echo, &port, 0xffff, addresses.data(),
-                                                  addresses.size(), reply.data()));
+        reply.resize(ibway_client_encode_endpoint(&request.echo, "ibacmp", &port, 0xffff,
+                                                  addresses.data(), addresses.size(),
+                                                  reply.data()));
         return reply;
     }
 };

@@ -106,7 +106,7 @@ TEST(Options, DefaultsAreIbacmsButForTheDepths)
 
 TEST(Options, ReadTheSameHoweverTheyAreSaved)
 {
-    for (const auto &text : as_people_save("timeout 5\nRoute_Prot ACM\nTIMEOUT 300 later wins\n"
+    for (const auto &text : as_people_save("timeout 5\nRoute_Prot ACM\nTIMEOUT 300 # later wins\n"
                                            "qos_service_ids 0x10-0x20,7\nmin_rate 100\n"
                                            "acme_plus_kernel_only TRUE\nlog_file /tmp/Log\n")) {
         Problems problems;
@@ -137,6 +137,56 @@ TEST(Options, EveryProblemIsNamedAndChangesNothing)
     EXPECT_TRUE(problems.mention("did you mean 'timeout'"));
     EXPECT_TRUE(problems.mention("'ssa'"));
     EXPECT_EQ(options.resolver.timeout_ms, 2000);
+    EXPECT_EQ(problems.skippable, 5U) << "route_prot, retries, min_mtu, provider and server_port";
+}
+
+TEST(Options, WhatIbacmReadsAsMeantIsOnlyAWarning)
+{
+    Problems problems;
+    const ibway_options options = options_of("log_level 7\ntimeout 1500ms\nretries -1\n"
+                                             "min_rate 40Gb\nsa_depth 99999\naddr_timeout 5;\n",
+                                             problems);
+
+    EXPECT_EQ(problems.places(), (Lines{"1:W", "2:W", "3:W", "4:W", "5:W", "6:W"}));
+    EXPECT_EQ((std::vector{options.log_level, options.resolver.timeout_ms, options.resolver.retries,
+                           options.resolver.min_rate_code, options.resolver.sa_depth,
+                           options.resolver.addr_timeout_minutes}),
+              (std::vector{2, 1500, 0, 7, 4096, 5}));
+}
+
+TEST(Options, WordsAfterAValueAreNamed)
+{
+    Problems problems;
+
+    EXPECT_EQ(options_of("timeout 20 s\n", problems).resolver.timeout_ms, 20);
+    EXPECT_EQ(problems.places(), Lines{"1:W"});
+    EXPECT_TRUE(problems.mention("'s' after the value is ignored, so timeout is 20 milliseconds"));
+}
+
+TEST(Options, ADepthOfOneGetsAdviceUnlessALaterLineRaisesIt)
+{
+    Problems problems;
+
+    options_of("resolve_depth 1\nsa_depth 1\nsend_depth 1\nsa_depth 8\n", problems);
+    EXPECT_EQ(problems.places(), (Lines{"1:W", "3:W"}));
+    EXPECT_EQ(problems.advice, 2U);
+}
+
+TEST(Options, ProvidersAreChosenByPrefixAndPortsExcludedByName)
+{
+    Problems problems;
+    const ibway_options options =
+        options_of("provider ibacmp default\nprovider ibacmp 0xFEC0000000000000\n"
+                   "provider dsap DEFAULT\nexclude_ports mlx5_1,MLX5_0:2\nexclude_ports a:0\n",
+                   problems);
+
+    EXPECT_EQ(problems.places(), Lines{"5:E"});
+    EXPECT_STREQ(ibway_options_provider(&options, 0xfec0000000000000), "ibacmp");
+    EXPECT_STREQ(ibway_options_provider(&options, 0xfe80000000000000), "dsap");
+    EXPECT_TRUE(ibway_options_exclude_port(&options, "mlx5_1", 1));
+    EXPECT_TRUE(ibway_options_exclude_port(&options, "mlx5_0", 2));
+    EXPECT_FALSE(ibway_options_exclude_port(&options, "mlx5_0", 1));
+    EXPECT_FALSE(ibway_options_exclude_port(&options, "mlx5_10", 1));
 }
 
 TEST(Options, RealFilesHaveNoBadValue)
@@ -149,9 +199,10 @@ TEST(Options, RealFilesHaveNoBadValue)
         GTEST_SKIP() << "the reference data is absent";
     options_of(stock.value_or(""), of_stock);
     options_of(forked.value_or(""), of_fork);
-    EXPECT_EQ(of_stock.count, 0U);
+    EXPECT_EQ(of_stock.count, 3U);
+    EXPECT_EQ(of_stock.advice, 3U);
     EXPECT_EQ(of_fork.errors, 0U);
-    EXPECT_EQ(of_fork.warnings, 11U);
+    EXPECT_EQ(of_fork.warnings - of_fork.advice, 11U);
 }
 
 Lines describe(const ibway_local_address *locals, size_t count)
@@ -226,6 +277,25 @@ TEST(HostsFile, BadLinesAreReportedAndSkipped)
         free(hosts);
         EXPECT_EQ(found, (Lines{"a fe80::1", "10.0.0.4 fe80::4"}));
         EXPECT_EQ(problems.places(), (Lines{"2:W", "3:W", "5:W"}));
+    }
+}
+
+TEST(HostsFile, PartitionHeadingsAndExtraColumnsAreRead)
+{
+    for (const auto &text :
+         as_people_save("a fe80::1\n[pkey = 0x8001]\nb fe80::2 0xaabbcc 0x80\n[PKEY=6FFF]\n"
+                        "c fe80::3\n[pkey = blue]\nd fe80::4\n[ pkey = 2 ]\ne fe80::5\n")) {
+        Problems problems;
+        ibway_host *hosts;
+        size_t count = ibway_hosts_read(text.data(), text.size(), &hosts, &problems);
+        Lines found;
+
+        for (size_t i = 0; i < count; i++)
+            found.push_back(text_of(hosts[i].addr) + " " +
+                            std::to_string(ibway_host_event(&hosts[i], 1).neighbour.pkey));
+        free(hosts);
+        EXPECT_EQ(found, (Lines{"a 0", "b 32769", "c 28671", "e 2"}));
+        EXPECT_EQ(problems.places(), Lines{"6:W"});
     }
 }
 
