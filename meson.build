@@ -1,5 +1,5 @@
 project('ibway', 'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'BSD-2-Clause',
   meson_version: '>= 0.61',
   default_options: ['c_std=gnu11', 'cpp_std=c++17', 'warning_level=2',
@@ -26,6 +26,9 @@ public_headers = include_directories('include')
 private_headers = include_directories('.')
 
 install_subdir('include/ibway', install_dir: get_option('includedir'))
+
+install_subdir('scenarios/what-if', install_dir: get_option('datadir') / 'ibway/scenarios')
+install_data('scenarios/first.scn', install_dir: get_option('datadir') / 'ibway/scenarios')
 
 subdir('engine')
 subdir('hw')

@@ -10,6 +10,7 @@ import pytest
 
 from project import BUILD, ROOT, cannot_run
 
+UNITS = "ibwayd.socket ibwayd.service ibway-metrics.timer"
 NAME_LISTER = """
 #include <ibway/resolver.h>
 const char *option(size_t i) { return ibway_option_name(i); }
@@ -62,17 +63,16 @@ def test_every_option_and_cause_is_documented(names, kind, page, pattern):
     ("postinst", ["configure", "0.0.1"], False, []),
     ("postinst", ["configure", "0.0.1"], True, ["try-restart ibwayd.service"]),
     ("prerm", ["upgrade", "0.2.0"], True, []),
-    ("prerm", ["remove"], True, ["stop ibwayd.socket ibwayd.service",
-                                 "--quiet disable ibwayd.socket ibwayd.service"])])
+    ("prerm", ["remove"], True, [f"stop {UNITS}", f"--quiet disable {UNITS}"])])
 def test_package_never_starts_ibwayd_beside_ibacm(tmp_path, script, arguments, running, expected):
     """The script sees only stand-ins for the programs that it calls."""
     stand_in = ('#!/bin/sh\ncase "$*" in\n'
                 f"*is-active*) exit {0 if running else 3} ;;\n"
-                'daemon-reload | --check) ;;\n*) echo "$*" ;;\nesac\n')
+                'daemon-reload | --check-start) ;;\n*) echo "$*" ;;\nesac\n')
     for name in ("systemctl", "deb-systemd-invoke", "ibwayd"):
         (tmp_path / name).write_text(stand_in)
         (tmp_path / name).chmod(0o755)
-    text = (ROOT / "debian" / script).read_text().replace("/run/systemd/system", str(tmp_path))
+    text = (ROOT / "debian" / f"ibway.{script}").read_text().replace("/run/systemd/system", str(tmp_path))
     said = subprocess.check_output(["/bin/sh", "-c", text, script, *arguments], text=True,
                                    env={"PATH": str(tmp_path)})
     assert said.splitlines() == expected
