@@ -2,6 +2,8 @@
 sim_sources = files(
   'changes/changes.c',
   'changes/host_lists.c',
+  'changes/memo.c',
+  'changes/port_kinds.c',
   'changes/questions.c',
   'changes/rows.c',
   'check/answers.c',

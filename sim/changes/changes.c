@@ -1,8 +1,9 @@
 /*
- * Compares the paths of two policies. Ports that both treat alike are one kind, and one port of
- * each kind is asked about, so the cost follows the policy and not the size of the fabric.
+ * Compares the paths of two policies. One port of each kind is asked about, and pairs that must get
+ * the same answers share them, so the cost follows the policy and not the size of the fabric.
  */
-#include "sim/changes/questions.h"
+#include "sim/changes/memo.h"
+#include "sim/changes/port_kinds.h"
 #include "sim/changes/rows.h"
 #include "sim/fabric/faults.h"
 #include "sim/fabric/sa.h"
@@ -10,90 +11,49 @@
 
 #include <string.h>
 
-struct port_kind {
-    GPtrArray *ports; /* of struct fabric_port, in the first fabric */
-    struct port_rules rules;
-};
+#define MAX_SHARED (2 * POLICY_MAX_PKEYS)
 
 struct comparison {
-    const struct policy *policies[2];
     struct fabric *fabrics[2];
     struct questions *questions;
     GArray *kinds;
     struct rows *rows;
-    GHashTable *findings; /* the struct finding of each table of levels with its effects */
-    GByteArray *effects;
+    GHashTable *verdicts;
+    bool heeds_routes;     /* some level limits the rate */
+    bool heeds_partitions; /* some path's level, SL or existence may hang on which partition it is
+                              in */
 };
 
-static bool limits_rates(const struct qos_policy *qos)
+/* Two kinds of port, and what decides their paths besides the rules that admit them. */
+struct pair {
+    guint kinds[2];
+    uint32_t ports[2];
+    uint8_t rate;
+    size_t shared_count;
+    uint64_t shared[MAX_SHARED]; /* each is a partition << 2, with a bit for each policy in which it
+                                    joins them */
+};
+
+/* What changes for the queries of one partition. */
+struct verdict {
+    unsigned types; /* a bit for each enum change_type */
+    GPtrArray *findings;
+};
+
+static void note_what_matters(struct comparison *comparison, const struct qos_policy *qos)
 {
-    for (guint i = 0; qos && i < qos->levels->len; i++)
-        if (((const struct qos_level *)qos->levels->pdata[i])->rate_limit)
-            return true;
-    return false;
-}
+    if (!qos)
+        return;
+    comparison->heeds_partitions |= !qos->default_level;
+    for (guint i = 0; i < qos->levels->len; i++) {
+        const struct qos_level *level = qos->levels->pdata[i];
 
-/* Everything about a port that can decide how its paths change. */
-static GBytes *signature_of(const struct comparison *comparison, const struct fabric_port *port,
-                            const struct topology_port *cable, const struct port_kind *kind,
-                            bool routes_matter)
-{
-    GByteArray *bytes = g_byte_array_new();
-    size_t size = questions_rules_size(comparison->questions);
-    const uint32_t place[] = {routes_matter ? cable->peer->node->index : 0,
-                              routes_matter ? port->rate_code : 0};
-
-    g_byte_array_append(bytes, (const void *)place, sizeof place);
-    g_byte_array_append(bytes, (const void *)kind->rules.as_source, (guint)size);
-    g_byte_array_append(bytes, (const void *)kind->rules.as_destination, (guint)size);
-    for (size_t i = 0; i < 2; i++) {
-        const struct fabric_port *twin = fabric_port(comparison->fabrics[i], port->index);
-
-        g_byte_array_append(bytes, (const void *)&twin->pkey_count, sizeof twin->pkey_count);
-        g_byte_array_append(bytes, (const void *)twin->pkeys, twin->pkey_count * sizeof(uint16_t));
+        comparison->heeds_routes |= level->rate_limit != 0;
+        comparison->heeds_partitions |= level->pkeys != NULL;
     }
-    return g_byte_array_free_to_bytes(bytes);
-}
-
-static void clear_kind(void *data)
-{
-    struct port_kind *kind = data;
-
-    g_clear_pointer(&kind->ports, g_ptr_array_unref);
-    g_free(kind->rules.as_source);
-    g_free(kind->rules.as_destination);
-}
-
-static void sort_into_kinds(struct comparison *comparison, const struct topology *topology)
-{
-    g_autoptr(GHashTable) ports_by_signature =
-        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
-    bool routes_matter =
-        limits_rates(comparison->policies[0]->qos) || limits_rates(comparison->policies[1]->qos);
-    size_t size = questions_rules_size(comparison->questions);
-    struct fabric_port *port;
-
-    for (uint32_t i = 0; (port = fabric_port(comparison->fabrics[0], i)) && port->host; i++) {
-        const struct topology_port *cable =
-            topology->hosts[port->host->index].ports->pdata[port->ordinal - 1];
-        struct port_kind kind = {NULL, {g_malloc(size), g_malloc(size)}};
-        uint32_t index = policy_ports_from(comparison->policies[0]->ports, cable->guid);
-
-        questions_rules_of(comparison->questions, index, true, kind.rules.as_source);
-        questions_rules_of(comparison->questions, index, false, kind.rules.as_destination);
-
-        g_autoptr(GBytes) signature = signature_of(comparison, port, cable, &kind, routes_matter);
-        GPtrArray *ports = g_hash_table_lookup(ports_by_signature, signature);
-
-        if (ports) {
-            clear_kind(&kind);
-        } else {
-            ports = kind.ports = g_ptr_array_new();
-            g_hash_table_insert(ports_by_signature, g_bytes_ref(signature), ports);
-            g_array_append_val(comparison->kinds, kind);
-        }
-        g_ptr_array_add(ports, port);
-    }
+    for (guint i = 0; i < qos->rules->len; i++)
+        comparison->heeds_partitions |=
+            ((const struct qos_match_rule *)qos->rules->pdata[i])->pkeys != NULL;
 }
 
 static void note_difference(struct effect *effect, uint8_t field[2], uint8_t before, uint8_t after)
@@ -155,86 +115,135 @@ static GPtrArray *describe_effects(const struct comparison *comparison,
     return findings;
 }
 
-/* Returns a bit for each type of change that it finds. */
-static unsigned compare_in_partition(struct comparison *comparison, const guint kinds[2],
-                                     const struct fabric_port *const ends[2], uint16_t pkey)
+static struct verdict *make_verdict(const struct comparison *comparison, const struct pair *pair,
+                                    const struct level_table *table, uint16_t pkey)
+{
+    g_autofree struct effect *effects = g_new(struct effect, table->levels->len);
+    struct verdict *verdict = g_new0(struct verdict, 1);
+
+    for (guint i = 0; i < table->levels->len; i++) {
+        effects[i] = effect_on(comparison, pair->ports[0], pair->ports[1], pkey,
+                               &g_array_index(table->levels, struct levels, i));
+        verdict->types |= effects[i].type ? 1U << effects[i].type : 0;
+    }
+    verdict->findings = describe_effects(comparison, table, effects, pkey);
+    return verdict;
+}
+
+static void free_verdict(void *verdict)
+{
+    g_ptr_array_unref(((struct verdict *)verdict)->findings);
+    g_free(verdict);
+}
+
+/* `shared` holds the partitions that the query may end up in. Returns the verdict's types. */
+static unsigned compare_queries(struct comparison *comparison, const struct pair *pair,
+                                uint16_t pkey, const uint64_t *shared, size_t count)
 {
     const struct port_kind *all = (const void *)comparison->kinds->data;
-    const struct level_table *table =
-        questions_levels(comparison->questions, &all[kinds[0]].rules, &all[kinds[1]].rules, pkey);
-    const struct levels *levels = (const void *)table->levels->data;
-    GByteArray *effects = g_byte_array_set_size(comparison->effects, 0);
-    unsigned types = 0;
+    const struct level_table *table = questions_levels(
+        comparison->questions, &all[pair->kinds[0]].rules, &all[pair->kinds[1]].rules, pkey);
+    uint64_t key[MAX_SHARED + 3];
 
-    for (size_t i = 0; i < table->levels->len; i++) {
-        struct effect effect =
-            effect_on(comparison, ends[0]->index, ends[1]->index, pkey, &levels[i]);
+    key[0] = count + 2;
+    key[1] = (uintptr_t)table;
+    key[2] = pair->rate;
+    memcpy(key + 3, shared, count * sizeof(*shared));
 
-        g_byte_array_append(effects, (const void *)&effect, sizeof effect);
-        types |= 1U << effect.type;
+    struct verdict *verdict = g_hash_table_lookup(comparison->verdicts, key);
+
+    if (!verdict) {
+        verdict = make_verdict(comparison, pair, table, pkey);
+        memo_insert(comparison->verdicts, key, verdict);
     }
-    if (types == 1U << CHANGE_NONE)
-        return types;
-    g_byte_array_append(effects, (const void *)&table, sizeof(void *));
+    for (guint i = 0; i < verdict->findings->len; i++)
+        rows_add_pair(comparison->rows, verdict->findings->pdata[i], pair->kinds[0],
+                      pair->kinds[1]);
+    return verdict->types;
+}
 
-    g_autoptr(GBytes) key = g_bytes_new(effects->data, effects->len);
-    GPtrArray *findings = g_hash_table_lookup(comparison->findings, key);
+static uint64_t joins(uint16_t near, uint16_t far)
+{
+    return near && far && (near | far) & IBWAY_PKEY_FULL;
+}
 
-    if (!findings) {
-        findings = describe_effects(comparison, table, (const void *)effects->data, pkey);
-        g_hash_table_insert(comparison->findings, g_bytes_ref(key), findings);
+static void find_shared(struct pair *pair, const GArray *from, const GArray *to)
+{
+    const struct entry_change *near = (const void *)from->data, *near_end = near + from->len;
+    const struct entry_change *far = (const void *)to->data, *far_end = far + to->len;
+
+    pair->shared_count = 0;
+    for (; near < near_end; near++) {
+        while (far < far_end && far->partition < near->partition)
+            far++;
+        if (far == far_end || far->partition != near->partition)
+            continue;
+
+        uint64_t when = joins(near->pkeys[0], far->pkeys[0]) | joins(near->pkeys[1], far->pkeys[1])
+                                                                   << 1;
+
+        if (when)
+            pair->shared[pair->shared_count++] = (uint64_t)near->partition << 2 | when;
     }
-    for (guint i = 0; i < findings->len; i++)
-        rows_add_pair(comparison->rows, findings->pdata[i], kinds[0], kinds[1]);
+}
+
+static unsigned compare_pair(struct comparison *comparison, const struct pair *pair)
+{
+    enum { IN_BOTH = 3 };
+    uint64_t ever = 0;
+
+    for (size_t i = 0; i < pair->shared_count; i++)
+        ever |= pair->shared[i] & IN_BOTH;
+
+    unsigned unnamed = comparison->heeds_partitions
+                           ? compare_queries(comparison, pair, 0, pair->shared, pair->shared_count)
+                           : compare_queries(comparison, pair, 0, &ever, 1);
+    unsigned types = unnamed;
+
+    /* Where the partition decides nothing, one that stays changes only as a query for none does. */
+    for (size_t i = 0; i < pair->shared_count; i++)
+        if (comparison->heeds_partitions || unnamed || (pair->shared[i] & IN_BOTH) != IN_BOTH)
+            types |= compare_queries(comparison, pair, (uint16_t)(pair->shared[i] >> 2),
+                                     &pair->shared[i], 1);
     return types;
 }
 
-static bool share(const struct fabric *fabric, const struct fabric_port *const ends[2],
-                  uint16_t pkey)
+static void compare_kinds(struct comparison *comparison, struct pair *pair, struct changes *changes)
 {
-    return fabric_port_pkey(fabric_port(fabric, ends[0]->index), pkey) &&
-           fabric_port_pkey(fabric_port(fabric, ends[1]->index), pkey);
-}
+    const struct port_kind *from =
+        &g_array_index(comparison->kinds, struct port_kind, pair->kinds[0]);
+    const struct port_kind *to =
+        &g_array_index(comparison->kinds, struct port_kind, pair->kinds[1]);
+    const struct fabric_port *near = from->ports->pdata[0],
+                             *far = to->ports->pdata[to->ports->len - 1];
 
-static void compare_kinds(struct comparison *comparison, const guint kinds[2],
-                          struct changes *changes)
-{
-    const GPtrArray *from = g_array_index(comparison->kinds, struct port_kind, kinds[0]).ports;
-    const GPtrArray *to = g_array_index(comparison->kinds, struct port_kind, kinds[1]).ports;
-    const struct fabric_port *const ends[] = {from->pdata[0], to->pdata[to->len - 1]};
-
-    if (ends[0] == ends[1])
+    if (near == far)
         return;
+    pair->ports[0] = near->index;
+    pair->ports[1] = far->index;
+    pair->rate =
+        comparison->heeds_routes ? fabric_route_rate(comparison->fabrics[0], near, far) : 0;
+    find_shared(pair, from->entries, to->entries);
 
-    unsigned types = compare_in_partition(comparison, kinds, ends, 0);
+    unsigned types = compare_pair(comparison, pair);
 
-    for (size_t i = 0; i < 2; i++) {
-        const struct fabric_port *port = fabric_port(comparison->fabrics[i], ends[0]->index);
-
-        for (size_t j = 0; j < port->pkey_count; j++) {
-            uint16_t pkey = port->pkeys[j] & IBWAY_PKEY_DEFAULT;
-
-            if (share(comparison->fabrics[i], ends, pkey) &&
-                (i == 0 || !share(comparison->fabrics[0], ends, pkey)))
-                types |= compare_in_partition(comparison, kinds, ends, pkey);
-        }
-    }
     for (size_t type = CHANGE_LOST; type < CHANGE_TYPE_COUNT; type++)
         if (types >> type & 1)
-            changes->pairs[type] += (uint64_t)from->len * (to->len - (from == to));
+            changes->pairs[type] += (uint64_t)from->ports->len * (to->ports->len - (from == to));
 }
 
 static struct changes *compare(struct comparison *comparison)
 {
     g_autoptr(GPtrArray) ports = g_ptr_array_new();
     struct changes *changes = g_new0(struct changes, 1);
+    struct pair pair;
 
     for (guint i = 0; i < comparison->kinds->len; i++)
         g_ptr_array_add(ports, g_array_index(comparison->kinds, struct port_kind, i).ports);
     comparison->rows = rows_new(ports);
-    for (guint from = 0; from < ports->len; from++)
-        for (guint to = 0; to < ports->len; to++)
-            compare_kinds(comparison, (guint[]){from, to}, changes);
+    for (pair.kinds[0] = 0; pair.kinds[0] < ports->len; pair.kinds[0]++)
+        for (pair.kinds[1] = 0; pair.kinds[1] < ports->len; pair.kinds[1]++)
+            compare_kinds(comparison, &pair, changes);
     changes->rows = rows_finish(comparison->rows);
     return changes;
 }
@@ -242,26 +251,23 @@ static struct changes *compare(struct comparison *comparison)
 struct changes *changes_find(const struct topology *topology, const struct policy *before,
                              const struct policy *after, GError **error)
 {
-    g_autoptr(GArray) kinds = g_array_new(false, false, sizeof(struct port_kind));
-    g_autoptr(GByteArray) effects = g_byte_array_new();
-    g_autoptr(GHashTable) findings =
-        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
-                              (GDestroyNotify)g_ptr_array_unref);
-    struct comparison comparison = {
-        .policies = {before, after},
-        .questions = questions_new(before->qos, after->qos),
-        .kinds = kinds,
-        .findings = findings,
-        .effects = effects,
-    };
+    g_autoptr(GHashTable) verdicts = memo_new(free_verdict);
+    struct comparison comparison = {.questions = questions_new(before->qos, after->qos),
+                                    .verdicts = verdicts};
     struct changes *changes = NULL;
 
-    g_array_set_clear_func(kinds, clear_kind);
     for (size_t i = 0; i < 2; i++) {
+        const struct policy *policy = i ? after : before;
+
         comparison.fabrics[i] = fabric_new(topology, 1);
-        fabric_set_policy(fabric_subnet(comparison.fabrics[i], 0), comparison.policies[i]);
+        fabric_set_policy(fabric_subnet(comparison.fabrics[i], 0), policy);
+        note_what_matters(&comparison, policy->qos);
     }
-    sort_into_kinds(&comparison, topology);
+
+    g_autoptr(GArray) kinds = port_kinds_of(comparison.fabrics, before->ports, comparison.questions,
+                                            comparison.heeds_routes);
+
+    comparison.kinds = kinds;
     if (kinds->len > CHANGES_MAX_KINDS)
         input_fail(error, "the policies tell %u kinds of port apart, which is past the limit of %d",
                    kinds->len, CHANGES_MAX_KINDS);

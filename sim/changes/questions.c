@@ -1,6 +1,8 @@
 /* The queries that two QoS policies tell apart, and the levels that each gets. */
 #include "sim/changes/questions.h"
 
+#include "sim/changes/memo.h"
+
 #include <string.h>
 
 #define RULES_A_WORD 64
@@ -123,8 +125,7 @@ struct questions *questions_new(const struct qos_policy *before, const struct qo
     questions->words = questions->rules->len / RULES_A_WORD + 1;
     questions->services = find_kinds(questions, true);
     questions->classes = find_kinds(questions, false);
-    questions->tables = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
-                                              (GDestroyNotify)g_bytes_unref, free_table);
+    questions->tables = memo_new(free_table);
     return questions;
 }
 
@@ -203,21 +204,21 @@ const struct level_table *questions_levels(struct questions *questions,
                                            const struct port_rules *from,
                                            const struct port_rules *to, uint16_t pkey)
 {
-    rule_bits words[2 * MAX_WORDS + 1];
-    size_t count = questions->words, size = (2 * count + 1) * sizeof(rule_bits);
+    size_t count = questions->words;
+    uint64_t key[2 * MAX_WORDS + 2], *words = key + 1;
 
+    key[0] = 2 * count + 1;
     for (size_t i = 0; i < count; i++) {
         words[i] = from->as_source[i] & to->as_destination[i];
         words[count + i] = to->as_source[i] & from->as_destination[i];
     }
     words[2 * count] = pkey;
 
-    g_autoptr(GBytes) key = g_bytes_new(words, size);
     struct level_table *table = g_hash_table_lookup(questions->tables, key);
 
     if (!table) {
         table = make_table(questions, words, pkey);
-        g_hash_table_insert(questions->tables, g_bytes_ref(key), table);
+        memo_insert(questions->tables, key, table);
     }
     return table;
 }

@@ -117,8 +117,8 @@ static const struct route *routes_to(struct fabric *fabric, uint32_t goal)
     return routes->to[goal];
 }
 
-uint8_t route_rate(struct fabric *fabric, const struct fabric_port *from,
-                   const struct fabric_port *to)
+uint8_t fabric_route_rate(struct fabric *fabric, const struct fabric_port *from,
+                          const struct fabric_port *to)
 {
     const struct routes *routes = &fabric->routes;
     uint8_t rate = slower(routes, from->rate_code, to->rate_code);

@@ -6,9 +6,6 @@
 
 void routes_init(struct fabric *fabric);
 void routes_clear(struct fabric *fabric);
-/* The rate code of the slowest link on the best of the shortest routes. */
-uint8_t route_rate(struct fabric *fabric, const struct fabric_port *from,
-                   const struct fabric_port *to);
 /* The ports by which such routes leave a switch for another, as of the SM's last sweep. */
 size_t route_exits(struct fabric *fabric, const struct topology_node *from,
                    const struct topology_node *goal, const struct topology_port *exits[UINT8_MAX]);

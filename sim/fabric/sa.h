@@ -78,6 +78,9 @@ bool fabric_true_path(struct fabric *fabric, const struct fabric_port *from,
 bool fabric_path_at_level(struct fabric *fabric, const struct fabric_port *from,
                           const struct fabric_port *to, uint16_t pkey,
                           const struct qos_level *level, struct ibway_path *path);
+/* The rate code of the slowest link on the best of the shortest routes. */
+uint8_t fabric_route_rate(struct fabric *fabric, const struct fabric_port *from,
+                          const struct fabric_port *to);
 /* A group's parameters, or NULL if the SA has no such group now. */
 const struct ibway_member *fabric_group(const struct fabric_subnet *subnet,
                                         const struct ibway_gid *mgid);

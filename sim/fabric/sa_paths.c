@@ -144,7 +144,7 @@ static bool build_one_way(const struct search *search, const struct fabric_port 
 {
     const struct ibway_path *asked = &search->asked;
     uint8_t mtu = MIN(from->mtu_code, to->mtu_code);
-    uint8_t rate = route_rate(search->fabric, from, to);
+    uint8_t rate = fabric_route_rate(search->fabric, from, to);
     const struct qos_level *level =
         search->level ? *search->level : policy_level(from, to, asked, search->components);
     uint8_t life =

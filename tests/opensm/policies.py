@@ -1,4 +1,5 @@
 """Seeded random partitions.conf and qos-policy.conf files, from the whole of each grammar."""
+from subnet import Host, Subnet
 
 PKEYS = [0x0001, 0x0002, 0x0003, 0x0010, 0x0100, 0x02b4, 0x7ffe, 0x7fff]
 NAMES = ["Default", "storage", "Storage", "lab", "mpi_1", ""]
@@ -6,6 +7,13 @@ RDMA_CM, SDP = 0x1060000, 0x10000
 PORTS = [0, 5, 987, 3260, 4420, 18634, 65535]
 SERVICES = [base + port for base in (0, SDP, RDMA_CM) for port in PORTS] + [1 << 56]
 CLASSES = [0, 1, 2, 5, 6, 4095]
+LINKS = ["4xSDR", "4xDDR", "4xQDR", "4xFDR", "4xEDR", "4xHDR"]
+
+
+def small_subnet(draw):
+    hosts = [Host(f"h{i}", 0x0002c90300000001 + 0x2000 * i, 10 + i, i % 2, draw.choice(LINKS))
+             for i in range(10)]
+    return Subnet(hosts, ["4xHDR", "4xEDR"], [1, 2, 3])
 
 
 class Policy:

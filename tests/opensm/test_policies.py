@@ -5,19 +5,11 @@ import random
 
 import pytest
 
-from policies import Policy
+from policies import Policy, small_subnet
 from records import GET, PATH, request
-from subnet import Host, Subnet
 
 POLICIES = int(os.environ.get("POLICIES", 12))
 QUERIES = 300
-LINKS = ["4xSDR", "4xDDR", "4xQDR", "4xFDR", "4xEDR", "4xHDR"]
-
-
-def small_subnet(draw):
-    hosts = [Host(f"h{i}", 0x0002c90300000001 + 0x2000 * i, 10 + i, i % 2, draw.choice(LINKS))
-             for i in range(10)]
-    return Subnet(hosts, ["4xHDR", "4xEDR"], [1, 2, 3])
 
 
 @pytest.mark.parametrize("seed", range(POLICIES))
