@@ -124,8 +124,14 @@ enum learnt learn_sender(struct cache *cache, const struct sender *from,
 
     struct peer *peer = cache_add_peer(cache, &from->gid, wanted);
 
-    if (!peer)
+    if (!peer) {
+        /* There is no room for the address's new owner, but the old one is wrong all the same. */
+        const struct binding *binding = addr ? cache_binding(cache, addr) : NULL;
+
+        if (binding && binding->heard_ns < from->heard_ns)
+            learn_binding_is_wrong(cache, addr, from->heard_ns);
         return LEARNT_NOTHING;
+    }
 
     bool changed = update_peer(cache, peer, from);
 

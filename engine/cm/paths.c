@@ -83,7 +83,7 @@ enum cm_path_fault cm_route_of(const struct ibway_cm *cm, const struct ibway_pat
 
     route->port = port->number;
     route->to.path_bits = (uint8_t)(path->slid & ((1U << port->lmc) - 1));
-    if (port->ethernet || path->hop_limit > 1)
+    if (port->ethernet || port->requires_grh || path->hop_limit > 0)
         route->to.dgid = path->dgid;
     return CM_PATH_GOOD;
 }

@@ -3,15 +3,22 @@
 
 bool ibway_preload_next(struct ibway_preload *preload, struct ibway_event *event)
 {
-    if (preload->routes &&
-        ibway_routes_next(preload->routes, &preload->gid, &preload->route_cursor, &preload->path)) {
-        *event =
-            (struct ibway_event){IBWAY_EVENT_PRELOAD_PATH, preload->port, .path = &preload->path};
-        return true;
-    }
-    preload->routes = NULL;
-    if (preload->hosts_given == preload->host_count)
+    *event = (struct ibway_event){.port = preload->port};
+    if (preload->ended)
         return false;
-    *event = ibway_host_event(&preload->hosts[preload->hosts_given++], preload->port);
+    if (!preload->begun) {
+        event->type = IBWAY_EVENT_PRELOAD_BEGIN;
+        preload->begun = true;
+    } else if (preload->routes && !preload->hosts_given &&
+               ibway_routes_next(preload->routes, &preload->gid, &preload->route_cursor,
+                                 &preload->path)) {
+        event->type = IBWAY_EVENT_PRELOAD_PATH;
+        event->path = &preload->path;
+    } else if (preload->hosts_given < preload->host_count) {
+        *event = ibway_host_event(&preload->hosts[preload->hosts_given++], preload->port);
+    } else {
+        event->type = IBWAY_EVENT_PRELOAD_END;
+        preload->ended = true;
+    }
     return true;
 }

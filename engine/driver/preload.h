@@ -14,12 +14,17 @@ struct ibway_preload {
     const struct ibway_host *hosts;
     size_t host_count;
 
+    bool begun;
+    bool ended;
     size_t route_cursor;
     size_t hosts_given;
     struct ibway_path path;
 };
 
-/* The next event, which is good until the next call. False after the last. */
+/*
+ * The next event, from PRELOAD_BEGIN to PRELOAD_END. It is good until the next call. False after
+ * the last. With no files, those two alone make the resolver forget what files said before.
+ */
 bool ibway_preload_next(struct ibway_preload *preload, struct ibway_event *event);
 
 IBWAY_END_DECLS

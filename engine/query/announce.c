@@ -94,6 +94,7 @@ void announcer_add(struct announcer *announcer, const struct ibway_addr *addr, b
 void announcer_remove(struct announcer *announcer, unsigned index)
 {
     g_assert(index < announcer->addresses->len);
+    announcer->removed_ns = announcer->context->now_ns;
     g_array_remove_index(announcer->addresses, index);
     g_array_remove_index(announcer->announcements, index);
 }

@@ -11,6 +11,7 @@ struct announcer {
     GArray *addresses;     /* struct ibway_addr */
     GArray *announcements; /* one for each address */
     enum urgency urgency;  /* of the announcements that follow the next join */
+    uint64_t removed_ns;   /* when an address was last taken away */
     struct ibway_timer timer;
 };
 

@@ -93,13 +93,23 @@ static void doubt_path(struct found *found, const struct waiter *waiter, uint64_
     found->suspect = true;
 }
 
-static void view_path(struct view *view, const struct waiter *waiter)
+/* Only its own packets say which groups a peer is in. Once they stop, the SA's path is the better.
+ */
+static bool has_outlived_its_group(const struct found *found, const struct waiter *waiter,
+                                   uint64_t now_ns)
+{
+    return found->path && path_is_from_sa(found->path) &&
+           check_is_due(waiter, found->peer->heard_ns, now_ns);
+}
+
+static void view_path(struct view *view, const struct waiter *waiter, uint64_t now_ns)
 {
     struct found *found = &view->found;
     struct ibway_facts *facts = &view->facts;
 
     facts->group_has_path = waiter->role != FOR_REPLY && found->peer &&
                             path_key_is_plain(&found->key) && !has_preloaded_path(found) &&
+                            !has_outlived_its_group(found, waiter, now_ns) &&
                             groups_path(&waiter->ep->groups, found->peer, &view->group_path);
 
     /* The cached copy of a group's path only marks the peer as READY. */
@@ -167,9 +177,8 @@ void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns)
     doubt_path(found, waiter, now_ns);
     facts->peer_known = found->binding || (found->peer && found->peer->lid);
     facts->peer = proof_of_peer(view, waiter, now_ns);
-    view_path(view, waiter);
+    view_path(view, waiter, now_ns);
     if (facts->peer != IBWAY_CONFIRMED)
         facts->sa_may_confirm =
-            waiter_has_room(waiter) &&
-            (facts->path_asked || waiter->confirm || checks_may_start(&waiter->ep->port->checks));
+            facts->path_asked || waiter->confirm || checks_may_start(&waiter->ep->port->checks);
 }

@@ -127,7 +127,9 @@ static void reply_to_peer(const struct waiter *waiter, const struct ibway_path *
         .traffic_class = path->traffic_class,
     };
 
-    responder_queue(&waiter->ep->responder, waiter->cookie, waiter->reply_group, &to);
+    /* The address that was asked for may have gone in the meantime. If not, the peer asks again. */
+    if (waiter->started_ns >= waiter->ep->announcer.removed_ns)
+        responder_queue(&waiter->ep->responder, waiter->cookie, waiter->reply_group, &to);
 }
 
 void waiter_finish(struct waiter *waiter, struct ibway_answer *answer)
