@@ -1,6 +1,10 @@
 /* Follows each daemon's life, and checks that one which stops holds nothing. */
 #include "engine/wire/acm.h"
+#include "sim/check/audits.h"
 #include "sim/check/checker.h"
+#include "sim/check/fields.h"
+#include "sim/check/files.h"
+#include "sim/check/news.h"
 #include "sim/check/traffic.h"
 
 #include <inttypes.h>
@@ -25,10 +29,14 @@ static void on_change(void *data, const struct fabric_change *change)
 struct checker *checker_new(struct journal *journal)
 {
     struct checker *checker = g_new0(struct checker, 1);
+    struct ibway_options defaults;
 
+    ibway_options_init(&defaults);
     checker->journal = journal;
     checker->fabric = journal->fabric;
     checker->history = history_new(journal->fabric);
+    checker->past = past_new(journal->scenario, journal->fabric);
+    checker->defaults = defaults.resolver;
     checker->hosts = g_new0(struct watched_host, fabric_host_count(journal->fabric));
     for (uint32_t i = 0; i < fabric_host_count(journal->fabric); i++) {
         const struct fabric_host *host = fabric_host(journal->fabric, i);
@@ -42,18 +50,25 @@ struct checker *checker_new(struct journal *journal)
     return checker;
 }
 
-static void forget_daemon(struct watched_host *host)
+static void forget_daemon(struct watched_host *daemon)
 {
-    for (uint32_t i = 0; i < host->host->port_count; i++)
-        traffic_reset(&host->ports[i]);
-    g_clear_pointer(&host->met, g_hash_table_destroy);
-    *host = (struct watched_host){host->host, .given = host->given, .ports = host->ports};
+    for (uint32_t i = 0; i < daemon->host->port_count; i++) {
+        struct watched_port *port = &daemon->ports[i];
+
+        news_free(port->news);
+        files_free(port->files);
+        audits_free(port->audits);
+        traffic_reset(port);
+    }
+    *daemon = (struct watched_host){daemon->host, .given = daemon->given, .ever_started = true,
+                                    .ports = daemon->ports};
 }
 
 void checker_free(struct checker *checker)
 {
     for (uint32_t i = 0; i < fabric_host_count(checker->fabric); i++)
         g_free(checker->hosts[i].ports);
+    past_free(checker->past);
     history_free(checker->history);
     g_free(checker->hosts);
     g_free(checker);
@@ -64,6 +79,7 @@ void check_statement(struct checker *checker, const struct statement *statement)
     struct ibway_acm_message message;
 
     checker_note_impairments(checker);
+    past_note_statement(checker->past, statement);
     switch (statement->type) {
     case STATEMENT_DAEMON_PAUSE:
         checker->paused_ns += statement->duration_ns;
@@ -80,6 +96,8 @@ void check_statement(struct checker *checker, const struct statement *statement)
     case STATEMENT_DAEMON_START:
     case STATEMENT_DAEMON_RESTART:
         mark_now(checker, &checker->change);
+        checker->previous_fault_ns = checker->fault_ns;
+        checker->fault_ns = checker_now(checker);
         break;
     default:
         break;
@@ -92,11 +110,17 @@ static uint64_t deadline_of(const struct ibway_resolver_options *options)
            ((uint64_t)options->timeout_ms * IBWAY_MS + ibway_timeout_ns(FABRIC_SUBNET_TIMEOUT));
 }
 
-static void take_options(struct watched_host *host, const struct ibway_resolver_options *options)
+static void take_options(const struct checker *checker, struct watched_host *host,
+                         const struct ibway_resolver_options *options)
 {
     uint64_t interval_ns = (uint64_t)options->verify_interval_s * IBWAY_SECOND;
 
-    host->reconfigured = host->configured;
+    if (host->configured && host->options.route_prot == IBWAY_ROUTE_ACM)
+        mark_now(checker, &host->used_groups);
+    if (host->configured && ROUTE_IS_AUTO(host->options.route_prot))
+        mark_now(checker, &host->derived);
+    if (host->configured && fields_qos_is_narrowed(checker, &host->options))
+        mark_now(checker, &host->narrowed_qos);
     host->configured = true;
     host->options = *options;
     host->longest_deadline_ns = MAX(host->longest_deadline_ns, deadline_of(options));
@@ -107,7 +131,12 @@ static void take_options(struct watched_host *host, const struct ibway_resolver_
 void check_started(struct checker *checker, const struct fabric_host *host,
                    struct ibway_resolver *resolver)
 {
-    watched(checker, host)->resolver = resolver;
+    struct watched_host *daemon = watched(checker, host);
+
+    daemon->resolver = resolver;
+    daemon->ever_started = true;
+    for (uint32_t i = 0; i < host->port_count; i++)
+        daemon->ports[i].news = news_new();
 }
 
 void check_options(struct checker *checker, const struct fabric_host *host,
@@ -127,11 +156,22 @@ void check_step(struct checker *checker, const struct fabric_host *host,
     struct watched_host *daemon = watched(checker, host);
 
     if (!daemon->configured || event->type == IBWAY_EVENT_OPTIONS)
-        take_options(daemon, &daemon->given->resolver);
-    /* A port's event may mean that it has left a partition, and with it a cache. */
-    if (event->type == IBWAY_EVENT_FLUSH || event->type == IBWAY_EVENT_PORT)
-        g_clear_pointer(&daemon->met, g_hash_table_destroy);
+        take_options(checker, daemon, &daemon->given->resolver);
+    for (uint32_t i = 0; event->type == IBWAY_EVENT_FLUSH && i < host->port_count; i++)
+        g_clear_pointer(&daemon->ports[i].audits, audits_free);
+    if (event->port) {
+        files_on_event(&daemon->ports[event->port - 1].files, event);
+        news_on_event(daemon->ports[event->port - 1].news, checker_now(checker), event);
+    }
     traffic_on_event(checker, daemon, event);
+}
+
+void check_action(struct checker *checker, const struct fabric_host *host,
+                  const struct ibway_action *action)
+{
+    news_on_action(watched(checker, host)->ports[action->port - 1].news, checker_now(checker),
+                   action);
+    traffic_on_action(checker, host, action);
 }
 
 void check_lookup(struct checker *checker, const struct fabric_host *host)

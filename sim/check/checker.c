@@ -1,8 +1,11 @@
-/* What the checkers have seen: disturbances, and which peers each host has heard. */
+/* What the checkers have seen: how disturbed the fabric is, and who can reach whom. */
 #include "sim/check/checker.h"
 
-/* Who has met whom is kept only where that table stays small. */
-enum { MOST_HOSTS_TO_TRACK = 256 };
+/* Backoffs and remembered failures last 5 s and 3 s at most, and one can follow the other. */
+#define AFTER_LOSS_NS (15 * IBWAY_SECOND)
+#define AFTER_CHANGE_NS (4 * IBWAY_SECOND)
+/* For a packet or a port's event to arrive, with no delay added. */
+#define LATENCY_SLACK_NS IBWAY_MS
 
 /* Called before each statement, so it notes the impairments that have held until now. */
 void checker_note_impairments(struct checker *checker)
@@ -17,32 +20,75 @@ void checker_note_impairments(struct checker *checker)
         mark_now(checker, &checker->loss);
 }
 
-static void *meeting(const struct fabric_port *from, const struct fabric_port *peer, uint16_t pkey)
+uint64_t checker_slack_ns(const struct checker *checker)
 {
-    return GSIZE_TO_POINTER((gsize)from->ordinal << 40 | (gsize)peer->index << 16 |
-                            (pkey | IBWAY_PKEY_FULL));
+    return LATENCY_SLACK_NS + 2 * checker->packet_delay_ns + checker->event_delay_ns +
+           checker->paused_ns;
 }
 
-void checker_meet(struct checker *checker, const struct fabric_port *from,
-                  const struct fabric_port *peer, uint16_t pkey)
+bool checker_change_was_alone(const struct checker *checker)
 {
-    struct watched_host *host = &checker->hosts[from->host->index];
-
-    if (!peer || fabric_host_count(checker->fabric) > MOST_HOSTS_TO_TRACK)
-        return;
-    if (!host->met)
-        host->met = g_hash_table_new(NULL, NULL);
-    g_hash_table_insert(host->met, meeting(from, peer, pkey),
-                        GSIZE_TO_POINTER(ibway_gid_guid(&peer->gid)));
+    return checker->fault_ns >
+               checker->previous_fault_ns + AFTER_CHANGE_NS + checker_slack_ns(checker) &&
+           !marked_since(&checker->loss, checker->fault_ns,
+                         AFTER_LOSS_NS + checker_slack_ns(checker));
 }
 
-bool checker_has_met(const struct checker *checker, const struct fabric_port *from,
-                     const struct fabric_port *peer, uint16_t pkey)
+bool checker_has_sa(const struct fabric_port *port)
 {
-    const struct watched_host *host = &checker->hosts[from->host->index];
+    return port->active && !port->ethernet && fabric_port_pkey(port, IBWAY_PKEY_DEFAULT);
+}
 
-    return host->met && g_hash_table_lookup(host->met, meeting(from, peer, pkey)) ==
-                            GSIZE_TO_POINTER(ibway_gid_guid(&peer->gid));
+bool checker_is_calm(const struct checker *checker, const struct request *request)
+{
+    uint64_t in_flight_ns = 2 * checker->packet_delay_ns + checker->event_delay_ns;
+
+    return !marked_since(&checker->loss, request->issued_ns, AFTER_LOSS_NS + 2 * in_flight_ns) &&
+           !marked_since(&checker->change, request->issued_ns, AFTER_CHANGE_NS + in_flight_ns) &&
+           fabric_sa_backlog_ns(checker->fabric) < SLOW_SA_NS;
+}
+
+static const struct ibway_resolver_options *options_on(const struct checker *checker,
+                                                       const struct fabric_port *port)
+{
+    return &watched(checker, port->host)->given->resolver;
+}
+
+static bool is_live(const struct checker *checker, const struct fabric_port *port)
+{
+    if (!port || !port->host || !checker_has_sa(port) || !watched(checker, port->host)->resolver)
+        return false;
+
+    const struct ibway_resolver_options *options = options_on(checker, port);
+
+    return port->mtu_code >= options->min_mtu_code &&
+           ibway_rate_mbps(port->rate_code) >= ibway_rate_mbps((uint8_t)options->min_rate_code);
+}
+
+bool checker_can_talk(const struct checker *checker, const struct fabric_port *from,
+                      const struct fabric_port *to, uint16_t pkey)
+{
+    struct ibway_path path;
+
+    return is_live(checker, from) && is_live(checker, to) &&
+           options_on(checker, from)->min_rate_code == options_on(checker, to)->min_rate_code &&
+           options_on(checker, from)->min_mtu_code == options_on(checker, to)->min_mtu_code &&
+           (fabric_port_pkey(from, pkey) | fabric_port_pkey(to, pkey)) & IBWAY_PKEY_FULL &&
+           fabric_true_path(checker->fabric, from, to, &(struct path_question){pkey}, &path);
+}
+
+static uint16_t partition_of(const struct fabric_port *port, const struct ibway_addr *addr)
+{
+    for (uint32_t i = 0; i < port->host->address_count; i++)
+        if (ibway_addr_equal(&port->host->addresses[i].addr, addr))
+            return port->host->addresses[i].pkey;
+    return 0;
+}
+
+bool checker_answers_in(const struct fabric_port *to, const struct ibway_addr *target,
+                        uint16_t pkey)
+{
+    return !ibway_addr_is_ip(target) || ibway_same_partition(partition_of(to, target), pkey);
 }
 
 void fail_answer(struct checker *checker, const struct request *request, const char *rule,

@@ -4,6 +4,7 @@
 
 #include "sim/check/check.h"
 #include "sim/check/history.h"
+#include "sim/check/past.h"
 
 /* An SA that takes longer can make a check miss its 100 ms. */
 #define SLOW_SA_NS (20 * IBWAY_MS)
@@ -24,9 +25,12 @@ struct watched_qp {
 struct watched_port {
     bool known_down;
     GArray *qps;
-    GArray *unanswered; /* of struct flight, to the SA */
-    uint64_t spent_ns;  /* when `spent` was counted */
-    uint64_t spent;     /* of the multicast budget, in billionths of a packet */
+    GArray *unanswered;    /* of struct flight, to the SA */
+    uint64_t spent_ns;     /* when `spent` was counted */
+    uint64_t spent;        /* of the multicast budget, in billionths of a packet */
+    struct news *news;     /* see news.h */
+    struct files *files;   /* see files.h; NULL if nothing was preloaded */
+    struct audits *audits; /* see audits.h; NULL before the first answer */
 };
 
 struct watched_host {
@@ -34,27 +38,44 @@ struct watched_host {
     struct ibway_resolver *resolver;   /* NULL while its daemon is stopped */
     const struct ibway_options *given; /* a paused daemon has yet to read them */
     bool stopping;
+    bool ever_started;
     struct watched_port *ports;
     struct ibway_resolver_options options; /* as its resolver has them */
-    bool configured, reconfigured;
+    bool configured;
+    struct mark used_groups, derived, narrowed_qos; /* a reload came while such an option was set */
     uint64_t pending;
     uint64_t longest_deadline_ns;
     uint64_t longest_interval_ns; /* IBWAY_NEVER if verification has been off */
     struct mark crowded;          /* its address credits, budget or request table ran out */
     struct mark sa_crowded;
-    GHashTable *met; /* the ports, with partitions, whose QPN it has been told */
 };
 
 struct checker {
     struct journal *journal;
     struct fabric *fabric;
     struct history *history;
+    struct past *past;
+    struct ibway_resolver_options defaults;
     struct watched_host *hosts;
     struct mark loss;   /* a packet was lost or late, or the SA was away or slow */
     struct mark change; /* a host, port or SM changed */
     uint64_t packet_delay_ns, event_delay_ns, paused_ns; /* the longest, and the sum, so far */
+    uint64_t fault_ns,
+        previous_fault_ns; /* the times of the last two statements that changed something */
     uint64_t last_deadline_ns;
     bool forged; /* the scenario has injected a well-formed packet, which may lie */
+};
+
+/* A successful answer, with the ports that it joins. */
+struct served {
+    struct watched_host *daemon;
+    struct watched_port *port;
+    const struct request *request;
+    const struct statement *statement;
+    struct claim claim;
+    const struct fabric_port
+        *to;         /* has, or last had, the DGID; NULL only if a file gave the path */
+    bool unverified; /* the engine's own word, which can count against it but never for it */
 };
 
 static inline uint64_t checker_now(const struct checker *checker)
@@ -80,10 +101,20 @@ static inline struct watched_host *watched(const struct checker *checker,
 }
 
 void checker_note_impairments(struct checker *checker);
-void checker_meet(struct checker *checker, const struct fabric_port *from,
-                  const struct fabric_port *peer, uint16_t pkey);
-bool checker_has_met(const struct checker *checker, const struct fabric_port *from,
-                     const struct fabric_port *peer, uint16_t pkey);
+/* How long news of a change may be on its way, given the delays and pauses so far. */
+uint64_t checker_slack_ns(const struct checker *checker);
+/* Whether every fault ended so long before the request that its effects should be over. */
+bool checker_is_calm(const struct checker *checker, const struct request *request);
+/* Whether the last change came alone, with nothing lost since well before it. */
+bool checker_change_was_alone(const struct checker *checker);
+/* Whether the port can ask the SA. */
+bool checker_has_sa(const struct fabric_port *port);
+/* Whether daemons on both ports hear each other's multicasts in that partition. */
+bool checker_can_talk(const struct checker *checker, const struct fabric_port *from,
+                      const struct fabric_port *to, uint16_t pkey);
+/* False for an IP address that the port has on another partition. */
+bool checker_answers_in(const struct fabric_port *port, const struct ibway_addr *addr,
+                        uint16_t pkey);
 
 /* The message follows "node1's answer for node2, at 1s, ". */
 void fail_answer(struct checker *checker, const struct request *request, const char *rule,

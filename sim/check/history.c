@@ -171,6 +171,14 @@ static bool overlaps(GArray *eras, unsigned index, struct window window)
            (index + 1 == eras->len || era_start(eras, index + 1) >= window.from_ns);
 }
 
+uint32_t history_gid_index(const struct fabric_port *port, const struct ibway_gid *gid)
+{
+    for (uint32_t i = 1; fabric_port_gid(port, i); i++)
+        if (ibway_gid_guid(fabric_port_gid(port, i)) == ibway_gid_guid(gid))
+            return i;
+    return 0;
+}
+
 enum membership { NOT_THERE, LIMITED, FULL };
 
 /* The best that the port was in the partition, while it had this GID and LID. */
@@ -184,7 +192,8 @@ static enum membership membership_in(const struct history *history, const struct
     for (unsigned i = 0; i < eras->len; i++) {
         const struct port_era *era = port_era_at(eras, i);
 
-        if (!overlaps(eras, i, window) || !ibway_gid_equal(&era->gid, gid) ||
+        if (!overlaps(eras, i, window) ||
+            (ibway_gid_guid(&era->gid) != ibway_gid_guid(gid) && !history_gid_index(port, gid)) ||
             era->lid >> port->lmc != lid >> port->lmc)
             continue;
         for (unsigned k = 0; k < era->pkey_count; k++)
@@ -197,12 +206,16 @@ static enum membership membership_in(const struct history *history, const struct
 static bool owned_in(const struct history *history, const struct claim *claim,
                      const struct fabric_port *to, struct window window)
 {
+    if (claim->address_given)
+        return true;
+    /* A LID stands for the physical port and its first GID. */
     if (claim->target->type == IBWAY_ADDR_LID)
-        return ibway_addr_lid(claim->target) == claim->path->dlid;
+        return ibway_addr_lid(claim->target) == claim->path->dlid && (!to || to == to->physical) &&
+               (!to || !history_gid_index(to, &claim->path->dgid));
     if (claim->target->type == IBWAY_ADDR_GID) {
         struct ibway_gid gid = ibway_addr_gid(claim->target);
 
-        return ibway_gid_equal(&gid, &claim->path->dgid);
+        return ibway_gid_guid(&gid) == ibway_gid_guid(&claim->path->dgid);
     }
 
     GArray *eras = owner_eras(history, claim->target);
@@ -220,7 +233,8 @@ static bool holds_in(const struct history *history, const struct claim *claim,
     enum membership ours =
         membership_in(history, claim->from, &path->sgid, path->slid, path->pkey, window);
     enum membership theirs =
-        membership_in(history, to, &path->dgid, path->dlid, path->pkey, window);
+        claim->path_given ? FULL
+                          : membership_in(history, to, &path->dgid, path->dlid, path->pkey, window);
 
     return ours && theirs && (ours == FULL || theirs == FULL || to == claim->from) &&
            owned_in(history, claim, to, window);
@@ -230,7 +244,17 @@ bool history_is_true(const struct history *history, const struct claim *claim)
 {
     const struct fabric_port *to = fabric_port_by_gid(history->fabric, &claim->path->dgid);
 
-    return to && holds_in(history, claim, to, (struct window){IBWAY_NEVER, IBWAY_NEVER});
+    return (to || claim->path_given) &&
+           holds_in(history, claim, to, (struct window){IBWAY_NEVER, IBWAY_NEVER});
+}
+
+bool history_source_held(const struct history *history, const struct claim *claim,
+                         uint64_t since_ns)
+{
+    const struct ibway_path *path = claim->path;
+
+    return membership_in(history, claim->from, &path->sgid, path->slid, path->pkey,
+                         (struct window){since_ns, IBWAY_NEVER});
 }
 
 uint64_t history_last_true(const struct history *history, const struct claim *claim,
@@ -239,11 +263,11 @@ uint64_t history_last_true(const struct history *history, const struct claim *cl
     const struct fabric_port *to = history_port_of(history, &claim->path->dgid);
     uint64_t last_ns = IBWAY_NEVER;
 
-    if (!to)
+    if (!to && !claim->path_given)
         return last_ns;
 
     /* It can only have stopped being true when one of these began an era. */
-    GArray *pasts[] = {history->ports[claim->from->index], history->ports[to->index],
+    GArray *pasts[] = {history->ports[claim->from->index], to ? history->ports[to->index] : NULL,
                        owner_eras(history, claim->target)};
 
     for (size_t p = 0; p < G_N_ELEMENTS(pasts); p++) {

@@ -159,8 +159,8 @@ static void check_send_to_sa(struct checker *checker, const struct fabric_port *
         mark_now(checker, &host->sa_crowded);
 }
 
-void check_action(struct checker *checker, const struct fabric_host *host,
-                  const struct ibway_action *action)
+void traffic_on_action(struct checker *checker, const struct fabric_host *host,
+                       const struct ibway_action *action)
 {
     const struct fabric_port *port = &host->ports[action->port - 1];
     struct watched_port *watch = &watched(checker, host)->ports[action->port - 1];
@@ -199,17 +199,12 @@ static void on_sent(struct checker *checker, struct watched_qp *qp, const struct
     }
 }
 
-static void on_packet(struct checker *checker, const struct fabric_port *port,
-                      struct watched_qp *qp, const struct ibway_packet *packet)
+static void on_packet(struct watched_qp *qp, const struct ibway_packet *packet)
 {
     struct ibway_acm_message message;
 
-    if (!ibway_acm_decode(&message, packet->bytes, packet->size))
-        return;
-    if (message.response)
+    if (ibway_acm_decode(&message, packet->bytes, packet->size) && message.response)
         flight_end(qp->unanswered, message.tid);
-    else
-        checker_meet(checker, port, fabric_port_by_gid(checker->fabric, &packet->sgid), qp->pkey);
 }
 
 static void on_sa_response(struct checker *checker, struct watched_port *watch,
@@ -264,6 +259,6 @@ void traffic_on_event(struct checker *checker, struct watched_host *daemon,
     } else if (event->type == IBWAY_EVENT_SENT && qp) {
         on_sent(checker, qp, event);
     } else if (event->type == IBWAY_EVENT_PACKET && qp) {
-        on_packet(checker, &daemon->host->ports[event->port - 1], qp, &event->packet);
+        on_packet(qp, &event->packet);
     }
 }

@@ -73,10 +73,12 @@ static int search(uint64_t first, uint64_t last, const struct settings *settings
 
     if (sweep->unclean)
         fputs("ibway-sim search: a worker ended badly between seeds\n", stderr);
-    printf("%" PRIu64 " seeds in %.1f s with %u jobs: %u failed%s; %zu of %zu probes hit\n",
+    printf("%" PRIu64 " seeds in %.1f s with %u jobs: %u failed%s; %zu of %zu probes hit; "
+           "%.1f%% of %" PRIu64 " paths judged\n",
            sweep->seeds_run, seconds, jobs, sweep->failure_count,
            sweep->seeds_run <= last - first ? ", so it stopped early" : "",
-           search_probe_count() - missed, search_probe_count());
+           search_probe_count() - missed, search_probe_count(),
+           100.0 * (double)sweep->paths_judged / (double)MAX(sweep->paths, 1), sweep->paths);
     return sweep->failure_count || sweep->unclean || (settings->probes && missed) ? STATUS_FAILED
                                                                                   : STATUS_OK;
 }

@@ -25,6 +25,8 @@ struct journal {
     FILE *trace;             /* may be NULL */
     unsigned line;           /* of the statement last applied */
     uint64_t pending;        /* requests that have no answer yet */
+    uint64_t paths;          /* successful answers */
+    uint64_t paths_judged;   /* those for which no rule was waived */
     uint64_t digest;
     GArray *failures; /* the first few, of struct failure */
     uint64_t failure_count;

@@ -142,6 +142,8 @@ static void on_pause_over(struct fabric_timer *timer)
         g_free(deferred);
     }
     hold_queue_pairs(daemon, false);
+    for (uint32_t i = 0; i < daemon->host->port_count; i++)
+        daemon_preload(&daemon->ports[i], NULL);
 }
 
 void daemon_suspend(struct daemon *daemon, uint64_t duration_ns)

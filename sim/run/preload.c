@@ -5,6 +5,7 @@
 #include "sim/input.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_FILE_SIZE ((size_t)1024 * 1024 * 1024)
 
@@ -36,8 +37,10 @@ static bool load(struct daemon_port *port, const char *name, struct files *files
 {
     g_autofree char *path = scenario_path(port->daemon->run->scenario, name);
     struct ibway_problems problems = {0};
-    size_t size;
-    g_autofree char *text = input_read(path, MAX_FILE_SIZE, &size, error);
+    const char *given =
+        scenario_file(port->daemon->run->scenario, name, port->daemon->run->journal.line);
+    size_t size = given ? strlen(given) : 0;
+    g_autofree char *text = given ? g_strdup(given) : input_read(path, MAX_FILE_SIZE, &size, error);
 
     if (!text)
         return false;
@@ -48,7 +51,6 @@ static bool load(struct daemon_port *port, const char *name, struct files *files
     return false;
 }
 
-/* Once in a daemon's life for each port, when it is first active. */
 bool daemon_preload(struct daemon_port *port, GError **error)
 {
     const struct ibway_options *options = port->daemon->options;
@@ -56,6 +58,8 @@ bool daemon_preload(struct daemon_port *port, GError **error)
     if (port->preloaded || !port->port->active || daemon_is_paused(port->daemon))
         return true;
     port->preloaded = true;
+    if (!options->route_preload && !options->addr_preload)
+        return true;
 
     struct files files = {ibway_gid_guid(&port->port->gid)};
     bool good =
@@ -70,4 +74,14 @@ bool daemon_preload(struct daemon_port *port, GError **error)
     g_clear_pointer(&files.routes, ibway_routes_free);
     free(files.hosts);
     return good;
+}
+
+bool daemon_reload(struct daemon *daemon, GError **error)
+{
+    for (uint32_t i = 0; daemon->resolver && i < daemon->host->port_count; i++) {
+        daemon->ports[i].preloaded = false;
+        if (!daemon_preload(&daemon->ports[i], error))
+            return false;
+    }
+    return true;
 }

@@ -4,6 +4,9 @@
 
 #include "sim/run/daemon.h"
 
+/* Does nothing if it is done already, or while the port is down or the daemon is paused. */
 bool daemon_preload(struct daemon_port *port, GError **error);
+/* Has the files read again for every port. */
+bool daemon_reload(struct daemon *daemon, GError **error);
 
 #endif

@@ -125,6 +125,8 @@ void run_print_json(const struct run *run, json_t *compared, FILE *out)
     put_number(object, "virtual_ns", fabric_now(run->fabric));
     put_text(object, "digest", digest);
     put_text(object, "delivery", run->lazy ? "lazy" : "eager");
+    put_number(object, "paths", run->journal.paths);
+    put_number(object, "paths_judged", run->journal.paths_judged);
     put_number(object, "multicasts", fabric_traffic(run->fabric)->multicasts);
     json_object_update_new(object, run_load_json(run));
     if (compared)

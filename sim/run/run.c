@@ -10,6 +10,7 @@
 #include "sim/run/expect.h"
 #include "sim/run/lazy.h"
 #include "sim/run/neighbours.h"
+#include "sim/run/preload.h"
 #include "sim/run/queue_pairs.h"
 #include "sim/run/size.h"
 #include "sim/run/trace.h"
@@ -103,6 +104,8 @@ static bool apply_to_daemon(struct daemon *daemon, const struct statement *state
     case STATEMENT_DAEMON_FLUSH:
         daemon_empty_cache(daemon);
         break;
+    case STATEMENT_DAEMON_RELOAD:
+        return daemon_reload(daemon, error);
     case STATEMENT_DAEMON_PAUSE:
         daemon_suspend(daemon, statement->duration_ns);
         break;

@@ -247,6 +247,7 @@ const struct statement_form daemon_statements[] = {
     {SUBJECT_HOSTS, "daemon start", "", STATEMENT_DAEMON_START},
     {SUBJECT_HOSTS, "daemon restart", "", STATEMENT_DAEMON_RESTART},
     {SUBJECT_HOSTS, "daemon flush", "", STATEMENT_DAEMON_FLUSH},
+    {SUBJECT_HOSTS, "daemon reload", "", STATEMENT_DAEMON_RELOAD},
     {SUBJECT_HOSTS, "daemon pause", "DURATION", STATEMENT_DAEMON_PAUSE, parse_pause},
     {SUBJECT_HOSTS, "set", "OPTION VALUE", STATEMENT_SET, take_option},
     {SUBJECT_HOSTS, "inject", "HEX to HOSTS", STATEMENT_INJECT, parse_inject},

@@ -51,3 +51,20 @@ char *scenario_path(const struct scenario *scenario, const char *name)
                ? g_strdup(name)
                : g_build_filename(folder, name, NULL);
 }
+
+static const char *last_text(const struct statement *statements, size_t count, const char *name,
+                             unsigned line)
+{
+    while (count--)
+        if (statements[count].type == STATEMENT_FILE && statements[count].line <= line &&
+            g_str_equal(statements[count].file.name, name))
+            return statements[count].file.text;
+    return NULL;
+}
+
+const char *scenario_file(const struct scenario *scenario, const char *name, unsigned line)
+{
+    const char *text = last_text(scenario->statements, scenario->statement_count, name, line);
+
+    return text ? text : last_text(scenario->header, scenario->header_count, name, UINT_MAX);
+}

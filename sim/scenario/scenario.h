@@ -24,6 +24,8 @@ enum statement_type {
     STATEMENT_DAEMON_START,
     STATEMENT_DAEMON_RESTART,
     STATEMENT_DAEMON_FLUSH,
+    STATEMENT_DAEMON_RELOAD,
+    STATEMENT_FILE,                /* file; as a header line too */
     STATEMENT_DAEMON_PAUSE,        /* hosts, duration_ns */
     STATEMENT_INJECT,              /* hosts, targets, inject */
     STATEMENT_EXPECT_OUTCOME,      /* label, outcome */
@@ -128,6 +130,10 @@ struct statement {
             const struct link_speed *speed;
             uint8_t lanes; /* 0 unless given */
         } link;
+        struct {
+            const char *name;
+            const char *text;
+        } file;
         uint64_t duration_ns;
         struct {
             const uint8_t *bytes;
@@ -209,6 +215,8 @@ void scenario_free(struct scenario *scenario);
 const struct ibway_options *scenario_options(const struct scenario *scenario, uint32_t host);
 /* Where a file that the scenario names is, which is relative to the scenario. Free it. */
 char *scenario_path(const struct scenario *scenario, const char *name);
+/* What the last `file` line up to that line put in the file, or NULL if there is no such line. */
+const char *scenario_file(const struct scenario *scenario, const char *name, unsigned line);
 /* The fabric of the header lines, at time 0. Free it before the scenario. */
 struct fabric *scenario_build(const struct scenario *scenario);
 /* Performs a STATEMENT_FABRIC. An error, such as a LID in use, is the cause alone. */

@@ -1,6 +1,8 @@
 /* Statements for what real sites have: prefixes, shared LIDs, QoS, and links that change. */
 #include "sim/scenario/grammar.h"
 
+#include <string.h>
+
 #define MAX_SL 15
 #define DEFAULT_REMOTE_PREFIX UINT64_C(0xfec0000000000099)
 
@@ -146,9 +148,27 @@ static APPLY(apply_link_change)
     return true;
 }
 
+static bool parse_file(struct parser *parser, struct statement *statement)
+{
+    const char *name = take_word(parser, "the file's name");
+
+    if (!name)
+        return false;
+
+    char *both = statement->extra = g_strjoinv("\n", parser->words - 1);
+
+    statement->file.name = both;
+    statement->file.text = both + strlen(name) + (*parser->words != NULL);
+    both[strlen(name)] = '\0';
+    parser->words += g_strv_length(parser->words);
+    return true;
+}
+
+#define FILE_ARGUMENTS "NAME [\"LINE\"...]"
 #define QOS_ARGUMENTS "class=N|service=ID sl=M"
 
 const struct statement_form site_header_statements[] = {
+    {SUBJECT_NONE, "file", FILE_ARGUMENTS, STATEMENT_FILE, parse_file},
     {SUBJECT_NONE, "prefix", "0xHEX [subnet=NAME]", STATEMENT_HEADER, parse_prefix, apply_prefix},
     {SUBJECT_NONE, "alias", "HOST GUID", STATEMENT_HEADER, parse_alias, apply_alias},
     {SUBJECT_NONE, "virtual", "HOSTS of HOST", STATEMENT_HEADER, parse_sharing, apply_sharing,
@@ -161,6 +181,7 @@ const struct statement_form site_header_statements[] = {
 };
 
 const struct statement_form site_statements[] = {
+    {SUBJECT_NONE, "file", FILE_ARGUMENTS, STATEMENT_FILE, parse_file},
     {SUBJECT_NONE, "qos", QOS_ARGUMENTS, STATEMENT_FABRIC, parse_qos, apply_qos},
     {SUBJECT_NONE, "link", "HOSTS speed=S [width=W]", STATEMENT_FABRIC, parse_link_change,
      apply_link_change},

@@ -3,98 +3,17 @@
  * calm in which the checkers expect everything to work. Each seed leaves out some kinds of fault,
  * so that the rest come often enough to meet one another.
  */
-#include "engine/base/random.h"
+#include "sim/search/changes.h"
+#include "sim/search/connections.h"
 #include "sim/search/search.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-enum { MAX_SMALL_HOSTS = 8, FIRST_SPARE_LID = 1024, FLOATING_IPS = 2 };
-
-struct generator {
-    struct ibway_random random;
-    GString *text;
-    uint64_t now_ns;
-    unsigned hosts, ports;
-    unsigned connects; /* their labels count from c1 */
-    unsigned labels, spare_lids, spare_guids;
-    unsigned holders[FLOATING_IPS]; /* host numbers; 0 for none */
-
-    /* Drawn before each line, since C leaves the order of a call's arguments open. */
-    unsigned host, other, small;
-};
-
-static unsigned below(struct generator *g, unsigned bound)
-{
-    return (unsigned)ibway_random_below(&g->random, bound);
-}
-
-static bool one_in(struct generator *g, unsigned n)
-{
-    return below(g, n) == 0;
-}
-
-/* Appends one of the alternatives in "a|b|c". */
-static void pick(struct generator *g, const char *alternatives)
-{
-    g_auto(GStrv) words = g_strsplit(alternatives, "|", -1);
-
-    g_string_append(g->text, words[below(g, g_strv_length(words))]);
-}
-
-/* Appends a pattern, with {a|b} as a choice, $h and $o as two hosts, and $n as 1 to 4. */
-static void write_pattern(struct generator *g, const char *pattern)
-{
-    for (const char *at = pattern; *at; at++) {
-        if (*at == '{') {
-            g_autofree char *alternatives = g_strndup(at + 1, strcspn(at + 1, "}"));
-
-            pick(g, alternatives);
-            at += strlen(alternatives) + 1;
-        } else if (*at == '$' && *++at == 'n') {
-            g_string_append_printf(g->text, "%u", g->small);
-        } else if (at > pattern && at[-1] == '$') {
-            g_string_append_printf(g->text, "node%u", *at == 'h' ? g->host : g->other);
-        } else {
-            g_string_append_c(g->text, *at);
-        }
-    }
-}
-
-/* Most of what happens is among the first few hosts, or it would seldom collide. */
-static void draw_subjects(struct generator *g)
-{
-    unsigned among = one_in(g, 3) ? g->hosts : MIN(g->hosts, 3);
-
-    g->host = 1 + below(g, among);
-    g->other = 1 + (g->host + below(g, among - 1)) % among;
-    g->small = 1 + below(g, 4);
-}
-
-static void header_line(struct generator *g, const char *pattern)
-{
-    draw_subjects(g);
-    write_pattern(g, pattern);
-    g_string_append_c(g->text, '\n');
-}
-
-static void begin_line(struct generator *g)
-{
-    g_string_append_printf(g->text, "%" PRIu64 "us ", g->now_ns / IBWAY_US);
-}
-
-static void timed_line(struct generator *g, const char *pattern)
-{
-    begin_line(g);
-    write_pattern(g, pattern);
-    g_string_append_c(g->text, '\n');
-}
 
 static const struct {
     unsigned rarity;
     const char *pattern;
 } header_lines[] = {
-    {3, "set route_prot acm"},
+    {4, "set route_prot acm"},
     {8, "set route_prot {sa|acm} on $h"},
     {6, "set reply_route sa"},
     {8, "set loopback_prot none"},
@@ -102,8 +21,9 @@ static const struct {
     {5, "set sa_depth {1|2}"},
     {4, "set send_depth {1|2}"},
     {8, "set recv_depth {1|4}"},
-    {2, "set verify_interval {0|1|2|5|20}"},
-    {6, "set verify_rate {0|600}"},
+    {2, "set verify_interval {1|2|5|20}"},
+    {50, "set verify_interval 0"},
+    {12, "set verify_rate {6|600}"},
     {8, "set multicast_rate {2|20}"},
     {6, "set timeout {1|300|4000}"},
     {8, "set retries {0|1|4}"},
@@ -113,15 +33,18 @@ static const struct {
     {12, "set request_limit {1|3}"},
     {8, "set fabric_size {8|50}"},
     {12, "set bulk_fetch no"},
-    {3, "set qos_service_ids 100-200"},
+    {6, "set qos_service_ids {100-200|100-200|none}"},
     {2, "qos class=1 sl=3"},
     {2, "qos service=150 sl=5"},
     {2, "partition 0x1 full=all"},
     {4, "partition 0x2 full=node1 limited=@2-"},
-    {10, "partition 0x7fff full=@1-2 limited=@3-"},
+    {8, "partition 0x7fff {full=@1-2 limited=@3-|limited=all}"},
     {6, "link $h speed={SDR|QDR|EDR|NDR}"},
     {8, "sa query={1ms|30ms|300ms} queue={1s|10s}"},
-    {10, "stopped $h"},
+    {4, "stopped {@1|@2|@2|@2-3|@2-}"},
+    {6, "prefix 0xfec0000000000001"},
+    {4, "alias node1 0xa11a5001"},
+    {6, "alias node2 0xa11a5002"},
     {8, "clock {2147480ms|2147483s|4294960s}"},
     {5, "delivery lazy"},
 };
@@ -132,22 +55,22 @@ static void write_header(struct generator *g, uint64_t seed)
     g->hosts = one_in(g, 25) ? 34 + below(g, 4) : 2 + below(g, MAX_SMALL_HOSTS - 1);
     g->ports = g->hosts <= MAX_SMALL_HOSTS && one_in(g, 5) ? 2 : 1;
     g_string_append_printf(g->text, "fabric fat-tree hosts=%u ports=%u", g->hosts, g->ports);
-    header_line(g, " lmc={0|0|0|0|1|2} speed={HDR|HDR|QDR|NDR}");
+    g->lmc = one_in(g, 3) ? 1 + below(g, 2) : 0;
+    g_string_append_printf(g->text, " lmc=%u", g->lmc);
+    header_line(g, " speed={HDR|HDR|QDR|NDR}");
     g_string_append_printf(g->text, "seed %" PRIu64 "\n", seed);
     for (size_t i = 0; i < G_N_ELEMENTS(header_lines); i++)
         if (one_in(g, header_lines[i].rarity))
             header_line(g, header_lines[i].pattern);
+    g->has_router = one_in(g, 12);
+    g->shares_lids = g->has_router || one_in(g, 5);
+    if (g->has_router)
+        header_line(g, "remote {@2|@2-3|@3-4} via node1");
+    else if (g->shares_lids)
+        header_line(g, "virtual {@2 of node1|@2-3 of node1|@1 of node2|@1,@3 of node2}");
+    if (one_in(g, 6))
+        write_preload_header(g);
 }
-
-static void labelled_line(struct generator *g, const char *pattern)
-{
-    begin_line(g);
-    write_pattern(g, pattern);
-    g_string_append_printf(g->text, " as r%u\n", ++g->labels);
-}
-
-#define BY "by {name|name|ipv4|ipv6|gid|lid}"
-#define HOW "{||||| nodelay| qos=1| tclass=8| service=150| service=7| pkey=0x1| pkey=0x2| repeat=2}"
 
 /* Enough misses at once to fetch a table, which may then go wrong. */
 static void write_table_fetch(struct generator *g)
@@ -171,104 +94,14 @@ static void write_lookup(struct generator *g)
         "@1-3 resolve 198.19.0.{1|2}",
         "$h resolve {name:ghost|name:NODE1|name:node2-1|lid:1024|lid:1025|lid:5|gid:fe80::dead}",
         "$h resolve $o by {gid|lid} query-sa",
+        "$h resolve {all|@1-3} kernel{||| qos=1| service=150| pkey=0x1| gid-index=1}",
+        "@1-3 resolve gid:{fe80::|fe80::|fec0:0:0:1:}{0:0:a11a:5001|0:0:a11a:5002|2:c903:0:201}",
     };
 
     if (g->hosts > MAX_SMALL_HOSTS && one_in(g, 4))
         write_table_fetch(g);
     else
         labelled_line(g, patterns[below(g, G_N_ELEMENTS(patterns))]);
-}
-
-#define CM_KIND "cm-{req|req|rep|rep|rtu|rtu|rej|mra|dreq|drep|lap|apr|sidr-req|sidr-rep}"
-
-static void write_connect(struct generator *g, const char *pattern)
-{
-    begin_line(g);
-    write_pattern(g, pattern);
-    g_string_append_printf(g->text, " as c%u\n", ++g->connects);
-}
-
-/* Mostly on one of the last few connects, as the older ones have seldom anything left to race. */
-static void write_on_connection(struct generator *g, const char *verb, const char *pattern)
-{
-    unsigned back = below(g, one_in(g, 3) ? g->connects : MIN(g->connects, 2));
-
-    begin_line(g);
-    write_pattern(g, verb);
-    g_string_append_printf(g->text, " c%u", g->connects - back);
-    header_line(g, pattern);
-}
-
-static void write_connection_line(struct generator *g)
-{
-    static const char *const connects[] = {
-        "$h connect $o service={7|7|7|8|0x101}{||| alternate| timeout=300ms| pkey=0x1}",
-        "@1-3 connect $h service={7|8}",
-        "$h connect @1-4 service=7",
-        "$h locate $o service={7|7|9}{| timeout=1ms}",
-    };
-    static const char *const others[] = {
-        "$h listen {7|8}{| reject| after=150ms| after=3s| after=80s| after=1s backlog=1| "
-        "hand-off=8}",
-        "$h {cm restart|cm restart|unlisten 7|listen 0x100 mask=0xff00}",
-        "$h cm adapter {delay=0s|delay=10us|delay=400ms|fail=1}",
-        "drop next {1|1|2|16|40} " CM_KIND,
-        "cm {delay|duplicate} " CM_KIND " {10us|100ms|500ms|2s}",
-    };
-    unsigned choice = below(g, g->connects ? 12 : 3);
-
-    if (choice < 2) {
-        write_connect(g, connects[below(g, G_N_ELEMENTS(connects))]);
-    } else if (choice < 3) {
-        write_connect(g, "$h connect $o service=9 peer");
-        g->now_ns += one_in(g, 2) ? below(g, 500) * IBWAY_MS : 0;
-        write_connect(g, "$o connect $h service=9 peer");
-    } else if (choice < 5) {
-        write_on_connection(g, "disconnect", "{|| passive| both}{|| abrupt| free}");
-    } else if (choice < 7) {
-        write_on_connection(g, "cm {send|reroute|reroute|migrate}", "");
-    } else if (choice < 8) {
-        /* The handshake's last step is over in microseconds, unless it is held open. */
-        timed_line(
-            g, "{drop next 3 cm-rtu|drop next 40 cm-rtu|cm delay cm-rtu 2s|drop next 3 cm-rep}");
-        write_connect(g, "$h connect $o service=7");
-        g->now_ns += below(g, 600) * IBWAY_MS;
-        if (one_in(g, 4))
-            timed_line(g, "$h cm restart");
-        else
-            write_on_connection(g, "{cm send|cm reroute|disconnect}", "");
-    } else {
-        timed_line(g, others[below(g, G_N_ELEMENTS(others))]);
-    }
-}
-
-static void write_new_lid(struct generator *g)
-{
-    begin_line(g);
-    g_string_append_printf(g->text, "node%u lid %u\n", g->host,
-                           FIRST_SPARE_LID + 4 * g->spare_lids++);
-}
-
-static void write_new_guid(struct generator *g)
-{
-    begin_line(g);
-    g_string_append_printf(g->text, "node%u guid 0x%x\n", g->host, 0xabc000 + g->spare_guids++);
-}
-
-static void write_moved_address(struct generator *g)
-{
-    unsigned which = below(g, FLOATING_IPS), port = 1 + below(g, g->ports);
-    unsigned *holder = &g->holders[which];
-
-    begin_line(g);
-    if (*holder && (*holder == g->host || one_in(g, 3))) {
-        g_string_append_printf(g->text, "node%u address remove 198.19.0.%u\n", *holder, which + 1);
-        *holder = 0;
-    } else {
-        g_string_append_printf(g->text, "node%u address add 198.19.0.%u port=%u\n", g->host,
-                               which + 1, port);
-        *holder = g->host;
-    }
 }
 
 /* Lookups for addresses that nobody has, which empty the multicast budget. */
@@ -313,6 +146,8 @@ static const struct fault {
     {"$h set {route_prot acm|route_prot sa|resolve_depth 2|sa_depth 1|verify_interval 3}"},
     {"$h inject {00|012c0101|012c018100000001} to $o"},
     {.write = write_flood},
+    {"qos {class=1|service=150} sl=$n"},
+    {"link $h speed={SDR|QDR|HDR|NDR}{|| width=2}"},
 };
 
 /* Gaps of every scale: within one exchange, within a check, within a backoff, past an interval. */
@@ -329,7 +164,7 @@ static void write_storm(struct generator *g)
 {
     const struct fault *chosen[G_N_ELEMENTS(faults)];
     unsigned count = 0, rarity = 2 + below(g, 5);
-    bool connections = one_in(g, 3);
+    bool connections = one_in(g, 3) && !g->has_router;
 
     for (size_t i = 0; i < G_N_ELEMENTS(faults); i++)
         if (one_in(g, rarity))
@@ -343,7 +178,9 @@ static void write_storm(struct generator *g)
             count && one_in(g, connections ? 4 : 2) ? chosen[below(g, count)] : NULL;
 
         pass_time(g);
-        if (!fault && connections && !one_in(g, 8))
+        if (g->has_files && one_in(g, 12))
+            write_new_files(g);
+        else if (!fault && connections && !one_in(g, 8))
             write_connection_line(g);
         else if (!fault)
             write_lookup(g);
@@ -371,6 +208,42 @@ static void write_calm(struct generator *g)
     }
 }
 
+/* One change on a calm fabric, which must be known everywhere a second later. */
+static void write_lone_change(struct generator *g)
+{
+    static const char *const patterns[] = {"$h swap-lid $o", "sm restart new-lids",
+                                           "link $h speed={QDR|EDR}"};
+    unsigned choice = below(g, G_N_ELEMENTS(patterns) + 2);
+
+    g->now_ns += 10 * IBWAY_SECOND;
+    draw_subjects(g);
+    if (choice < G_N_ELEMENTS(patterns))
+        timed_line(g, patterns[choice]);
+    else
+        (choice == G_N_ELEMENTS(patterns) ? write_new_lid : write_moved_address)(g);
+    g->now_ns += IBWAY_SECOND + (one_in(g, 2) ? 12 : 900) * IBWAY_MS;
+    labelled_line(g, "@1-3 resolve @1-3 {by name|by ipv4|by gid|by lid|kernel}");
+    labelled_line(g, "@1-3 resolve 198.19.0.1");
+    labelled_line(g, "@1-3 resolve 198.19.0.2");
+}
+
+/* A few paths stay in use while the policy changes under some of them, which audits must find. */
+static void write_quiet_policy_change(struct generator *g)
+{
+    draw_subjects(g);
+    g->now_ns += 40 * IBWAY_SECOND;
+    timed_line(g, "$h daemon flush");
+    for (int round = 0; round < 8; round++) {
+        labelled_line(g, "$h resolve $o by gid");
+        labelled_line(g, "$h resolve @1-2 by gid qos=1");
+        g->now_ns += IBWAY_SECOND;
+        labelled_line(g, "$h resolve @1-2 by gid qos=1");
+        g->now_ns += 62 * IBWAY_SECOND;
+        if (round == 0)
+            timed_line(g, "qos class=1 sl=9");
+    }
+}
+
 char *search_generate(uint64_t seed)
 {
     struct generator g = {.random.seed = seed, .text = g_string_new(NULL)};
@@ -378,5 +251,8 @@ char *search_generate(uint64_t seed)
     write_header(&g, seed);
     write_storm(&g);
     write_calm(&g);
+    write_lone_change(&g);
+    if (one_in(&g, 8))
+        write_quiet_policy_change(&g);
     return g_string_free(g.text, FALSE);
 }

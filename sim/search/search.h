@@ -19,6 +19,7 @@ struct verdict {
 
 struct sweep {
     uint64_t seeds_run;
+    uint64_t paths, paths_judged; /* as in struct journal */
     uint64_t probes[SEARCH_MAX_PROBES];
     uint64_t failed[SEARCH_MAX_FAILURES]; /* in order */
     uint32_t failure_count;

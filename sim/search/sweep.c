@@ -23,7 +23,7 @@ struct worker {
 };
 
 struct shared {
-    _Atomic uint64_t next_seed, seeds_run, probes[SEARCH_MAX_PROBES];
+    _Atomic uint64_t next_seed, seeds_run, paths, paths_judged, probes[SEARCH_MAX_PROBES];
     _Atomic uint32_t failure_count;
     uint64_t failed[SEARCH_MAX_FAILURES];
     uint64_t last_seed;
@@ -75,8 +75,8 @@ static struct verdict verdict_of(const char *rule, const char *message)
     return verdict;
 }
 
-/* `probes` may be NULL. */
-static struct verdict judge(const char *text, _Atomic uint64_t *probes)
+/* Adds to the counts in `shared`, unless that is NULL. */
+static struct verdict judge(const char *text, struct shared *shared)
 {
     g_autoptr(GError) error = NULL;
     struct scenario *scenario = scenario_parse(text, strlen(text), "search", NULL, &error);
@@ -95,8 +95,12 @@ static struct verdict judge(const char *text, _Atomic uint64_t *probes)
 
         verdict = verdict_of(first->rule, first->message);
     }
-    for (size_t i = 0; probes && i < search_probe_count(); i++)
-        probes[i] += run->probes[i];
+    if (shared) {
+        shared->paths += run->journal.paths;
+        shared->paths_judged += run->journal.paths_judged;
+        for (size_t i = 0; i < search_probe_count(); i++)
+            shared->probes[i] += run->probes[i];
+    }
     run_free(run);
     scenario_free(scenario);
     alarm(0);
@@ -143,7 +147,7 @@ static void work(struct shared *shared, struct worker *worker)
 
         worker->busy = true;
         shared->seeds_run++;
-        if (judge(text, shared->probes).rule[0])
+        if (judge(text, shared).rule[0])
             note_failure(shared, worker->seed);
         worker->busy = false;
     }
@@ -212,6 +216,8 @@ struct sweep *search_sweep(uint64_t first, uint64_t last, unsigned jobs, unsigne
     struct sweep *sweep = g_new0(struct sweep, 1);
 
     sweep->unclean = unclean;
+    sweep->paths = shared->paths;
+    sweep->paths_judged = shared->paths_judged;
     sweep->seeds_run = shared->seeds_run;
     sweep->failure_count = MIN(shared->failure_count, SEARCH_MAX_FAILURES);
     memcpy(sweep->failed, shared->failed, sizeof(sweep->failed));

@@ -1,6 +1,6 @@
 """SA datagrams as named fields, written apart from the codecs that are under test."""
 GET, SET, GET_TABLE, DELETE = 0x01, 0x02, 0x12, 0x15
-SWITCH_INFO, LINK, PATH, MEMBER = 0x14, 0x20, 0x35, 0x38
+CLASS_PORT_INFO, SWITCH_INFO, LINK, PATH, MEMBER = 0x01, 0x14, 0x20, 0x35, 0x38
 HEADER_SIZE, MAD_SIZE = 56, 256
 GID_PREFIX = 0xfe80 << 112
 
@@ -20,6 +20,8 @@ RECORDS = {
     MEMBER: layout("mgid:128 port_gid:128 qkey:32 mlid:16 mtu_selector:2 mtu:6 tclass:8 pkey:16 "
                    "rate_selector:2 rate:6 life_selector:2 life:6 sl:4 flow:20 hop_limit:8 "
                    "scope:4 join_state:4 proxy:1 unused:55"),
+    CLASS_PORT_INFO: layout("base:8 version:8 capabilities:16 others:25 qos:1 first:1 "
+                            "response_time:5 redirection:512"),
     LINK: layout("from_lid:16 from_port:8 to_port:8 to_lid:16 unused:16"),
     SWITCH_INFO: layout("lid:16 reserved:16 hardware:48 linear_top:16 settings:96"),
 }

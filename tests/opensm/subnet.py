@@ -39,6 +39,7 @@ class Subnet:
     qos: list = dataclasses.field(default_factory=list)  # ("class" or "service", value, SL)
     default_sl: int = 0  # OpenSM's alone: the model has no such setting
     files: dict = None  # OpenSM's own policy files by name, in place of the three fields above
+    prefix: int = 0xfe80 << 48
 
     def policy_files(self):
         if self.files is not None:
@@ -83,7 +84,7 @@ class Subnet:
     def header(self, folder):
         """The scenario's header lines."""
         (folder / "subnet.topo").write_text(self.topology())
-        lines = [f'fabric file "{folder / "subnet.topo"}"']
+        lines = [f'fabric file "{folder / "subnet.topo"}"', f"prefix {self.prefix:#x}"]
         for name, text in (self.files or {}).items():
             (folder / name).write_text(text)
             lines.append(f"{name.removesuffix('.conf')} file {name}")
@@ -186,7 +187,8 @@ class OpenSM:
         qos = ["-Q", "-Y", "qos.conf"] if "qos.conf" in self.subnet.policy_files() else []
         self.manager = Program(
             [PEERS / "usr/sbin/opensm", "-F", "empty.conf", "-f", log, "-d2", "-s", "0",
-             "-P", "partitions.conf", "-l", self.subnet.lmc, *qos],
+             "-P", "partitions.conf", "-l", self.subnet.lmc, *qos,
+             "--subnet_prefix", hex(self.subnet.prefix)],
             log.with_suffix(".out"), cwd=self.folder, env=self.environment)
         self.await_line(self.manager, log, "SUBNET UP")
 

@@ -3,16 +3,13 @@
 Run it to see what the search makes of each:  python3 tests/search/planted_bugs.py [NAME...]
 """
 import collections
-import itertools
-import json
 import pathlib
-import shlex
 import subprocess
 import sys
 import tempfile
 
-ROOT = pathlib.Path(__file__).resolve().parents[2]
-BUILD = ROOT / "build" / "gcc"
+from changed_engine import ROOT, build_engine, link
+
 SEEDS = "1-20000"
 
 # `rules` are the checkers that may be the first to notice.
@@ -41,14 +38,14 @@ BUGS = [
         "        path.dlid = cache_peer_named(&query->ep->cache, &key->addr)->lid;\n"
         "    if (key->addr.type == IBWAY_ADDR_LID)\n", "recovery stale"),
     Bug("paths-kept-when-the-local-lid-changes", "resolver/port.c",
-        "distrust(ep, change.moved);", "distrust(ep, false);", "untrue"),
+        "distrust(ep, change.moved);", "distrust(ep, false);", "untrue stale"),
     Bug("binding-follows-its-peer-to-a-new-lid", "cache/cache.c",
         "binding->lid == binding->peer->lid && binding->qpn == binding->peer->qpn",
         "(binding->peer->lid || !binding->lid)", "untrue"),
     Bug("verify-interval-in-minutes", "resolver/facts.c",
         "verify_interval_s * IBWAY_SECOND", "verify_interval_s * IBWAY_MINUTE", "stale"),
     Bug("unverified-answer-not-counted", "resolver/states.c",
-        "return IBWAY_STEP_ANSWER_UNVERIFIED;", "return IBWAY_STEP_ANSWER;", "stale"),
+        ": IBWAY_STEP_ANSWER_UNVERIFIED;", ": IBWAY_STEP_ANSWER;", "stale announced"),
     Bug("join-is-not-retried", "query/sa_client.c",
         "else if (is_for_path(query) || query->key.kind == QUERY_JOIN)",
         "else if (is_for_path(query))", "recovery unverified"),
@@ -68,9 +65,57 @@ BUGS = [
         "    waiter->rounds++;\n"
         "    waiter->deadline_ns = time_now(ep) + port_deadline_ns(ep->port);\n", "deadline"),
     Bug("nodelay-answered-twice", "resolver/lookup.c",
-        "successor = waiter_make(ep, FOR_CACHE, &waiter->target);",
-        "successor = waiter_make(ep, FOR_CLIENT, &waiter->target);\n"
-        "        successor.cookie = waiter->cookie;", "once"),
+        "    waiter_fail(waiter, IBWAY_CAUSE_NOT_CACHED);",
+        "    successor.role = FOR_CLIENT;\n    successor.cookie = waiter->cookie;\n"
+        "    waiter_fail(waiter, IBWAY_CAUSE_NOT_CACHED);", "once"),
+
+    Bug("wrong-traffic-class", "cache/cache.c",
+        ".traffic_class = cached->traffic_class,", ".traffic_class = key->traffic_class,",
+        "untrue"),
+    Bug("reversible-bit-lost", "cache/cache.c",
+        ".reversible = path->reversible,", "", "untrue"),
+    Bug("hop-limit-lost", "cache/cache.c", ".hop_limit = path->hop_limit,", "", "untrue"),
+    Bug("never-announces", "query/announce.c",
+        "announcer_address(announcer, i)->type != IBWAY_ADDR_GID)", "false)", "announced"),
+    Bug("served-before-the-sa-confirms", "resolver/states.c",
+        "if (facts->sa_may_confirm && !facts->sa_is_late)", "if (false)", "stale unverified"),
+    Bug("checks-are-dropped", "resolver/checks.c",
+        "return rate < 0 || (rate > 0 &&", "return (rate != 0 &&", "stale unverified"),
+    Bug("kernel-gets-a-doubtful-path", "resolver/facts.c",
+        " || waiter->owner == IBWAY_OWNER_KERNEL", "", "stale unverified announced"),
+    Bug("neighbour-news-ignored", "resolver/from_peers.c",
+        "        on_neighbour_news(ep, addr, &gid);\n", "", "announced"),
+    Bug("address-given-up-is-still-served", "resolver/facts.c",
+        "(view->lapsed && ibway_addr_is_ip(", "(false && ibway_addr_is_ip(", "stale unverified"),
+    Bug("service-id-left-out", "query/qos.c",
+        "return set->automatic && !qos_is_off(qos);", "return false;", "untrue"),
+    Bug("no-audits", "resolver/audit.c",
+        "    refresh_path(auditor->best.ep, &gid, &auditor->best.key);\n", "", "audit"),
+    Bug("audit-corrects-only-one-path", "resolver/audit.c",
+        "        ep->local.port->suspect_ns = asked_ns;\n", "", "audit"),
+    Bug("retrained-peer-keeps-its-rate", "cache/learn.c",
+        "        if (changed)\n            cache_drop_paths(cache, peer);\n", "", "announced"),
+    Bug("virtual-function-stands-for-its-lid", "cache/learn.c",
+        "        peer->is_virtual = from->port.is_virtual;\n"
+        "        peer->is_physical = !from->port.is_virtual;\n",
+        "        peer->is_physical = true;\n", "untrue recovery"),
+    Bug("no-grh-for-the-sa", "query/sa_client.c",
+        "else if (port->info.requires_grh)", "else if (false)", "recovery"),
+    Bug("link-local-prefix-not-understood", "resolver/select.c",
+        "        target = addr_on_subnet(port, &target);", "        ;", "recovery untrue"),
+    Bug("alias-answered-with-the-first-gid", "cache/cache.c",
+        "cache->port->gids[key->source_index]", "cache->port->gids[0]", "untrue"),
+    Bug("only-the-first-partition-is-tried", "resolver/select.c",
+        "waiter->any_partition = any_partition;", "", "recovery"),
+    Bug("gateway-takes-the-whole-deadline", "resolver/from_peers.c",
+        "            wake_on_off_link(query);", "            ;", "deadline"),
+    Bug("flush-loses-preloaded-entries", "resolver/resolver.c",
+        "    learn_forget(&ep->local.cache, &target);\n",
+        "    learn_forget(&ep->local.cache, &target);\n    preload_destroy(&ep->port->preload);\n",
+        "recovery"),
+    Bug("line-taken-out-is-still-served", "cache/preload.c",
+        "    if (!preload->previous.addresses.size && !preload->previous.paths_by_lid.size)\n",
+        "    if (true)\n", "untrue stale recovery"),
 
     Bug("rejected-request-forgotten-at-once", "cm/teardown.c",
         "+ duplicate_window_ns(connection)", "+ duplicate_window_ns(connection) / 1000000",
@@ -100,34 +145,12 @@ BUGS = [
 
 
 def build_with(bug, folder):
-    """Builds folder/ibway-sim from a changed copy of one file, and the build's other objects."""
+    """Builds folder/ibway-sim with the bug."""
     source = ROOT / "engine" / bug.file
     text = source.read_text()
     assert text.count(bug.right) == 1, f"{bug.name}: its line is no longer in {bug.file} once"
-    (folder / "bug.c").write_text(text.replace(bug.right, bug.wrong))
-
-    entry = next(entry for entry in json.loads((BUILD / "compile_commands.json").read_text())
-                 if (BUILD / entry["file"]).resolve() == source)
-    words = shlex.split(entry["command"])
-    flags = [word for word in words if word.startswith(("-I", "-isystem", "-D", "-std"))]
-    planted = folder / pathlib.Path(entry["output"]).name
-    compiler = itertools.takewhile(lambda word: not word.startswith("-"), words)
-    subprocess.run([*compiler, *flags, "-O1", "-c", folder / "bug.c", "-o", planted],
-                   cwd=BUILD, check=True)
-
-    objects = folder / "objects.a"
-    members = subprocess.run(["ar", "t", "engine/libibway-objects.a"], cwd=BUILD, check=True,
-                             capture_output=True, text=True).stdout.split()
-    members[members.index(entry["output"])] = planted
-    subprocess.run(["ar", "rc", objects, *members], cwd=BUILD, check=True)
-    subprocess.run([ROOT / "engine" / "hide-private-symbols", objects, folder / "libibway.a"],
-                   check=True)
-
-    link = subprocess.run(["ninja", "-t", "commands", "-s", "sim/ibway-sim"], cwd=BUILD,
-                          check=True, capture_output=True, text=True).stdout
-    swapped = {"sim/ibway-sim": folder / "ibway-sim", "engine/libibway.a": folder / "libibway.a"}
-    subprocess.run([swapped.get(word, word) for word in shlex.split(link)], cwd=BUILD, check=True)
-    return folder / "ibway-sim"
+    assert build_engine(source, text.replace(bug.right, bug.wrong), folder), bug.name
+    return link("sim/ibway-sim", folder)
 
 
 def hunt(program, folder):

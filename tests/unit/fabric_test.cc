@@ -616,4 +616,43 @@ TEST(SaModel, APortLearnsTheHighestLidFromItsSwitch)
     EXPECT_EQ(field(info, IBWAY_SWITCH_INFO_LINEAR_TOP_AT), 900);
 }
 
+TEST(VirtualFunction, SharesALidAndIsToldApartByItsGrh)
+{
+    Subnet subnet("fabric fat-tree hosts=4\nvirtual node[2-3] of node1");
+    Pair physical(subnet, 1), guest(subnet, 2), other(subnet, 4);
+    fabric_send bare = guest.to_me();
+
+    bare.grh = false;
+    other.send(guest.to_me());
+    other.send(bare, 2);
+    guest.send(bare);
+    subnet.settle();
+    EXPECT_EQ(guest.arrivals.size(), 1U);
+    EXPECT_EQ(physical.arrivals.size(), 2U);
+    EXPECT_EQ(fabric_traffic(subnet.fabric)->fates[FABRIC_NO_GRH], 1U);
+
+    subnet.apply("node3 lid 900");
+    EXPECT_EQ(subnet.port(1)->lid, 900);
+    EXPECT_EQ(subnet.port(2)->lid, 900);
+    subnet.apply("node2 port down");
+    subnet.apply("node1 port down");
+    EXPECT_FALSE(subnet.port(3)->active);
+    subnet.apply("node1 port up");
+    EXPECT_TRUE(subnet.port(3)->active);
+    EXPECT_FALSE(subnet.port(2)->active);
+}
+
+TEST(Link, RetrainsAndComesBackUnlessItsPortIsDown)
+{
+    Subnet subnet("fabric fat-tree hosts=4");
+
+    subnet.apply("link node[1-2] speed=QDR width=1");
+    EXPECT_FALSE(subnet.port(1)->active);
+    subnet.apply("node2 port down");
+    subnet.settle();
+    EXPECT_TRUE(subnet.port(1)->active);
+    EXPECT_FALSE(subnet.port(2)->active);
+    EXPECT_EQ(ibway_rate_mbps(subnet.port(1)->rate_code), 10000U);
+}
+
 } // namespace

@@ -201,4 +201,21 @@ TEST(Scenario, LinesAreJudgedAgainstEachOther)
     EXPECT_TRUE(contains(error_of(eight_hosts + std::string(IBWAY_MAX_LINE + 1, 'x')), ":2: "));
 }
 
+TEST(Scenario, HeaderLinesThatConflictAreNamed)
+{
+    const std::pair<const char *, const char *> cases[] = {
+        {"virtual node1 of node1", "x.scn:2: node1 cannot share its own LID"},
+        {"virtual node2 of node1\nvirtual node3 of node2", "x.scn:3: node2 already has"},
+        {"virtual node2 of node1\nremote node1 via node3", "x.scn:3: other hosts already share"},
+        {"virtual node2 of node1\nethernet node1 port=1", "x.scn:3: port 1 of node1 shares"},
+        {"remote node2 via node1 prefix=0xfe80000000000000", "x.scn:2: a remote host needs"},
+        {"alias node1 0x0002c90300000201", "is in use by node2"},
+        {"prefix 0xfec0", "x.scn:2: '0xfec0' is not a subnet prefix"},
+        {"0s node1 resolve node2 by name kernel as a", "x.scn:2: the kernel asks only by GID"},
+    };
+
+    for (const auto &[lines, message] : cases)
+        EXPECT_TRUE(contains(error_of(std::string(eight_hosts) + lines), message));
+}
+
 } // namespace

@@ -1,0 +1,102 @@
+"""Measures the tests by blind one-line changes to the resolver. Build build/gcc first.
+
+    python3 tests/search/mutants.py [FIRST-LAST] [--seed N]
+
+Every comparison, logical operator and call statement of the resolver's files gives one mutant.
+They are shuffled, and those of the range (by default 1-200) are each built and tested until
+something fails. Read the survivors: each is a missing test or dead code, or is harmless.
+"""
+import argparse
+import collections
+import pathlib
+import random
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+
+from changed_engine import ROOT, build_engine, link
+
+FOLDERS = ["cache", "query", "resolver"]
+FLIPS = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<", "&&": "||", "||": "&&"}
+OPERATOR = re.compile(r"(?<= )(==|!=|<=|>=|<|>|&&|\|\|)(?= |$)")
+CALL = re.compile(r" +(?!return|if|for|while|switch)\w+\(.*\);$")
+COMMENT = re.compile(r"\s*(/\*|\*|#)")
+SCENARIOS = sorted(path for path in ROOT.glob("scenarios/**/*.scn")
+                   if path.parent.name not in ("scale", "what-if", "load"))
+MAX_BYTES = 4 << 30
+
+
+def changes_of(line):
+    if COMMENT.match(line) or "g_assert" in line:
+        return
+    for match in OPERATOR.finditer(line):
+        yield line[:match.start()] + FLIPS[match[0]] + line[match.end():]
+    if CALL.match(line) and line.count("(") == line.count(")"):
+        yield ";"
+
+
+def all_mutants():
+    for folder in FOLDERS:
+        for source in sorted((ROOT / "engine" / folder).glob("*.c")):
+            for index, line in enumerate(source.read_text().split("\n")):
+                yield from ((source, index, changed) for changed in changes_of(line))
+
+
+def fails(*command):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (MAX_BYTES, MAX_BYTES))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+    return subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+                          preexec_fn=limit).returncode != 0
+
+
+def caught_by(folder):
+    """The first kind of test that fails, the cheapest being tried first."""
+    simulator = link("sim/ibway-sim", folder)
+    if any(fails(simulator, "run", *SCENARIOS[at:at + 25]) for at in range(0, len(SCENARIOS), 25)):
+        return "scenarios"
+    if fails(link("tests/unit/unit-tests", folder), "--gtest_fail_fast"):
+        return "unit tests"
+    if fails(simulator, "search", "--seeds", "1-2000", "--jobs", "1", "--max-failures", "1",
+             "--probes", "--out", folder):
+        return "search"
+    return None
+
+
+def outcome(source, lines):
+    with tempfile.TemporaryDirectory() as name:
+        if not build_engine(source, "\n".join(lines), pathlib.Path(name)):
+            return "not compiled"
+        return caught_by(pathlib.Path(name)) or "SURVIVED"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
+    parser.add_argument("range", nargs="?", default="1-200")
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    first, last = map(int, arguments.range.split("-"))
+    mutants, counts = list(all_mutants()), collections.Counter()
+    random.Random(arguments.seed).shuffle(mutants)
+    if outcome(mutants[0][0], mutants[0][0].read_text().split("\n")) != "SURVIVED":
+        sys.exit("the tests fail with no mutant")
+
+    for number, (source, index, changed) in enumerate(mutants[first - 1:last], first):
+        lines = source.read_text().split("\n")
+        result = outcome(source, [*lines[:index], changed, *lines[index + 1:]])
+        counts[result] += 1
+        print(f"{number} {result}: {source.relative_to(ROOT)}:{index + 1}", flush=True)
+        if result == "SURVIVED":
+            print(f"    - {lines[index].strip()}\n    + {changed.strip()}", flush=True)
+
+    built = counts.total() - counts["not compiled"]
+    caught = built - counts["SURVIVED"]
+    print(f"{caught} of {built} caught, of {len(mutants)} possible: {dict(counts)}")
+    return 0 if caught >= 0.9 * built else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
