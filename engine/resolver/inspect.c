@@ -108,7 +108,7 @@ static bool has_address(const struct ibway_endpoint_status *endpoint, const stru
 bool ibway_client_names_endpoint(const struct ibway_client_request *request,
                                  const struct ibway_endpoint_status *endpoint, unsigned *number)
 {
-    if (!endpoint->info->active ||
+    if (!endpoint->info->active || !endpoint->address_count ||
         (request->port_number && request->port_number != endpoint->info->number))
         return false;
     return request->endpoint ? ++*number == request->endpoint

@@ -1,14 +1,13 @@
 /* The library's calls, and the driver that performs the connector's actions. */
 #include "engine/wire/client.h"
+#include "hw/connect/addresses.h"
 #include "hw/connect/lookups.h"
 #include "hw/connect/queue_pair.h"
 #include "hw/connect/transport.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/random.h>
 
-#define GID_PREFIX "gid:"
 /* The longest that a run of calls goes without reading the messages that have arrived. */
 #define TURN_INTERVAL_NS (10 * IBWAY_MS)
 
@@ -222,24 +221,6 @@ void ibway_agent_close(struct ibway_agent *agent)
     g_free(agent);
 }
 
-static bool parse_address(const char *address, struct ibway_addr *target, uint32_t *qpn)
-{
-    const char *at = strrchr(address, '@');
-    g_autofree char *host = at ? g_strndup(address, (gsize)(at - address)) : g_strdup(address);
-    uint64_t number = IBWAY_GSI_QPN;
-    struct ibway_gid gid;
-
-    if (at && (!ibway_parse_number(at + 1, IBWAY_MULTICAST_QPN - 1, &number) || !number))
-        return false;
-    *qpn = (uint32_t)number;
-    if (!g_str_has_prefix(host, GID_PREFIX))
-        return ibway_addr_parse(target, host);
-    if (!ibway_addr_parse(target, host + strlen(GID_PREFIX)) || !gid_of_address(target, &gid))
-        return false;
-    *target = ibway_addr_of_gid(&gid);
-    return true;
-}
-
 bool ibway_agent_ends(const struct ibway_agent *agent, const char *address, struct ibway_gid *local,
                       struct ibway_gid *peer)
 {
@@ -250,7 +231,10 @@ bool ibway_agent_ends(const struct ibway_agent *agent, const char *address, stru
         return false;
     if (!gid_of_address(&target, peer))
         *peer = (struct ibway_gid){0};
-    *local = agent_port_source(&agent->port, peer);
+    if (agent_port_info(&agent->port)->ethernet || !ibway_addr_is_ip(&target))
+        *local = agent_port_source(&agent->port, peer);
+    else
+        *local = routed_source(peer);
     return true;
 }
 

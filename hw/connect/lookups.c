@@ -2,6 +2,7 @@
 #include "hw/connect/lookups.h"
 
 #include "engine/wire/client.h"
+#include "hw/connect/addresses.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 connect_library = shared_library('ibway-connect',
-  'agent.c', 'lookups.c', 'port.c', 'queue_pair.c', 'transport.c',
+  'addresses.c', 'agent.c', 'lookups.c', 'port.c', 'queue_pair.c', 'transport.c',
   dependencies: hw_rdma,
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
               '-Wl,--undefined=ibway_version'],

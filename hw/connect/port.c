@@ -1,18 +1,10 @@
 /* Chooses the agent's port, and the GID that each packet leaves from. */
 #include "hw/connect/port.h"
 
+#include "hw/connect/addresses.h"
+
 #include <errno.h>
 #include <string.h>
-
-bool gid_of_address(const struct ibway_addr *address, struct ibway_gid *gid)
-{
-    if (address->type == IBWAY_ADDR_IPV4)
-        *gid = (struct ibway_gid){{[10] = 0xff, [11] = 0xff}};
-    else if (address->type != IBWAY_ADDR_IPV6 && address->type != IBWAY_ADDR_GID)
-        return false;
-    memcpy(gid->raw + sizeof(gid->raw) - address->length, address->bytes, address->length);
-    return true;
-}
 
 static bool read_port(struct agent_port *port, uint8_t number)
 {
@@ -144,18 +136,15 @@ struct ibv_ah_attr agent_port_address(const struct agent_port *port,
                                       const struct ibway_cm_route *route)
 {
     const struct ibway_port_info *info = agent_port_info(port);
-    struct ibway_route to = route->to;
+    const struct ibway_route *to = &route->to;
     size_t source = route->sgid_index;
     struct ibv_ah_attr address;
 
     /* A reply that has no connection names no source, and one of the wrong scope would fail. */
     if (source >= info->gid_count ||
-        (info->ethernet && rdma_scope_of(&info->gids[source]) != rdma_scope_of(&to.dgid)))
-        source = nearest_gid(info, &to.dgid);
-    /* Nor does it know how many routers lie on the way. */
-    if (!to.hop_limit)
-        to.hop_limit = RDMA_HOP_LIMIT;
-    address = rdma_port_address(&port->rdma, &to, source);
+        (info->ethernet && rdma_scope_of(&info->gids[source]) != rdma_scope_of(&to->dgid)))
+        source = nearest_gid(info, &to->dgid);
+    address = rdma_port_address(&port->rdma, to, source);
     address.port_num = route->port;
     return address;
 }

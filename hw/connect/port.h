@@ -33,7 +33,4 @@ struct ibway_gid agent_port_source(const struct agent_port *port, const struct i
 struct ibv_ah_attr agent_port_address(const struct agent_port *port,
                                       const struct ibway_cm_route *route);
 
-/* A GID as it is, or an IP address in the form that RoCE gives it. False for any other address. */
-bool gid_of_address(const struct ibway_addr *address, struct ibway_gid *gid);
-
 #endif

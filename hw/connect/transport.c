@@ -131,17 +131,12 @@ static struct partition *partition_for(struct transport *transport, uint16_t pke
 
 void transport_send(struct transport *transport, const struct ibway_cm_send *send)
 {
-    const struct ibway_port_info *info = agent_port_info(transport->port);
     struct ibv_ah_attr address = agent_port_address(transport->port, &send->route);
+    /* The route has an index too, but the table may have changed since its connection began. */
     uint16_t pkey = send->route.pkey;
+    int index = agent_port_pkey_index(transport->port, pkey);
     struct partition *partition;
-    int index;
 
-    /* The route's index is from when its connection began. A reply that has none gives only that.
-     */
-    if (!pkey && send->route.pkey_index < info->pkey_count)
-        pkey = info->pkeys[send->route.pkey_index];
-    index = agent_port_pkey_index(transport->port, pkey);
     if (index < 0)
         return;
     if (transport->qp1)

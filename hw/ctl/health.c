@@ -63,6 +63,9 @@ static void check_port(json_t *problems, const json_t *port, const json_t *endpo
                     text_at(port, "provider"));
     if (active && flag_at(json_object_get(port, "sa"), "silent"))
         add_problem(problems, "sa-silent", "%s: the SA does not answer", name);
+    if (active && json_object_get(json_object_get(port, "sa"), "fault"))
+        add_problem(problems, "sa-unreachable", "%s: %s", name,
+                    text_at(json_object_get(port, "sa"), "fault"));
     for (size_t i = 0; i < json_array_size(endpoints); i++) {
         const json_t *endpoint = json_array_get(endpoints, i);
 

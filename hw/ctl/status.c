@@ -15,6 +15,8 @@ static char *as_sa_health(const json_t *sa)
 
     if (g_str_equal(health->str, "answering"))
         g_string_append_printf(health, " in %s", latency);
+    else if (json_object_get(sa, "fault"))
+        g_string_append_printf(health, ": %s", text_at(sa, "fault"));
     else if (number_at(sa, "quiet_ns"))
         g_string_append_printf(health, ", last heard %s ago", quiet);
     if (number_at(sa, "in_flight") || number_at(sa, "queued"))
@@ -56,6 +58,16 @@ static const struct column group_columns[] = {
     {0},
 };
 
+static const struct column conflict_columns[] = {
+    {"DEVICE", "device", as_is},
+    {"PORT", "port", as_is},
+    {"PKEY", "pkey", as_pkey},
+    {"ADDRESS", "address", as_is},
+    {"AGO", "age_ns", as_duration},
+    {"GIDS", "gids", as_list},
+    {0},
+};
+
 static const struct column failure_columns[] = {
     {"STAGE", "stage", as_is}, {"CAUSE", "cause", as_is}, {"COUNT", "count", as_is}, {0}};
 
@@ -81,6 +93,19 @@ static json_t *groups_of(const json_t *endpoints)
             json_object_update(row, json_array_get(groups, n));
             json_array_append_new(rows, row);
         }
+    }
+    return rows;
+}
+
+static json_t *conflicts_of(const json_t *endpoints)
+{
+    json_t *rows = json_array();
+
+    for (size_t i = 0; i < json_array_size(endpoints); i++) {
+        json_auto_t *row = json_copy(json_array_get(endpoints, i));
+
+        if (json_object_update(row, json_object_get(row, "conflict")) == 0)
+            json_array_append(rows, row);
     }
     return rows;
 }
@@ -141,6 +166,7 @@ bool command_status(struct invocation *invocation, GError **error)
     const json_t *ports = json_object_get(status, "ports");
     const json_t *endpoints = json_object_get(status, "endpoints");
     json_auto_t *groups = groups_of(endpoints);
+    json_auto_t *conflicts = conflicts_of(endpoints);
     json_auto_t *failures = failures_seen(json_object_get(status, "failures"));
 
     print_summary(status);
@@ -158,6 +184,7 @@ bool command_status(struct invocation *invocation, GError **error)
     }
     print_section("Endpoints", endpoint_columns, endpoints);
     print_section("Groups", group_columns, groups);
+    print_section("Addresses that two hosts claim", conflict_columns, conflicts);
     print_section("Failed lookups", failure_columns, failures);
     return true;
 }

@@ -99,7 +99,8 @@ static json_t *do_resolve(struct session *session, const json_t *request)
 {
     struct control *control = session->control;
     struct daemon *daemon = control->daemon;
-    struct ibway_lookup lookup = {.cookie = CONTROL_COOKIE | ++control->cookies};
+    struct ibway_lookup lookup = {.cookie = CONTROL_COOKIE | ++control->cookies,
+                                  .owner = session->user->owner};
     struct question question = {lookup.cookie, session, session->user,
                                 json_integer_value(json_object_get(request, "id")),
                                 loop_now(daemon->loop)};
@@ -126,7 +127,8 @@ static json_t *do_resolve(struct session *session, const json_t *request)
         cause = IBWAY_CAUSE_NO_ENDPOINT;
     else
         question.source = lookup.source;
-    if (user_load(session->user, question.asked_ns) >=
+    if (!session->user->privileged &&
+        user_load(session->user, question.asked_ns) >=
             (uint32_t)daemon->settings.options.user_request_limit &&
         (lookup.flags || question.then_query_sa ||
          ibway_resolver_state(daemon->driver.resolver, question.asked_ns, &lookup) !=

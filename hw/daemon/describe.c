@@ -168,12 +168,19 @@ json_t *describe_entry(const struct daemon *daemon, const struct ibway_entry *en
     return object;
 }
 
-static json_t *describe_sa(const struct ibway_port_status *port, uint64_t now_ns)
+static json_t *describe_sa(const struct daemon *daemon, const struct ibway_port_status *port)
 {
+    const char *fault = adapters_sa_fault(daemon->driver.adapters, port->id);
+    uint64_t now_ns = loop_now(daemon->loop);
     bool heard = port->sa_answered_ns != IBWAY_NEVER;
-    const char *state = port->sa_silent ? "silent" : heard ? "answering" : "unknown";
+    const char *state = fault             ? "unreachable"
+                        : port->sa_silent ? "silent"
+                        : heard           ? "answering"
+                                          : "unknown";
     json_t *object = json_pack("{sssb}", "state", state, "silent", port->sa_silent);
 
+    if (fault)
+        put(object, "fault", escaped(fault));
     put_number(object, "latency_ns", port->sa_latency_ns);
     put(object, "quiet_ns",
         heard ? json_integer((json_int_t)(now_ns - port->sa_answered_ns)) : json_null());
@@ -182,7 +189,7 @@ static json_t *describe_sa(const struct ibway_port_status *port, uint64_t now_ns
     return object;
 }
 
-static json_t *describe_port(const struct ibway_port_status *port, uint64_t now_ns)
+static json_t *describe_port(const struct daemon *daemon, const struct ibway_port_status *port)
 {
     const struct ibway_port_info *info = port->info;
     json_t *object = json_object();
@@ -202,11 +209,18 @@ static json_t *describe_port(const struct ibway_port_status *port, uint64_t now_
                       ibway_tables_info(port->tables)->reason));
         PUT_FIELD(object, port, lookup_deadline_ns);
     }
-    put(object, "sa", describe_sa(port, now_ns));
+    put(object, "sa", describe_sa(daemon, port));
     return object;
 }
 
-static json_t *describe_endpoint(const struct ibway_endpoint_status *endpoint)
+static json_t *describe_conflict(const struct ibway_conflict *conflict, uint64_t now_ns)
+{
+    return json_pack("{sos[oo]sI}", "address", addr_text(&conflict->addr), "gids",
+                     gid_text(&conflict->gids[0]), gid_text(&conflict->gids[1]), "age_ns",
+                     (json_int_t)(now_ns - conflict->at_ns));
+}
+
+static json_t *describe_endpoint(const struct ibway_endpoint_status *endpoint, uint64_t now_ns)
 {
     json_t *object = json_object(), *addresses = json_array(), *groups = json_array();
 
@@ -227,6 +241,8 @@ static json_t *describe_endpoint(const struct ibway_endpoint_status *endpoint)
     PUT_FIELD(object, endpoint, requests_queued);
     PUT_FIELD(object, endpoint, responses_in_flight);
     PUT_FIELD(object, endpoint, responses_queued);
+    if (endpoint->conflict.addr.type)
+        put(object, "conflict", describe_conflict(&endpoint->conflict, now_ns));
     return object;
 }
 
@@ -301,6 +317,7 @@ static json_t *describe_host(const struct host_counters *host)
     PUT_FIELD(object, host, kernel_ignored);
     PUT_FIELD(object, host, route_queries);
     PUT_FIELD(object, host, neighbour_probes);
+    PUT_FIELD(object, host, neighbour_changes);
     PUT_FIELD(object, host, resynchronisations);
     return object;
 }
@@ -346,12 +363,11 @@ json_t *describe_daemon(const struct daemon *daemon)
     struct ibway_endpoint_status endpoint;
 
     for (size_t i = 0; port_at(daemon, i, &port); i++)
-        json_array_append_new(ports, with_provider(describe_port(&port, now_ns), daemon, port.id));
+        json_array_append_new(ports, with_provider(describe_port(daemon, &port), daemon, port.id));
     for (size_t i = 0; providers_endpoint(daemon->providers, i, &endpoint); i++)
-        json_array_append_new(endpoints,
-                              with_provider(describe_endpoint(&endpoint), daemon, endpoint.port));
+        json_array_append_new(endpoints, with_provider(describe_endpoint(&endpoint, now_ns), daemon, endpoint.port));
     for (size_t i = 0; ibway_resolver_endpoint(daemon->driver.resolver, i, &endpoint); i++)
-        json_array_append_new(endpoints, describe_endpoint(&endpoint));
+        json_array_append_new(endpoints, describe_endpoint(&endpoint, now_ns));
 
     put_number(object, "uptime_ns", now_ns - daemon->started_ns);
     PUT_FIELD(object, daemon, reloads);

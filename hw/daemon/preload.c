@@ -33,6 +33,7 @@ struct preload {
     struct daemon *daemon;
     char *files;        /* their names, sizes and times when last configured */
     GHashTable *served; /* the ids of ports that have been, or are being, filled */
+    bool used;          /* files have been named, so the resolver must also hear that none is now */
     struct pass *pass;
     struct loop_timer timer;
 };
@@ -145,7 +146,8 @@ static void begin_pass(struct preload *preload)
     g_autoptr(GArray) guids = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     struct ibway_port_status port;
 
-    if (!options->route_preload && !options->addr_preload)
+    preload->used |= options->route_preload || options->addr_preload;
+    if (!preload->used)
         return;
     for (size_t i = 0; ibway_resolver_port(daemon->driver.resolver, i, &port); i++) {
         if (port.info->active && g_hash_table_add(preload->served, GUINT_TO_POINTER(port.id))) {

@@ -141,6 +141,7 @@ static void serve_lookup(struct client *client, struct ledger_ticket *ticket,
         reply_failure(client, ticket, IBWAY_NO_DATA);
         return;
     }
+    request->lookup.owner = client->user->owner;
     if (!may_look_up(client, &request->lookup)) {
         log_warning("refusing lookups for %s: too many are waiting", client->user->name);
         reject(client, ticket, IBWAY_NO_MEMORY, IBWAY_CAUSE_TOO_MANY_REQUESTS);

@@ -28,6 +28,7 @@ static void on_notice(void *context, const struct ibway_action *action)
     const struct ibway_port_info *port = adapters_port(daemon->driver.adapters, action->port);
     enum ibway_notice what = action->notice.what;
     const char *text = ibway_notice_text(what);
+    char addr[IBWAY_ADDR_TEXT_SIZE], gids[2][IBWAY_ADDR_TEXT_SIZE];
 
     if (!port)
         return;
@@ -37,6 +38,12 @@ static void on_notice(void *context, const struct ibway_action *action)
     else if (what == IBWAY_NOTICE_JOIN_REFUSED)
         log_warning("%s port %u, pkey 0x%04x: %s (status 0x%04x)", port->device, port->number,
                     action->notice.pkey, text, action->notice.value);
+    else if (what == IBWAY_NOTICE_ADDRESS_CONFLICT)
+        log_warning("%s port %u, pkey 0x%04x: %s: %s is claimed by %s and by %s", port->device,
+                    port->number, action->notice.pkey, text,
+                    ibway_addr_format(&action->notice.addr, addr),
+                    ibway_gid_format(&action->notice.gids[0], gids[0]),
+                    ibway_gid_format(&action->notice.gids[1], gids[1]));
     else if (what == IBWAY_NOTICE_PORT_UP || what == IBWAY_NOTICE_PORT_CHANGED)
         log_notice("%s port %u: %s (LID %u)", port->device, port->number, text, port->lid);
     else

@@ -1,6 +1,7 @@
 /* Keeps an account for each user. */
 #include "hw/daemon/users.h"
 
+#include <ibway/resolver.h>
 #include <netdb.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -8,9 +9,13 @@
 /* Nobody hears when a NODELAY lookup ends, so each counts for about the default deadline. */
 #define PERIOD_NS (5 * IBWAY_SECOND)
 
+/* TCP peers have no user id. As owners of lookups they get the numbers just below this one. */
+#define NO_UID (IBWAY_OWNER_KERNEL - 2)
+
 struct users {
     GTree *by_name; /* not a hash table, as TCP peers choose their names */
     int sweep_at;
+    uint16_t last_tcp_user;
 };
 
 struct sweep {
@@ -104,12 +109,13 @@ static void describe_peer(struct user *user, int fd)
     } else if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0) {
         g_snprintf(user->name, sizeof user->name, "uid %u", credentials.uid);
         user->privileged = credentials.uid == 0 || credentials.uid == geteuid();
+        user->owner = user->privileged ? 0 : credentials.uid;
     }
 }
 
 struct user *users_identify(struct users *users, int fd, uint64_t now_ns)
 {
-    struct user peer = {.name = "an unknown user"};
+    struct user peer = {.name = "an unknown user", .owner = NO_UID};
 
     describe_peer(&peer, fd);
 
@@ -119,6 +125,8 @@ struct user *users_identify(struct users *users, int fd, uint64_t now_ns)
         return user;
     if (g_tree_nnodes(users->by_name) >= users->sweep_at)
         forget_idle(users, now_ns);
+    if (peer.owner == NO_UID)
+        peer.owner -= ++users->last_tcp_user;
     user = g_memdup2(&peer, sizeof peer);
     g_tree_insert(users->by_name, user->name, user);
     return user;

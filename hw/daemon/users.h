@@ -8,6 +8,7 @@
 struct user {
     char name[IBWAY_ADDR_TEXT_SIZE]; /* "uid 1000", or an IP address */
     bool privileged;                 /* root, or the daemon's own user */
+    uint32_t owner;                  /* of its lookups, in the resolver; 0 if it is privileged */
     uint32_t connections;
     uint32_t controls; /* connections to the control socket */
     uint32_t requests; /* unanswered, or answered but unsent */

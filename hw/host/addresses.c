@@ -38,7 +38,7 @@ static void add_interface(struct nl_object *object, void *context)
     g_array_append_val(host->interfaces, interface);
 }
 
-static const struct interface *find_interface(const struct host *host, int index)
+const struct interface *addresses_interface(const struct host *host, int index)
 {
     foreach(struct interface, interface, host->interfaces) {
         if (interface->index == index)
@@ -47,16 +47,11 @@ static const struct interface *find_interface(const struct host *host, int index
     return NULL;
 }
 
-bool addresses_follow_interface(const struct host *host, int index)
-{
-    return find_interface(host, index) != NULL;
-}
-
 static void add_interface_address(struct nl_object *object, void *context)
 {
     struct rtnl_addr *address = (struct rtnl_addr *)object;
     struct host *host = context;
-    const struct interface *interface = find_interface(host, rtnl_addr_get_ifindex(address));
+    const struct interface *interface = addresses_interface(host, rtnl_addr_get_ifindex(address));
     struct nl_addr *local = rtnl_addr_get_local(address);
     struct interface_address found;
 

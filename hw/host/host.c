@@ -16,7 +16,7 @@ struct host *host_new(struct loop *loop,
         return NULL;
     }
     addresses_init(host);
-    neighbours_init(host);
+    probes_init(host);
     return host;
 }
 
@@ -25,7 +25,7 @@ void host_free(struct host *host)
     if (!host)
         return;
     kernel_close(host);
-    neighbours_clear(host);
+    probes_clear(host);
     addresses_clear(host);
     routes_forget(host);
     rtnetlink_close(host);
@@ -43,7 +43,7 @@ void host_observe(struct host *host, const struct ibway_event *event)
 bool host_perform(struct host *host, const struct ibway_action *action)
 {
     if (action->type == IBWAY_ACTION_FIND_NEIGHBOUR)
-        neighbours_find(host, action);
+        probes_start(host, action);
     else if (action->type == IBWAY_ACTION_ANSWER && action->answer.cookie & HOST_KERNEL_COOKIE)
         kernel_answer(host, &action->answer);
     else

@@ -73,6 +73,7 @@ struct host_counters {
     uint64_t kernel_ignored;  /* not sent by the kernel */
     uint64_t route_queries;
     uint64_t neighbour_probes;
+    uint64_t neighbour_changes; /* entries that failed, or got another GID */
     uint64_t resynchronisations;
 };
 

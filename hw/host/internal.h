@@ -68,10 +68,14 @@ struct host {
 
     struct source_cache source_cache;
 
-    GHashTable *probes;
+    GTree *neighbours;
+    GTree *probes;
+    GQueue probes_by_age;
     GQueue due_probes;
-    struct loop_task probe;
+    struct loop_timer advance_probes;
     struct loop_timer expire_probes;
+    GQueue off_link; /* events that wait for the end of the turn */
+    struct loop_task report_off_link;
 
     struct loop_watch kernel;
     struct loop_task started;
@@ -100,20 +104,22 @@ void addresses_init(struct host *host);
 void addresses_clear(struct host *host);
 void addresses_reread_soon(struct host *host);
 void addresses_observe(struct host *host, const struct ibway_event *event);
-bool addresses_follow_interface(const struct host *host, int index);
+/* NULL unless it is an IPoIB interface that is up. */
+const struct interface *addresses_interface(const struct host *host, int index);
 const struct host_port *addresses_port_of(const struct host *host,
                                           const struct interface *interface);
 
 /* routes.c */
 void routes_forget(struct host *host);
-bool routes_on_link(struct host *host, const struct ibway_addr *target, int interface_index);
+enum reach { REACH_NONE, REACH_ON_LINK, REACH_BY_GATEWAY };
+enum reach routes_reach(struct host *host, const struct ibway_addr *target, int interface_index);
 
-/* neighbours.c */
-void neighbours_init(struct host *host);
-void neighbours_clear(struct host *host);
-void neighbours_find(struct host *host, const struct ibway_action *action);
-void neighbours_changed(struct host *host, struct nlmsghdr *message);
-void neighbours_recheck(struct host *host);
+/* probes.c */
+void probes_init(struct host *host);
+void probes_clear(struct host *host);
+void probes_start(struct host *host, const struct ibway_action *action);
+void probes_observe(struct host *host, struct nlmsghdr *message);
+void probes_recheck(struct host *host);
 
 /* kernel.c */
 void kernel_read(struct host *host);

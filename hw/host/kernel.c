@@ -67,6 +67,7 @@ static void serve(struct host *host, const struct ibway_kernel_request *request)
         .port = host->starting || host->kernel_unwanted ? 0 : port_named(host, request),
         .max_wait_ns = MAX_WAIT_NS,
         .hint = request->hint,
+        .owner = IBWAY_OWNER_KERNEL,
     };
     struct ibway_event event = {.type = IBWAY_EVENT_LOOKUP, .lookup = &lookup};
 

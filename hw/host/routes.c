@@ -20,7 +20,7 @@ struct source_entry {
 
 struct route {
     struct ibway_addr source;
-    bool on_link;
+    enum reach reach;
 };
 
 static void read_route(struct nlmsghdr *reply, void *context)
@@ -31,8 +31,9 @@ static void read_route(struct nlmsghdr *reply, void *context)
 
     if (nlmsg_parse(reply, sizeof(*header), attributes, RTA_MAX, NULL) < 0)
         return;
-    route->on_link =
-        header->rtm_type == RTN_UNICAST && !attributes[RTA_GATEWAY] && !attributes[RTA_VIA];
+    if (header->rtm_type == RTN_UNICAST)
+        route->reach =
+            attributes[RTA_GATEWAY] || attributes[RTA_VIA] ? REACH_BY_GATEWAY : REACH_ON_LINK;
     if (attributes[RTA_PREFSRC] &&
         (header->rtm_type == RTN_UNICAST || header->rtm_type == RTN_LOCAL))
         rtnetlink_address(&route->source, header->rtm_family, nla_data(attributes[RTA_PREFSRC]),
@@ -57,9 +58,9 @@ static struct route ask_route(struct host *host, const struct ibway_addr *target
     return route;
 }
 
-bool routes_on_link(struct host *host, const struct ibway_addr *target, int interface_index)
+enum reach routes_reach(struct host *host, const struct ibway_addr *target, int interface_index)
 {
-    return ask_route(host, target, interface_index).on_link;
+    return ask_route(host, target, interface_index).reach;
 }
 
 static bool is_link_local(const struct ibway_addr *addr)

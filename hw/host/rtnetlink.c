@@ -67,12 +67,11 @@ static bool concerns_ipoib(const struct host *host, struct nlmsghdr *message)
     case RTM_NEWLINK:
     case RTM_DELLINK:
         return nlmsg_valid_hdr(message, sizeof(*link)) &&
-               (link->ifi_type == ARPHRD_INFINIBAND ||
-                addresses_follow_interface(host, link->ifi_index));
+               (link->ifi_type == ARPHRD_INFINIBAND || addresses_interface(host, link->ifi_index));
     case RTM_NEWADDR:
     case RTM_DELADDR:
         return nlmsg_valid_hdr(message, sizeof(*address)) &&
-               addresses_follow_interface(host, (int)address->ifa_index);
+               addresses_interface(host, (int)address->ifa_index);
     default:
         return false;
     }
@@ -84,7 +83,7 @@ static int on_change(struct nl_msg *change, void *context)
     struct host *host = context;
 
     if (message->nlmsg_type == RTM_NEWNEIGH || message->nlmsg_type == RTM_DELNEIGH) {
-        neighbours_changed(host, message);
+        probes_observe(host, message);
         return NL_OK;
     }
     /* IPv4 routes vanish unannounced with their link or address, so all other news counts. */
@@ -118,7 +117,7 @@ static void read_changes(struct loop_timer *timer)
     host->counters.resynchronisations++;
     routes_forget(host);
     addresses_reread_soon(host);
-    neighbours_recheck(host);
+    probes_recheck(host);
 }
 
 static void on_changes(struct loop_watch *watch, uint32_t events G_GNUC_UNUSED)
@@ -141,7 +140,7 @@ static int subscribe(struct host *host)
     static const int optional_groups[] = {RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE,
                                           RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_RULE, RTNLGRP_NEXTHOP};
     int result = nl_socket_add_memberships(host->changes, RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR,
-                                           RTNLGRP_IPV4_ROUTE, 0);
+                                           RTNLGRP_IPV4_ROUTE, RTNLGRP_NEIGH, 0);
 
     if (result < 0)
         return result;

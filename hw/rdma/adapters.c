@@ -372,6 +372,13 @@ const struct ibway_port_info *adapters_port(const struct adapters *adapters, uin
     return port ? served_port_info(port) : NULL;
 }
 
+const char *adapters_sa_fault(const struct adapters *adapters, uint32_t id)
+{
+    const struct served_port *port = g_hash_table_lookup(adapters->ports, GUINT_TO_POINTER(id));
+
+    return port ? served_port_sa_fault(port) : NULL;
+}
+
 struct adapter_counters adapters_counters(const struct adapters *adapters)
 {
     struct adapter_counters counters = adapters->outlet.counters;

@@ -28,8 +28,9 @@ struct adapter_counters {
 };
 
 /*
- * Opens nothing yet. The events are PORT, PORT_REMOVED, QP_OPENED, QP_FAILED, SENT, PACKET and
- * SA_RESPONSE. A port's id is never used again, and its PORT event is delivered for every reading.
+ * Opens nothing yet. The events are PORT, PORT_REMOVED, QP_OPENED, QP_FAILED, SENT, PACKET,
+ * SA_RESPONSE and SA_FAILED. A port's id is never used again, and its PORT event is delivered for
+ * every reading.
  */
 struct adapters *adapters_new(struct loop *loop,
                               void (*deliver)(void *context, const struct ibway_event *event),
@@ -50,6 +51,8 @@ bool adapters_perform(struct adapters *adapters, const struct ibway_action *acti
 
 /* The port's last reading, or NULL if it is gone. It is good until the next event. */
 const struct ibway_port_info *adapters_port(const struct adapters *adapters, uint32_t port);
+/* Why queries could not leave that port, or NULL if the SA has answered one since. */
+const char *adapters_sa_fault(const struct adapters *adapters, uint32_t port);
 struct adapter_counters adapters_counters(const struct adapters *adapters);
 
 #endif

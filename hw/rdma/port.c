@@ -147,6 +147,7 @@ int rdma_read_port(const struct rdma_device *device, uint8_t number,
         .subnet_timeout = attributes.subnet_timeout,
         .mtu_code = (uint8_t)attributes.active_mtu,
         .rate_code = rate_code_of(&attributes),
+        .requires_grh = attributes.flags & IBV_QPF_GRH_REQUIRED,
     };
     g_strlcpy(reading->info.device, device->name, sizeof(reading->info.device));
     if ((attributes.state == IBV_PORT_ACTIVE || attributes.state == IBV_PORT_ACTIVE_DEFER) &&

@@ -18,7 +18,7 @@ struct served_port {
     char name[IBWAY_DEVICE_NAME_SIZE + 16]; /* for the log */
     GPtrArray *queues;                      /* of struct served_queue, oldest first */
     struct rdma_mad *sa;
-    int sa_error; /* the last errors logged, so that retries do not repeat them */
+    char *sa_fault; /* the last errors logged, so that retries do not repeat them */
     int queue_error;
 };
 
@@ -33,24 +33,37 @@ static void deliver(const struct served_port *port, const struct ibway_event *ev
     port->outlet->deliver(port->outlet->context, event);
 }
 
+/* An event, with room for what it would borrow. */
+struct postponed {
+    struct ibway_event event;
+    uint8_t mad[IBWAY_MAD_SIZE];
+};
+
 static void deliver_postponed(struct loop_task *task)
 {
     struct outlet *outlet = IBWAY_OWNER(task, struct outlet, flush);
     g_autoptr(GArray) events = g_steal_pointer(&outlet->postponed);
 
-    for (unsigned i = 0; i < events->len; i++)
-        outlet->deliver(outlet->context, &g_array_index(events, struct ibway_event, i));
+    for (unsigned i = 0; i < events->len; i++) {
+        struct postponed *next = &g_array_index(events, struct postponed, i);
+
+        if (next->event.type == IBWAY_EVENT_SA_FAILED)
+            next->event.mad.bytes = next->mad;
+        outlet->deliver(outlet->context, &next->event);
+    }
 }
 
-/* The event must borrow nothing. */
 static void postpone(const struct served_port *port, struct ibway_event event)
 {
     struct outlet *outlet = port->outlet;
+    struct postponed kept = {event};
 
+    kept.event.port = port->id;
+    if (event.type == IBWAY_EVENT_SA_FAILED)
+        memcpy(kept.mad, event.mad.bytes, sizeof(kept.mad));
     if (!outlet->postponed)
-        outlet->postponed = g_array_new(FALSE, FALSE, sizeof(event));
-    event.port = port->id;
-    g_array_append_val(outlet->postponed, event);
+        outlet->postponed = g_array_new(FALSE, FALSE, sizeof(kept));
+    g_array_append_val(outlet->postponed, kept);
     outlet->flush.run = deliver_postponed;
     loop_defer(outlet->shared.loop, &outlet->flush);
 }
@@ -152,19 +165,36 @@ static void perform_on_queue(struct served_queue *queue, const struct ibway_acti
 static void on_sa_response(void *owner, const struct ibway_packet *packet,
                            uint16_t pkey_index G_GNUC_UNUSED)
 {
-    const struct served_port *port = owner;
+    struct served_port *port = owner;
 
+    g_clear_pointer(&port->sa_fault, g_free);
     if (packet->size > METHOD_AT && packet->bytes[METHOD_AT] & IBWAY_SA_RESPONSE)
         deliver(port, &(struct ibway_event){IBWAY_EVENT_SA_RESPONSE, port->id,
                                             .mad = {packet->bytes, packet->size}});
 }
 
-static void on_sa_refused(void *owner, const uint8_t bytes[IBWAY_MAD_SIZE] G_GNUC_UNUSED, int error)
+static void fail_query(struct served_port *port, const uint8_t bytes[IBWAY_MAD_SIZE],
+                       const char *what, int error, const char *advice)
+{
+    g_autofree char *fault = g_strdup_printf("cannot %s: %s%s", what, g_strerror(error), advice);
+
+    if (g_strcmp0(fault, port->sa_fault) != 0)
+        log_error("%s: %s", port->name, fault);
+    g_free(port->sa_fault);
+    port->sa_fault = g_steal_pointer(&fault);
+    postpone(port, (struct ibway_event){IBWAY_EVENT_SA_FAILED, .mad = {bytes, IBWAY_MAD_SIZE}});
+}
+
+/* A shortage passes, so that send counts as lost, and the resolver sends it again. */
+static void on_sa_refused(void *owner, const uint8_t bytes[IBWAY_MAD_SIZE], int error)
 {
     struct served_port *port = owner;
 
     port->outlet->counters.failed_sa_sends++;
-    log_info("%s: cannot send to the SA: %s", port->name, g_strerror(error));
+    if (error == EAGAIN || error == ENOMEM || error == EINTR)
+        log_info("%s: a query to the SA is lost: %s", port->name, g_strerror(error));
+    else
+        fail_query(port, bytes, "send to the SA", error, "");
 }
 
 /* The resolver has its own timers. */
@@ -183,32 +213,29 @@ static void on_sa_broken(void *owner, int error)
     g_clear_pointer(&port->sa, rdma_mad_close);
 }
 
-/* Opened on first use, and so tried again with every query: ib_umad may be loaded late. */
-static bool open_sa(struct served_port *port)
+/* The channel is opened on first use, and so tried with every query: ib_umad may be loaded late. */
+static void send_to_sa(struct served_port *port, const struct ibway_action *action)
 {
     const struct rdma_mad_config config = {
         UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, .rmpp = true,
         .calls = {on_sa_response, on_sa_refused, on_sa_returned, on_sa_broken}, .owner = port};
-    int error;
-
-    port->sa = rdma_mad_open(&port->rdma, &config);
-    error = port->sa ? 0 : errno;
-    if (error && error != port->sa_error)
-        log_error("%s: cannot open a channel to the SA: %s%s", port->name, g_strerror(error),
-                  *rdma_advice(error) ? rdma_advice(error) : "; is the ib_umad module loaded?");
-    port->sa_error = error;
-    return !error;
-}
-
-static void send_to_sa(struct served_port *port, const struct ibway_action *action)
-{
     struct ibv_ah_attr address = rdma_port_address(&port->rdma, &action->sa.to, 0);
 
-    if (port->sa || open_sa(port))
+    if (!port->sa)
+        port->sa = rdma_mad_open(&port->rdma, &config);
+    if (port->sa) {
         rdma_mad_send(port->sa, &address, action->sa.pkey_index, action->sa.bytes,
                       action->sa.timeout_ns);
-    else
-        port->outlet->counters.failed_sa_sends++;
+        return;
+    }
+    port->outlet->counters.failed_sa_sends++;
+    fail_query(port, action->sa.bytes, "open a channel to the SA", errno,
+               *rdma_advice(errno) ? rdma_advice(errno) : "; is the ib_umad module loaded?");
+}
+
+const char *served_port_sa_fault(const struct served_port *port)
+{
+    return port->sa_fault;
 }
 
 static struct served_queue *find_queue(const struct served_port *port, uint32_t id)
@@ -268,5 +295,6 @@ void served_port_free(struct served_port *port)
     g_ptr_array_unref(port->queues);
     g_clear_pointer(&port->sa, rdma_mad_close);
     rdma_reading_clear(&port->rdma.now);
+    g_free(port->sa_fault);
     g_free(port);
 }

@@ -28,6 +28,7 @@ void served_port_free(struct served_port *port);
 void served_port_update(struct served_port *port, struct rdma_reading *reading,
                         enum ibway_port_prompt prompt);
 const struct ibway_port_info *served_port_info(const struct served_port *port);
+const char *served_port_sa_fault(const struct served_port *port);
 
 /* Performs OPEN_QP, CLOSE_QP, ATTACH, SEND or SEND_SA. */
 void served_port_perform(struct served_port *port, const struct ibway_action *action);
