@@ -9,8 +9,61 @@ ibway-connect - connect RDMA queue pairs, with a connection manager in user spac
 ```
 #include <ibway/agent.h>
 
-cc program.c $(pkg-config --cflags --libs ibway-connect)
+struct ibway_agent *ibway_agent_open(
+    const struct ibway_agent_config *config,
+    char error[IBWAY_AGENT_ERROR_SIZE]);
+void ibway_agent_close(struct ibway_agent *agent);
+struct ibv_context *ibway_agent_verbs(const struct ibway_agent *agent);
+const char *ibway_agent_address(const struct ibway_agent *agent);
+bool ibway_agent_ends(
+    const struct ibway_agent *agent, const char *address,
+    struct ibway_gid *local, struct ibway_gid *peer);
+int ibway_agent_fd(const struct ibway_agent *agent);
+bool ibway_agent_event(
+    struct ibway_agent *agent, struct ibway_connection_event *event);
+const struct ibway_cm_status *ibway_agent_inspect(
+    const struct ibway_agent *agent);
+enum ibway_cm_error ibway_agent_listen(
+    struct ibway_agent *agent, const struct ibway_service *service,
+    ibway_handle *service_point);
+enum ibway_cm_error ibway_agent_unlisten(
+    struct ibway_agent *agent, ibway_handle service_point);
+enum ibway_cm_error ibway_agent_attach(
+    struct ibway_agent *agent, struct ibv_qp *qp,
+    const struct ibway_cm_qp *offer, uint64_t context,
+    ibway_handle *endpoint);
+enum ibway_cm_error ibway_agent_detach(
+    struct ibway_agent *agent, ibway_handle endpoint);
+enum ibway_cm_error ibway_agent_connect(
+    struct ibway_agent *agent, ibway_handle endpoint,
+    const char *address, const struct ibway_connect *connect);
+enum ibway_cm_error ibway_agent_accept(
+    struct ibway_agent *agent, ibway_handle request,
+    ibway_handle endpoint, struct ibway_data data);
+enum ibway_cm_error ibway_agent_reject(
+    struct ibway_agent *agent, ibway_handle request,
+    struct ibway_data data);
+enum ibway_cm_error ibway_agent_hand_off(
+    struct ibway_agent *agent, ibway_handle request,
+    uint64_t service_id);
+enum ibway_cm_error ibway_agent_first_data(
+    struct ibway_agent *agent, ibway_handle endpoint);
+enum ibway_cm_error ibway_agent_load_path(
+    struct ibway_agent *agent, ibway_handle endpoint,
+    const struct ibway_path *path);
+enum ibway_cm_error ibway_agent_disconnect(
+    struct ibway_agent *agent, ibway_handle endpoint,
+    enum ibway_disconnect_mode mode);
+enum ibway_cm_error ibway_agent_reuse(
+    struct ibway_agent *agent, ibway_handle endpoint);
+const char *ibway_connection_event_name(
+    enum ibway_connection_event_type type);
+const char *ibway_connection_event_cause(
+    const struct ibway_connection_event *event);
+const char *ibway_cm_error_text(enum ibway_cm_error error);
 ```
+
+Compile and link with *pkg-config --cflags --libs ibway-connect*.
 
 # DESCRIPTION
 
@@ -44,6 +97,10 @@ gid:fe80::2:c903:1:2@72, to be passed to peers by any means.
 
 On InfiniBand every path comes from *ibwayd*(8). On Ethernet a GID or an IP
 address needs no daemon, and RoCE v2 is used.
+
+An agent listens in the partition of its _config_, and connects in that one
+unless _connect_ names another. It follows a partition that moves within the
+port's table.
 
 # CALLS
 
@@ -89,8 +146,9 @@ address needs no daemon, and RoCE v2 is used.
 	connection.
 
 *ibway_agent_ends*(), *ibway_agent_inspect*()
-	The GIDs at both ends of a connection to an address, and the counts of
-	messages sent, received, resent and dropped.
+	The GIDs at both ends of a connection to an address, or the IP addresses
+	if it is one; and the counts of messages sent, received, resent and
+	dropped.
 
 # EVENTS
 
@@ -121,25 +179,109 @@ words. Among them:
 
 Running out of memory aborts the program.
 
-# EXAMPLE
+# EXAMPLES
+
+## A server
+
+This program accepts connections until it is killed. Try it from another host
+with *ibway-ping -C 0* _ADDRESS_.
 
 ```
-char error[IBWAY_AGENT_ERROR_SIZE];
-struct ibway_agent *agent =
-    ibway_agent_open(&(struct ibway_agent_config){0}, error);
-struct ibv_qp *qp = make_rc_qp(ibway_agent_verbs(agent));
-struct pollfd ready = {ibway_agent_fd(agent), POLLIN};
-struct ibway_connection_event event;
-ibway_handle endpoint;
+#include <err.h>
+#include <ibway/agent.h>
+#include <infiniband/verbs.h>
+#include <poll.h>
+#include <stdio.h>
 
-ibway_agent_attach(agent, qp, NULL, 0, &endpoint);
-post_receives(qp);
-ibway_agent_connect(agent, endpoint, "node2@72",
-                    &(struct ibway_connect){.service_id = 7});
-while (!ibway_agent_event(agent, &event))
-    poll(&ready, 1, -1);
-if (event.type != IBWAY_CONNECTION_ESTABLISHED)
-    errx(1, "%s", ibway_connection_event_cause(&event));
+#define SERVICE_ID (0x01060000 + 7471) /* ibway-ping's default */
+
+static struct ibway_agent *agent;
+static struct ibv_pd *pd;
+static struct ibv_cq *cq;
+
+static void take(ibway_handle request)
+{
+    struct ibv_qp_init_attr shape = {
+        .send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC,
+        .cap = {1, 1, 1, 1}};
+    struct ibv_qp *qp = ibv_create_qp(pd, &shape);
+    struct ibway_data none = {0};
+    ibway_handle endpoint = 0;
+
+    /* Post receives between these two calls. */
+    if (!ibway_agent_attach(agent, qp, NULL, (uintptr_t)qp, &endpoint) &&
+        !ibway_agent_accept(agent, request, endpoint, none))
+        return;
+    ibway_agent_reject(agent, request, none);
+    ibway_agent_detach(agent, endpoint);
+    if (qp)
+        ibv_destroy_qp(qp);
+}
+
+static void handle(const struct ibway_connection_event *event)
+{
+    puts(ibway_connection_event_name(event->type));
+    if (event->type == IBWAY_CONNECTION_REQUEST) {
+        take(event->handle);
+    } else if (event->type == IBWAY_CONNECTION_REUSABLE) {
+        ibway_agent_detach(agent, event->handle);
+        ibv_destroy_qp((struct ibv_qp *)(uintptr_t)event->context);
+    }
+}
+
+int main(void)
+{
+    char error[IBWAY_AGENT_ERROR_SIZE];
+    struct ibway_service service = {{.service_id = SERVICE_ID}};
+    struct ibway_connection_event event;
+    ibway_handle service_point;
+
+    agent = ibway_agent_open(&(struct ibway_agent_config){0}, error);
+    if (!agent)
+        errx(1, "%s", error);
+    pd = ibv_alloc_pd(ibway_agent_verbs(agent));
+    cq = ibv_create_cq(ibway_agent_verbs(agent), 1024, NULL, NULL, 0);
+    if (!pd || !cq || ibway_agent_listen(agent, &service, &service_point))
+        errx(1, "cannot listen");
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    printf("listening at %s\\n", ibway_agent_address(agent));
+
+    for (struct pollfd ready = {ibway_agent_fd(agent), POLLIN};;) {
+        poll(&ready, 1, -1);
+        while (ibway_agent_event(agent, &event))
+            handle(&event);
+    }
+}
+```
+
+## A client
+
+```
+#include <err.h>
+#include <ibway/agent.h>
+#include <poll.h>
+
+/* The address is one that a server printed, or such as "node2@72". */
+ibway_handle connect_or_exit(struct ibway_agent *agent,
+    struct ibv_qp *qp, const char *address, uint64_t service_id)
+{
+    struct ibway_connect connect = {.service_id = service_id};
+    struct pollfd ready = {ibway_agent_fd(agent), POLLIN};
+    struct ibway_connection_event event;
+    ibway_handle endpoint;
+    enum ibway_cm_error error =
+        ibway_agent_attach(agent, qp, NULL, 0, &endpoint);
+
+    if (!error)
+        error = ibway_agent_connect(agent, endpoint, address, &connect);
+    if (error)
+        errx(1, "%s", ibway_cm_error_text(error));
+    while (!ibway_agent_event(agent, &event))
+        poll(&ready, 1, -1);
+    if (event.type != IBWAY_CONNECTION_ESTABLISHED)
+        errx(1, "%s", ibway_connection_event_cause(&event));
+    return endpoint;
+}
 ```
 
 # NOTES

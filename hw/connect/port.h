@@ -8,7 +8,7 @@
 
 struct agent_port {
     struct rdma_port rdma; /* its device is NULL until it is open */
-    struct rdma_gid_choice choice;
+    struct rdma_read_choice choice;
     uint16_t pkey; /* the agent's own partition */
 };
 

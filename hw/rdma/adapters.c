@@ -14,7 +14,7 @@
 #define SCAN_INTERVAL_NS (2 * IBWAY_SECOND)
 /* Some changes raise no event either, such as a new MTU or subnet timeout. */
 #define REREAD_INTERVAL_NS (30 * IBWAY_SECOND)
-/* After an event the cache may be wrong, so clients wait this long for the port to be read. */
+/* How long the loop waits for a port to be read in full, where its state is in doubt. */
 #define READING_PATIENCE_NS (20 * IBWAY_MS)
 
 struct adapters {
@@ -36,6 +36,7 @@ struct slot {
     uint8_t number;
     uint32_t id;
     struct served_port *served;
+    GArray *pkeys; /* as when it was last active */
     struct reading_job *job;
     bool read_again;               /* something happened after `job` had begun */
     enum ibway_port_prompt prompt; /* the strongest that the resolver has not been given */
@@ -53,9 +54,10 @@ struct reading_job {
     struct rdma_device *device;
     uint8_t number;
     enum ibway_port_prompt prompt;
-    struct rdma_gid_choice choice;
+    struct rdma_read_choice choice;
     struct rdma_reading reading;
     int error;
+    bool overtaken; /* it began before an event, and a quick reading has been taken since */
 };
 
 static void stop_serving(struct slot *slot)
@@ -77,6 +79,10 @@ static void take_reading(struct slot *slot, struct rdma_reading *reading,
         stop_serving(slot);
     if (!wanted)
         return;
+    if (reading->info.active) {
+        g_array_set_size(slot->pkeys, 0);
+        g_array_append_vals(slot->pkeys, reading->info.pkeys, (unsigned)reading->info.pkey_count);
+    }
     if (!slot->served) {
         slot->id = ++adapters->last_port_id;
         slot->served = served_port_new(&adapters->outlet, slot->adapter->device, slot->id);
@@ -108,7 +114,7 @@ static void on_reading(struct job *job)
             /* The next scan tries again. A request to reregister must not be lost meanwhile. */
             slot->adapter->adapters->reread_at_ns = 0;
             slot->prompt = MAX(slot->prompt, read->prompt);
-        } else {
+        } else if (!read->overtaken) {
             take_reading(slot, &read->reading, read->prompt);
         }
         if (slot->read_again)
@@ -140,6 +146,27 @@ static void read_port(struct slot *slot, enum ibway_port_prompt prompt, uint64_t
                          patience_ns);
 }
 
+/*
+ * After an event the cache may be wrong, and the whole partition table can take long to read. If
+ * it does, the resolver gets the rest of the port's state now, and new partitions when it is read.
+ */
+static void on_port_event(struct slot *slot, enum ibway_port_prompt prompt)
+{
+    const struct rdma_read_choice choice = {.known_pkeys = slot->pkeys};
+    struct rdma_reading reading;
+
+    read_port(slot, prompt, READING_PATIENCE_NS);
+    if (!slot->job || !slot->pkeys->len || !slot->served)
+        return;
+    if (rdma_read_port(slot->adapter->device, slot->number, &choice, &reading) == 0) {
+        prompt = MAX(slot->prompt, slot->job->prompt);
+        slot->prompt = slot->job->prompt = IBWAY_PROMPT_NONE;
+        slot->job->overtaken = slot->read_again;
+        take_reading(slot, &reading, prompt);
+    }
+    rdma_reading_clear(&reading);
+}
+
 static void read_ports(struct adapter *adapter, uint64_t patience_ns)
 {
     unsigned count = adapter->device->limits.phys_port_cnt;
@@ -157,6 +184,7 @@ static void remove_adapter(struct adapter *adapter)
             slot->job->slot = NULL;
         if (slot->served)
             stop_serving(slot);
+        g_array_unref(slot->pkeys);
     }
     g_ptr_array_remove(adapter->adapters->all, adapter);
     rdma_device_close(adapter->device);
@@ -172,7 +200,7 @@ static void on_event(void *owner, const struct rdma_event *event)
     if (event->broken)
         rdma_queue_fail(event->object, "the adapter reports", ibv_event_type_str(event->type));
     if (event->port)
-        read_port(&adapter->slots[event->port - 1], event->prompt, READING_PATIENCE_NS);
+        on_port_event(&adapter->slots[event->port - 1], event->prompt);
     if (event->type == IBV_EVENT_DEVICE_FATAL) {
         log_warning("%s: the device has failed or gone", adapter->device->name);
         remove_adapter(adapter);
@@ -194,7 +222,8 @@ static int add_adapter(struct adapters *adapters, struct ibv_device *found)
     }
     adapter->slots = g_new(struct slot, adapter->device->limits.phys_port_cnt);
     for (unsigned i = 0; i < adapter->device->limits.phys_port_cnt; i++)
-        adapter->slots[i] = (struct slot){adapter, (uint8_t)(i + 1)};
+        adapter->slots[i] = (struct slot){adapter, (uint8_t)(i + 1),
+                                          .pkeys = g_array_new(FALSE, FALSE, sizeof(uint16_t))};
     g_ptr_array_add(adapters->all, adapter);
     log_info("%s: opened", adapter->device->name);
     read_ports(adapter, READING_PATIENCE_NS);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
+#define QUICK_PKEYS 8
 #define MAX_GIDS 256 /* an address vector has eight bits for the index */
 
 /* Both are indexed by the position of the one bit that is set. */
@@ -36,7 +37,7 @@ enum rdma_scope rdma_scope_of(const struct ibway_gid *gid)
 }
 
 static void add_gid(struct rdma_reading *reading, const struct ibv_gid_entry *entry,
-                    const struct rdma_gid_choice *choice)
+                    const struct rdma_read_choice *choice)
 {
     struct ibway_gid gid, *gids = (struct ibway_gid *)reading->info.gids;
     size_t at = reading->info.gid_count;
@@ -59,7 +60,7 @@ static void add_gid(struct rdma_reading *reading, const struct ibv_gid_entry *en
 }
 
 static int read_infiniband_gids(const struct rdma_device *device, int length,
-                                const struct rdma_gid_choice *choice, struct rdma_reading *reading)
+                                const struct rdma_read_choice *choice, struct rdma_reading *reading)
 {
     for (int index = 0; index < MIN(length, MAX_GIDS); index++) {
         struct ibv_gid_entry entry = {.gid_index = (uint32_t)index};
@@ -72,7 +73,7 @@ static int read_infiniband_gids(const struct rdma_device *device, int length,
 }
 
 static int read_ethernet_gids(const struct rdma_device *device, int length,
-                              const struct rdma_gid_choice *choice, struct rdma_reading *reading)
+                              const struct rdma_read_choice *choice, struct rdma_reading *reading)
 {
     size_t capacity = (size_t)length * device->limits.phys_port_cnt;
     g_autofree struct ibv_gid_entry *table = g_new0(struct ibv_gid_entry, capacity);
@@ -110,7 +111,7 @@ static bool read_pkey(const struct rdma_device *device, uint8_t number, int inde
 }
 
 static int read_tables(const struct rdma_device *device, const struct ibv_port_attr *attributes,
-                       const struct rdma_gid_choice *choice, struct rdma_reading *reading)
+                       const struct rdma_read_choice *choice, struct rdma_reading *reading)
 {
     struct ibway_port_info *info = &reading->info;
     uint16_t *pkeys = g_new(uint16_t, attributes->pkey_tbl_len);
@@ -119,15 +120,21 @@ static int read_tables(const struct rdma_device *device, const struct ibv_port_a
     info->pkey_count = attributes->pkey_tbl_len;
     info->gids = g_new(struct ibway_gid, MAX_GIDS);
     reading->gid_indexes = g_new(uint8_t, MAX_GIDS);
-    for (int index = 0; index < attributes->pkey_tbl_len; index++)
-        if (!read_pkey(device, info->number, index, &pkeys[index]))
+    for (unsigned index = 0, reads = 0; index < info->pkey_count; index++) {
+        if (choice->known_pkeys && index < choice->known_pkeys->len) {
+            pkeys[index] = g_array_index(choice->known_pkeys, uint16_t, index);
+            if (!(pkeys[index] & IBWAY_PKEY_DEFAULT) || ++reads > QUICK_PKEYS)
+                continue;
+        }
+        if (!read_pkey(device, info->number, (int)index, &pkeys[index]))
             return rdma_errno();
+    }
     return (info->ethernet ? read_ethernet_gids : read_infiniband_gids)(
         device, attributes->gid_tbl_len, choice, reading);
 }
 
 int rdma_read_port(const struct rdma_device *device, uint8_t number,
-                   const struct rdma_gid_choice *choice, struct rdma_reading *reading)
+                   const struct rdma_read_choice *choice, struct rdma_reading *reading)
 {
     struct ibv_port_attr attributes;
     int error = ibv_query_port(device->context, number, &attributes);

@@ -11,11 +11,13 @@ enum rdma_scope { RDMA_SCOPE_LINK_LOCAL, RDMA_SCOPE_GLOBAL, RDMA_SCOPE_IPV4 };
 
 enum rdma_scope rdma_scope_of(const struct ibway_gid *gid);
 
-/* Which GIDs of a port to use. All zero takes them all, and puts a link-local one first. */
-struct rdma_gid_choice {
+/* What to read of a port. All zero takes everything, and puts a link-local GID first. */
+struct rdma_read_choice {
     bool widest_first;
     bool none_on_ethernet; /* such a port then reads as down */
     struct ibway_gid only;
+    /* For a quick reading: the last partition table. Only a few entries in use are read again. */
+    const GArray *known_pkeys;
 };
 
 /* One reading of a port. All zero is an empty one. The tables of a port that is down are empty. */
@@ -30,7 +32,7 @@ struct rdma_reading {
  * this can be slow; any thread may call it. Clear the reading whatever it returns.
  */
 int rdma_read_port(const struct rdma_device *device, uint8_t number,
-                   const struct rdma_gid_choice *choice, struct rdma_reading *reading);
+                   const struct rdma_read_choice *choice, struct rdma_reading *reading);
 void rdma_reading_clear(struct rdma_reading *reading);
 
 /* Set `device` and leave the rest zero. Clear `now` at the end. */

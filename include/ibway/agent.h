@@ -49,7 +49,8 @@ struct ibv_context *ibway_agent_verbs(const struct ibway_agent *agent);
 const char *ibway_agent_address(const struct ibway_agent *agent);
 /*
  * The GIDs, or IP addresses in a GID's form, at both ends of a connection to this address. The
- * peer's is zero for a name. False if the address is malformed.
+ * peer's is zero for a name. Ours is an IP address if the peer's is. False if the address is
+ * malformed.
  */
 bool ibway_agent_ends(const struct ibway_agent *agent, const char *address, struct ibway_gid *local,
                       struct ibway_gid *peer);

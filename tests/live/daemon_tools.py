@@ -3,12 +3,13 @@ import contextlib
 import json
 import os
 import pathlib
+import signal
 import socket
 import subprocess
 
 import pytest
 
-from harness import PATIENCE
+from harness import PATIENCE, wait_until
 from project import BUILD
 
 NOBODY = 65534
@@ -31,18 +32,34 @@ def client_counts(run_dir):
 
 
 @contextlib.contextmanager
-def as_nobody(run_dir):
+def as_user(run_dir, uid):
     """Within it, this process is another user. Yields a path to the run folder that still works."""
     if os.geteuid() != 0:
         pytest.skip("acting as a second user takes root")
     run_dir.chmod(0o755)
     folder = os.open(run_dir, os.O_PATH)
-    os.seteuid(NOBODY)
+    os.seteuid(uid)
     try:
         yield pathlib.Path(f"/proc/self/fd/{folder}")
     finally:
         os.seteuid(0)
         os.close(folder)
+
+
+@contextlib.contextmanager
+def paused(daemon):
+    """The daemon finds all that is sent within this in one turn."""
+    status = pathlib.Path(f"/proc/{daemon.pid}/status")
+    daemon.send_signal(signal.SIGSTOP)
+    wait_until(lambda: "(stopped)" in status.read_text() or "(tracing stop)" in status.read_text())
+    try:
+        yield
+    finally:
+        daemon.send_signal(signal.SIGCONT)
+
+
+def as_nobody(run_dir):
+    return as_user(run_dir, NOBODY)
 
 
 def is_closed(stream):

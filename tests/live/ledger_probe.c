@@ -2,6 +2,8 @@
  * Single-steps a server that uses the daemon's ledger. After every instruction it recovers a copy,
  * as the next daemon would, and checks that each request is in exactly one place: unread, owed or
  * answered. Prints the number of instructions.
+ *
+ * With an argument, it takes over a ledger as ibwayd 0.1.0 left it when killed in mid-batch.
  */
 #include "hw/daemon/ledger.h"
 
@@ -152,8 +154,62 @@ static void send_requests(int fd)
         g_assert(send(fd, request, ibway_client_encode_lookup(&lookup, i, request), 0) > 0);
 }
 
-int main(void)
+static void put(int fd, off_t offset, uint64_t value, size_t size)
 {
+    uint32_t narrow = (uint32_t)value;
+
+    g_assert(pwrite(fd, size == 4 ? (void *)&narrow : (void *)&value, size, offset) ==
+             (ssize_t)size);
+}
+
+/* The offsets are those of the released program on x86-64, and owe nothing to today's headers. */
+static int check_upgrade(void)
+{
+    enum { RING = 131072, MAGIC = 131088, USED = 131096, STREAMS = 131176, TICKETS = 78774376 };
+    enum { HEAD = 8, TAIL = 12, RESULTS = 64, STATE_ANSWERED = 3 };
+    g_autoptr(GHashTable) sockets = g_hash_table_new(g_int64_hash, g_int64_equal);
+    int fd = memfd_create("released", 0);
+    uint64_t socket = 77;
+    uint32_t index = 0;
+    size_t unread;
+
+    g_assert(ftruncate(fd, 280100968) == 0);
+    put(fd, MAGIC, 0x6962776179000001, 8);
+    put(fd, USED, 1, 4);
+    put(fd, USED + 4, 1, 4);
+    put(fd, STREAMS, socket, 8);
+    put(fd, TICKETS, STATE_ANSWERED, 4);
+    put(fd, TICKETS + 8, socket, 8);
+    put(fd, TICKETS + 20, 88, 4);
+    /* The last slot of the completion queue has a receive of 50 bytes, and the first a send of 30.
+     */
+    put(fd, RING, HEAD, 4);
+    put(fd, RING + 4, TAIL, 4);
+    put(fd, RING + 8, RESULTS, 4);
+    put(fd, HEAD, 255, 4);
+    put(fd, TAIL, 257, 4);
+    put(fd, RESULTS + 127 * 16, UINT64_C(1) << 62, 8);
+    put(fd, RESULTS + 127 * 16 + 8, 50, 4);
+    put(fd, RESULTS, UINT64_C(1) << 63 | UINT64_C(1) << 52, 8);
+    put(fd, RESULTS + 8, 30, 4);
+
+    struct ledger *ledger = ledger_new(fd, NULL);
+
+    g_assert(ledger_is_inherited(ledger));
+    g_hash_table_insert(sockets, &socket, NULL);
+    ledger_recover(ledger, sockets);
+    ledger_unread(g_hash_table_lookup(sockets, &socket), &unread);
+    g_assert_cmpuint(unread, ==, 50);
+    g_assert_cmpuint(ledger_next_ticket(ledger, &index)->sent, ==, 30);
+    ledger_free(ledger);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv G_GNUC_UNUSED)
+{
+    if (argc > 1)
+        return check_upgrade();
+
     struct ledger *ledger = ledger_new(-1, NULL);
     struct connection connections[CONNECTIONS];
     int status = -1, steps = 0;

@@ -3,12 +3,15 @@
  *
  *     locate-probe            answers for service 7, and prints its address and datagram QPN
  *     locate-probe ADDRESS    asks for that QPN once for each line of its input
+ *
+ * $AGENT_PKEY is the agent's own partition, and $PATH_PKEY that of the paths that it asks for.
  */
 #include <err.h>
 #include <ibway/agent.h>
 #include <infiniband/verbs.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define SERVICE 7
 
@@ -23,6 +26,13 @@ static struct ibway_connection_event next_event(struct ibway_agent *agent)
     return event;
 }
 
+static uint16_t pkey_from(const char *variable)
+{
+    const char *text = getenv(variable);
+
+    return text ? (uint16_t)strtoul(text, NULL, 16) : 0;
+}
+
 static void must(enum ibway_cm_error error)
 {
     if (error)
@@ -31,7 +41,8 @@ static void must(enum ibway_cm_error error)
 
 static void locate(struct ibway_agent *agent, ibway_handle endpoint, const char *address)
 {
-    struct ibway_connect connect = {.mode = IBWAY_CONNECT_LOCATE, .service_id = SERVICE};
+    struct ibway_connect connect = {
+        .mode = IBWAY_CONNECT_LOCATE, .service_id = SERVICE, .pkey = pkey_from("PATH_PKEY")};
 
     must(ibway_agent_connect(agent, endpoint, address, &connect));
 
@@ -48,7 +59,8 @@ static void locate(struct ibway_agent *agent, ibway_handle endpoint, const char 
 int main(int argc, char **argv)
 {
     char text[IBWAY_AGENT_ERROR_SIZE];
-    struct ibway_agent *agent = ibway_agent_open(&(struct ibway_agent_config){0}, text);
+    struct ibway_agent *agent =
+        ibway_agent_open(&(struct ibway_agent_config){.pkey = pkey_from("AGENT_PKEY")}, text);
     ibway_handle handle;
 
     if (!agent)

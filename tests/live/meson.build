@@ -5,3 +5,5 @@ shared_module('fake-kernel', 'fake_kernel.c', name_prefix: '')
 executable('ledger-probe', 'ledger_probe.c', '../../hw/daemon/ledger.c',
   daemon_shared_sources, dependencies: engine)
 executable('locate-probe', 'locate_probe.c', dependencies: hw_connect)
+shared_module('fake-faults', 'fake_faults.c', name_prefix: '',
+  dependencies: [ibverbs, ibumad, cc.find_library('dl')])

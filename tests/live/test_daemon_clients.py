@@ -11,8 +11,7 @@ import time
 import pytest
 
 import acm_client as acm
-from daemon_tools import (as_nobody, client_counts, ctl, fill, is_closed,
-                          process_field)
+from daemon_tools import as_nobody, client_counts, ctl, fill, is_closed, paused, process_field
 from harness import Program, ipv4, wait_until
 from project import cannot_run
 from service_manager import raise_descriptor_limit
@@ -199,18 +198,10 @@ def test_user_past_the_request_limit_gets_only_hits_and_others_carry_on(host, fl
         assert other.resolve("phantom", flags=acm.NODELAY).status == acm.NO_DATA
 
 
-def read_status(node):
-    with open(f"/proc/{node.daemon.pid}/status") as file:
-        return file.read()
-
-
 def ask_together(node, clients, targets):
-    """The daemon finds all the requests in one turn."""
-    node.daemon.send_signal(signal.SIGSTOP)
-    wait_until(lambda: "(stopped)" in (status := read_status(node)) or "(tracing stop)" in status)
-    for tid, (client, target) in enumerate(zip(clients, targets)):
-        client.socket.sendall(acm.resolve_request(target, tid=tid))
-    node.daemon.send_signal(signal.SIGCONT)
+    with paused(node.daemon):
+        for tid, (client, target) in enumerate(zip(clients, targets)):
+            client.socket.sendall(acm.resolve_request(target, tid=tid))
     return [client.receive() for client in clients]
 
 

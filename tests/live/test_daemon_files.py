@@ -1,5 +1,7 @@
 """What the address file, its absence, and the preload files do on a fabric."""
 import ipaddress
+import os
+import subprocess
 
 import acm_client as acm
 from daemon_tools import ctl, ctl_json
@@ -141,3 +143,22 @@ def test_excluded_ports_and_devices_are_left_alone_until_a_reload_says_otherwise
     assert served_after("mlx5_0") == []
     assert ctl_json(run_dir, "status")["adapters"]["devices"] == 0
     wait_until(lambda: served_after("none") == [1, 2])
+
+
+def test_host_name_that_comes_after_the_start_is_served(live):
+    fabric = live("fabric fat-tree hosts=2", start="node2")
+    script = """
+        [ ! -d /etc/rdma ] || mount -t tmpfs none /etc/rdma
+        hostname localhost
+        exec 3<&0; { read -r name <&3; hostname "$name"; } &
+        exec "$@"
+    """
+    daemon = fabric.spawn("node1", "unshare", "-mu", "sh", "-ec", script, "sh",
+                          fabric.build / "hw" / "ibwayd", "-P", "-O", fabric.options_file("node1"),
+                          stdin=subprocess.PIPE)
+    fabric.await_daemon("node1", daemon)
+    assert addresses(fabric, "node1") == [["localhost", "localhost-1"]]
+    os.write(daemon.stdin.fileno(), b"late.example.org\n")
+    # Well before the routine reading of the ports, at 30 s, which would notice it too.
+    wait_until(lambda: addresses(fabric, "node1") == [["late", "late-1"]], patience=15)
+    assert fabric.resolve("node2", "late").path.dlid == fabric.lid("node1")

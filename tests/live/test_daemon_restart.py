@@ -2,6 +2,7 @@
 import concurrent.futures
 import contextlib
 import itertools
+import os
 import random
 import signal
 import subprocess
@@ -83,7 +84,22 @@ def test_sigterm_first_answers_what_is_in_flight(fabric):
         slow.socket.sendall(acm.resolve_request("node2"))
         daemon.terminate()
         assert slow.receive().path.dlid == fabric.lid("node2")
-        assert hopeless.receive().status != acm.OK
+        assert hopeless.receive().status == acm.NOT_CONNECTED
+    assert daemon.wait() == 0
+
+
+def test_lookup_that_comes_during_the_drain_is_never_blamed_on_its_address(fabric):
+    fabric.add_options("node1", "timeout 60000")
+    daemon = fabric.ibwayd("node1")
+    with fabric.client("node1") as client:
+        client.socket.sendall(acm.resolve_request("ghost"))
+        await_count(fabric, "waiting", 1)
+        daemon.terminate()
+        wait_until(lambda: "stopping" in daemon.output())
+        client.socket.sendall(acm.resolve_request("phantom", "node1"))
+        assert fabric.resolve("node1", "node2").status == acm.OK
+        daemon.terminate()
+        assert [client.receive().status for _ in range(2)] == [acm.NOT_CONNECTED] * 2
     assert daemon.wait() == 0
 
 
@@ -132,7 +148,16 @@ def test_ledger_is_right_after_every_instruction():
     assert int(result.stdout) > 1000
 
 
-def test_every_request_is_answered_exactly_once_wherever_the_kill_lands(fabric):
+def test_ledger_of_release_0_1_is_taken_over_in_mid_batch():
+    subprocess.run([PROBES / "ledger-probe", "upgrade"], check=True)
+
+
+@pytest.mark.parametrize("upgrade", [False, True], ids=["same version", "upgrade"])
+def test_every_request_is_answered_exactly_once_wherever_the_kill_lands(fabric, upgrade):
+    versions = [BUILD / "hw" / "ibwayd"]
+    if upgrade:
+        versions.append(os.environ.get("IBWAY_RELEASED_DAEMON")
+                        or pytest.skip("IBWAY_RELEASED_DAEMON names no older ibwayd"))
     done = threading.Event()
 
     def keep_asking(client, depth):
@@ -150,7 +175,8 @@ def test_every_request_is_answered_exactly_once_wherever_the_kill_lands(fabric):
         pool = stack.enter_context(concurrent.futures.ThreadPoolExecutor())
         stack.callback(done.set)
         askers = [pool.submit(keep_asking, client, depth) for depth, client in clients.items()]
-        for _ in range(20):
+        for _, version in zip(range(20), itertools.cycle(versions)):
+            service.command = [version]
             time.sleep(random.uniform(0, 0.01))
             service.restart(signal.SIGKILL)
     for asker in askers:

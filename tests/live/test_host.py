@@ -4,12 +4,14 @@ import json
 import signal
 import socket
 import struct
+import sys
 import time
 
 import pytest
 
 import acm_client
 from acm_client import BAD_SOURCE, OK
+from daemon_tools import paused
 from harness import PATIENCE, wait_until
 from project import BUILD, SANITIZED, cannot_run
 
@@ -235,6 +237,56 @@ def test_peer_with_no_daemon_is_found_in_the_neighbour_table(host, ours, theirs)
     host.ip(f"neighbour replace {target} dev eth0 lladdr {host.mac('node3')} nud stale")
     host.ctl("flush")
     assert host.fabric.resolve("node1", target).path.dgid == host.gid("node4")
+
+
+GRATUITOUS_ARP = """
+import socket, sys
+mac, ip = bytes.fromhex(sys.argv[1].replace(":", "")), socket.inet_aton(sys.argv[2])
+socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM).sendto(
+    bytes.fromhex("0001080006040001") + mac + ip + bytes(6) + ip,
+    ("eth0", 0x0806, 0, 0, b"\\xff" * 6))
+"""
+
+
+@pytest.mark.parametrize("overflow", [False, True], ids=["heard", "lost in an overflow"])
+def test_address_that_fails_over_is_followed_once_its_arp_is_heard(host, overflow):
+    target = "203.0.113.3"
+    host.join_ipoib("node1", "203.0.113.1/24")
+    host.join_ipoib("node3", f"{target}/24")
+    host.start()
+    assert host.fabric.resolve("node1", target).path.dgid == host.gid("node3")
+    host.ip(f"neighbour change {target} dev eth0 lladdr {host.mac('node3')} nud stale")
+    assert host.counter("neighbour_changes") == 0
+
+    host.ip(f"address delete {target}/24 dev eth0", on="node3")
+    host.join_ipoib("node4", f"{target}/24")
+    with paused(host.daemon):
+        host.ip(*(f"route add blackhole 172.16.{n >> 8}.{n & 255}" for n in range(5000 * overflow)))
+        host.fabric.run("node4", sys.executable, "-c", GRATUITOUS_ARP, host.mac("node4"), target)
+        wait_until(lambda: host.mac("node4") in host.ip(f"neighbour show {target}"))
+    wait_until(lambda: host.counter("neighbour_changes") == 1)
+    assert host.fabric.resolve("node1", target).path.dgid == host.gid("node4")
+
+
+def test_neighbour_that_fails_is_no_longer_served(host):
+    host.fabric.add_options("node1", "timeout 1", "retries 0")
+    host.join_ipoib("node1", "203.0.113.1/24")
+    host.join_ipoib("node3", "203.0.113.3/24")
+    host.start()
+    wait_until(lambda: host.fabric.resolve("node1", "203.0.113.3").path)
+    host.ip("address delete 203.0.113.3/24 dev eth0", on="node3")
+    host.ip("neighbour change 203.0.113.3 dev eth0 nud failed")
+    wait_until(lambda: host.counter("neighbour_changes") == 1)
+    assert host.fabric.resolve("node1", "203.0.113.3").status != OK
+
+
+def test_target_behind_a_gateway_fails_long_before_the_deadline(host):
+    host.fabric.add_options("node1", "timeout 600000")
+    host.join_ipoib("node1", "203.0.113.1/24")
+    host.ip("route add 10.0.0.0/8 via 203.0.113.3")
+    host.start()
+    result, = host.ctl("resolve", "10.0.0.3")["results"]
+    assert result["cause"] == "off-link"
 
 
 def test_permanent_neighbour_is_used_as_it_is_and_a_gateway_is_not(host):

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from manual import build_server
 from rxe.daemons import Daemon
 from rxe.guests import CHECKOUT
 
@@ -42,6 +43,14 @@ def ours_and_kernels(guests):
 
 def summary(connections, received, checked):
     return f"{connections} disconnected, 0 failed; {received} bytes received, {checked} checked"
+
+
+def test_server_in_the_manual_accepts_a_connection(guests, start):
+    build_server(guests[0].share / "example")
+    server = start(guests[0], "/share/example")
+    address = re.search(r"listening at (\S+)\n", server.wait_for("\n"))[1]
+    assert summary(2, 0, 0) in guests[1].run(f"{PING} -c 2 -C 0 {address}").output
+    assert server.wait_for("disconnected", 2).count("established") == 2
 
 
 def test_own_queue_pair_works_without_privilege_beside_the_kernel_cm(guests, serve):

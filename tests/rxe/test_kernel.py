@@ -29,6 +29,18 @@ def test_netlink_group_is_joined_and_only_the_kernel_is_heeded(guests, launcher)
         daemon.stop()
 
 
+def test_kernel_does_not_wait_on_the_socket_of_a_daemon_that_cannot_start(guests):
+    guest = guests[1]
+    daemon = Daemon(guest, "node1", options="timeout soon",
+                    launcher=f"env HOLD=1 {NETLINK_PEER} pass")
+    try:
+        daemon.job.wait_for("it ended with 2")
+        assert " 4242 " in guest.run("cat /proc/net/netlink").output
+        assert listening_ports(guest) == []
+    finally:
+        daemon.job.stop()
+
+
 def test_missing_privilege_is_named_once(guests):
     daemon = Daemon(guests[1], "node1", launcher="setpriv --bounding-set -net_raw,-net_admin")
     try:
