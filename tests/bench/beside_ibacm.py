@@ -11,6 +11,7 @@ import time
 from statistics import median
 
 import acm_client
+from fairness import measure_flood, measure_pause
 from harness import Fabric, ipv4, wait_until
 from project import BUILD, ROOT
 
@@ -192,7 +193,9 @@ def measure_cold(folder, settings):
                  for title, a, b in zip(titles, ours, theirs)])
 
 
-PARTS = {"hits": measure_hits, "memory": measure_memory, "cold": measure_cold}
+PARTS = {"hits": measure_hits, "memory": measure_memory, "cold": measure_cold,
+         "flood": lambda *arguments: print_table(*measure_flood(*arguments)),
+         "pause": lambda *arguments: print_table(*measure_pause(*arguments))}
 
 
 def count_from(least):
@@ -212,6 +215,8 @@ def main():
                         help="put the servers on another CPU than the clients")
     parser.add_argument("--destinations", type=count_from(1000), default=40000)
     parser.add_argument("--hosts", type=count_from(2), default=32, help="in the all-to-all")
+    parser.add_argument("--scale", type=float, default=1.0,
+                        help="of the flood and of the files, as a share of the largest allowed")
     parser.add_argument("--build", type=lambda text: pathlib.Path(text).resolve(),
                         default=ROOT / "build" / "plain", help="the build folder to measure")
     settings = parser.parse_args()
