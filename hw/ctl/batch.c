@@ -75,6 +75,9 @@ static void take_reply(struct pacer *pacer, json_t *reply)
         pacer->window = MAX(MIN(pacer->window - 1, pacer->waiting), 1);
     else
         pacer->window = MIN(pacer->window + 1, CONTROL_MAX_WAITING);
+    /* A lookup that our own others have left no room for has not had its chance. */
+    if (has_cause(reply, IBWAY_CAUSE_TOO_MANY_REQUESTS) && pacer->waiting > 0)
+        pacer->tries[index]--;
     if (crowded_out && pacer->tries[index] < MAX_TRIES) {
         g_queue_push_tail(&pacer->again, GUINT_TO_POINTER(index));
         return;

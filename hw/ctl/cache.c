@@ -23,6 +23,7 @@ static bool is_new(GHashTable *seen, const json_t *entry)
     json_auto_t *key = json_deep_copy(entry);
 
     json_object_del(key, "age_ns");
+    json_object_del(key, "path_age_ns");
     return g_hash_table_add(seen, json_dumps(key, JSON_COMPACT));
 }
 
@@ -53,6 +54,7 @@ bool command_cache(struct invocation *invocation, GError **error)
         {"ADDRESS", "address", as_is},
         {"STATE", "state", as_is},
         {"AGE", "age_ns", as_duration},
+        {"PATH-AGE", "path_age_ns", as_duration},
         {"ORIGIN", "origin", as_is},
         {"DEVICE", "device", as_is},
         {"PORT", "port", as_is},

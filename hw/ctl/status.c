@@ -22,6 +22,8 @@ static char *as_sa_health(const json_t *sa)
     if (number_at(sa, "in_flight") || number_at(sa, "queued"))
         g_string_append_printf(health, ", %lld in flight, %lld queued", number_at(sa, "in_flight"),
                                number_at(sa, "queued"));
+    if (flag_at(sa, "qos"))
+        g_string_append(health, ", QoS on");
     return g_string_free(health, FALSE);
 }
 

@@ -156,6 +156,7 @@ json_t *describe_entry(const struct daemon *daemon, const struct ibway_entry *en
     put_port_name(object, adapters_port(daemon->driver.adapters, entry->port));
     if (entry->state == IBWAY_STATE_READY) {
         put_path(object, &entry->path);
+        PUT_FIELD(object, entry, path_age_ns);
     } else {
         if (!ibway_gid_is_zero(&entry->path.dgid))
             put(object, "dgid", gid_text(&entry->path.dgid));
@@ -179,6 +180,7 @@ static json_t *describe_sa(const struct daemon *daemon, const struct ibway_port_
                                           : "unknown";
     json_t *object = json_pack("{sssb}", "state", state, "silent", port->sa_silent);
 
+    put(object, "qos", port->qos ? json_boolean(port->qos == IBWAY_QOS_ON) : json_null());
     if (fault)
         put(object, "fault", escaped(fault));
     put_number(object, "latency_ns", port->sa_latency_ns);

@@ -297,7 +297,7 @@ def test_permanent_neighbour_is_used_as_it_is_and_a_gateway_is_not(host):
     host.start()
     assert wait_until(lambda: host.fabric.resolve("node1", "203.0.113.3").path).dgid \
         == host.gid("node3")
-    assert host.fabric.resolve("node1", "10.0.0.3").status == acm_client.TIMED_OUT
+    assert host.fabric.resolve("node1", "10.0.0.3").status == acm_client.NO_DATA
     assert host.counter("neighbour_probes") == 0
     assert "PERMANENT" in host.ip("neighbour show 203.0.113.3")
 

@@ -56,10 +56,12 @@ def test_queue_pair_is_brought_back_from_sqe_with_its_number(fabric):
 @pytest.mark.parametrize("fault, words", [
     ("no-umad", "cannot open a channel to the SA: Operation not supported; is the ib_umad module"),
     ("no-send", "cannot send to the SA: Invalid argument")])
-def test_query_that_cannot_leave_the_host_is_named_in_the_log_and_status(fabric, fault, words):
+def test_query_that_cannot_leave_the_host_fails_at_once_and_names_why(fabric, fault, words):
     daemon, run_dir = start(fabric, fault), fabric.run_dir("node1")
     wait_until(lambda: words in daemon.output())
     assert words in ctl(run_dir, "status").stdout and words in ctl(run_dir, "health").stdout
+    result, = ctl_json(run_dir, "resolve", fabric.gid("node3"))["results"]
+    assert result["cause"] == "no-umad"
     assert daemon.output().count(words) == 1
 
     (fabric.dir / fault).unlink()

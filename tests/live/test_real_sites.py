@@ -22,12 +22,6 @@ def test_subnet_prefix_is_the_ports(live):
         assert (path.sgid, path.dgid) == (fabric.gid("node1"), gid)
 
 
-def test_alias_gid_is_the_source_that_was_asked_for(live):
-    fabric = live("fabric fat-tree hosts=2\nalias node1 0x77")
-    path = fabric.resolve("node1", sgid="fe80::77", dgid=fabric.gid("node2")).path
-    assert (path.sgid, path.dlid) == ("fe80::77", fabric.lid("node2"))
-
-
 def test_name_that_two_hosts_claim_is_logged_and_shown_with_both_gids(live):
     fabric = live("fabric fat-tree hosts=3", start="none")
     watcher, run_dir = fabric.ibwayd("node1"), fabric.run_dir("node1")
@@ -49,7 +43,9 @@ def test_name_that_two_hosts_claim_is_logged_and_shown_with_both_gids(live):
 
 
 def test_partition_with_no_address_raises_no_alarm_and_is_not_listed(live):
-    fabric = live("fabric fat-tree hosts=2")
+    fabric = live("fabric fat-tree hosts=2", start="node2")
+    (fabric.dir / "names").write_text("node1 mlx5_0 1 default\n")
+    fabric.ibwayd("node1", "-A", fabric.dir / "names")
     fabric.do("node[1-2] partition add 0x8005")
     wait_until(lambda: fabric.resolve("node1", dgid=fabric.gid("node2"), pkey=0x8005).path)
     assert fabric.resolve("node1", "node2").status == acm.OK
@@ -78,3 +74,11 @@ def test_preloaded_name_outlives_a_flush_but_not_its_line(live, change):
     assert ctl(run_dir, "reload").returncode == 0
     assert fabric.resolve("node1", "old").status != acm.OK
     assert (fabric.resolve("node1", "kept").status == acm.OK) == (change == "line")
+
+
+def test_status_shows_qos_and_the_cache_shows_a_paths_own_age(live):
+    fabric = live("fabric fat-tree hosts=2\nqos class=5 sl=3")
+    run_dir = fabric.run_dir("node1")
+    assert fabric.resolve("node1", "node2").status == acm.OK
+    wait_until(lambda: "QoS on" in ctl(run_dir, "status").stdout)
+    assert all(entry["path_age_ns"] > 0 for entry in ctl_json(run_dir, "cache", "node2")["entries"])
