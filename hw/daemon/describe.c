@@ -367,7 +367,8 @@ json_t *describe_daemon(const struct daemon *daemon)
     for (size_t i = 0; port_at(daemon, i, &port); i++)
         json_array_append_new(ports, with_provider(describe_port(daemon, &port), daemon, port.id));
     for (size_t i = 0; providers_endpoint(daemon->providers, i, &endpoint); i++)
-        json_array_append_new(endpoints, with_provider(describe_endpoint(&endpoint, now_ns), daemon, endpoint.port));
+        json_array_append_new(
+            endpoints, with_provider(describe_endpoint(&endpoint, now_ns), daemon, endpoint.port));
     for (size_t i = 0; ibway_resolver_endpoint(daemon->driver.resolver, i, &endpoint); i++)
         json_array_append_new(endpoints, describe_endpoint(&endpoint, now_ns));
 

@@ -40,8 +40,7 @@ static void add_interface(struct nl_object *object, void *context)
 
 const struct interface *addresses_interface(const struct host *host, int index)
 {
-    foreach(struct interface, interface, host->interfaces)
-    {
+    foreach(struct interface, interface, host->interfaces) {
         if (interface->index == index)
             return interface;
     }
@@ -95,10 +94,8 @@ void addresses_reread_soon(struct host *host)
 const struct host_port *addresses_port_of(const struct host *host,
                                           const struct interface *interface)
 {
-    foreach(struct host_port, port, host->ports)
-    {
-        foreach(struct ibway_gid, gid, port->gids)
-        {
+    foreach(struct host_port, port, host->ports) {
+        foreach(struct ibway_gid, gid, port->gids) {
             if (!port->ethernet && ibway_gid_guid(gid) == interface->guid)
                 return port;
         }
@@ -108,8 +105,7 @@ const struct host_port *addresses_port_of(const struct host *host,
 
 static bool contains(const GArray *addresses, const struct served_address *wanted)
 {
-    foreach(struct served_address, address, addresses)
-    {
+    foreach(struct served_address, address, addresses) {
         if (address->port == wanted->port && address->pkey == wanted->pkey &&
             ibway_addr_equal(&address->addr, &wanted->addr))
             return true;
@@ -128,8 +124,7 @@ static void add_ethernet_addresses(GArray *addresses, const struct host_port *po
 {
     static const uint8_t mapped[12] = {[10] = 0xff, [11] = 0xff};
 
-    foreach(struct ibway_gid, gid, port->gids)
-    {
+    foreach(struct ibway_gid, gid, port->gids) {
         struct served_address address = {.port = port->id, .ethernet = true};
 
         if (memcmp(gid->raw, mapped, sizeof(mapped)) == 0)
@@ -144,8 +139,7 @@ static GArray *addresses_to_serve(const struct host *host)
 {
     GArray *addresses = g_array_new(FALSE, FALSE, sizeof(struct served_address));
 
-    foreach(struct interface_address, found, host->interface_addresses)
-    {
+    foreach(struct interface_address, found, host->interface_addresses) {
         const struct host_port *port = addresses_port_of(host, &found->interface);
 
         if (port)
@@ -153,8 +147,7 @@ static GArray *addresses_to_serve(const struct host *host)
                                                         .pkey = found->interface.pkey,
                                                         .addr = found->addr});
     }
-    foreach(struct host_port, port, host->ports)
-    {
+    foreach(struct host_port, port, host->ports) {
         if (port->ethernet)
             add_ethernet_addresses(addresses, port);
     }
@@ -163,8 +156,7 @@ static GArray *addresses_to_serve(const struct host *host)
 
 static struct host_port *find_port(const struct host *host, uint32_t id)
 {
-    foreach(struct host_port, port, host->ports)
-    {
+    foreach(struct host_port, port, host->ports) {
         if (port->id == id)
             return (struct host_port *)port;
     }
@@ -174,8 +166,7 @@ static struct host_port *find_port(const struct host *host, uint32_t id)
 static void report_those_missing(struct host *host, const GArray *addresses, const GArray *from,
                                  enum ibway_event_type type)
 {
-    foreach(struct served_address, address, addresses)
-    {
+    foreach(struct served_address, address, addresses) {
         const struct host_port *port = find_port(host, address->port);
         struct ibway_event event = {.type = type, .port = address->port};
         char text[IBWAY_ADDR_TEXT_SIZE];

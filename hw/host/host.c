@@ -53,10 +53,8 @@ bool host_perform(struct host *host, const struct ibway_action *action)
 
 static bool is_ethernet_gid(const struct host *host, const struct ibway_gid *wanted)
 {
-    foreach(struct host_port, port, host->ports)
-    {
-        foreach(struct ibway_gid, gid, port->gids)
-        {
+    foreach(struct host_port, port, host->ports) {
+        foreach(struct ibway_gid, gid, port->gids) {
             if (port->ethernet && ibway_gid_equal(gid, wanted))
                 return true;
         }
@@ -69,8 +67,7 @@ static bool may_leave_by_ethernet(const struct host *host, const struct ibway_lo
     if (lookup->source.type == IBWAY_ADDR_NONE)
         return ibway_gid_is_zero(&lookup->hint.sgid) ? !lookup->hint.slid
                                                      : is_ethernet_gid(host, &lookup->hint.sgid);
-    foreach(struct served_address, served, host->served)
-    {
+    foreach(struct served_address, served, host->served) {
         if (served->ethernet && ibway_addr_equal(&served->addr, &lookup->source))
             return true;
     }

@@ -51,8 +51,7 @@ void kernel_answer(struct host *host, const struct ibway_answer *answer)
 
 static uint32_t port_named(const struct host *host, const struct ibway_kernel_request *request)
 {
-    foreach(struct host_port, port, host->ports)
-    {
+    foreach(struct host_port, port, host->ports) {
         if (!port->ethernet && port->number == request->port &&
             g_str_equal(port->device, request->device))
             return port->id;

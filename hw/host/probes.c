@@ -162,8 +162,7 @@ void probes_start(struct host *host, const struct ibway_action *action)
 
     if (!ibway_addr_is_ip(&action->neighbour.addr))
         return;
-    foreach(struct interface, interface, host->interfaces)
-    {
+    foreach(struct interface, interface, host->interfaces) {
         const struct host_port *port = addresses_port_of(host, interface);
 
         if (!port || port->id != action->port ||

@@ -72,8 +72,7 @@ static bool is_link_local(const struct ibway_addr *addr)
 static struct ibway_addr find_source(struct host *host, const struct ibway_addr *target)
 {
     if (is_link_local(target)) {
-        foreach(struct served_address, served, host->served)
-        {
+        foreach(struct served_address, served, host->served) {
             if (is_link_local(&served->addr))
                 return served->addr;
         }

@@ -198,6 +198,15 @@ TEST_F(Cm, BothSidesGetAttributesThatFit)
     EXPECT_TRUE(ibway_gid_is_zero(&x.primary.to.dgid));
 }
 
+// The SA gives a hop limit of 1 to paths of virtual functions, which are told apart only by GID.
+TEST_F(Cm, AnyHopLimitAboveZeroNeedsAGrh)
+{
+    path.hop_limit = 1;
+    EXPECT_EQ(ask().primary.remote_lid, path.dlid);
+    reply();
+    EXPECT_EQ(attributes(b, passive).primary.to.dgid.raw[15], 1);
+}
+
 TEST_F(Cm, ARoutedPathTakesItsLidsFromThePacket)
 {
     path.hop_limit = 8;
