@@ -10,8 +10,8 @@ struct host *host_new(struct loop *loop,
     host->loop = loop;
     host->deliver = deliver;
     host->context = context;
-    if (!rtnetlink_open(host, error)) {
-        rtnetlink_close(host);
+    if (!changes_open(host, error)) {
+        changes_close(host);
         g_free(host);
         return NULL;
     }
@@ -28,7 +28,7 @@ void host_free(struct host *host)
     probes_clear(host);
     addresses_clear(host);
     routes_forget(host);
-    rtnetlink_close(host);
+    changes_close(host);
     g_free(host);
 }
 

@@ -88,9 +88,12 @@ struct host {
                     *item##_end = (array)->len ? (item) + (array)->len : (item); \
          (item) < item##_end; (item)++)
 
+/* changes.c. It opens the socket for questions too. */
+bool changes_open(struct host *host, GError **error);
+void changes_close(struct host *host);
+
 /* rtnetlink.c */
-bool rtnetlink_open(struct host *host, GError **error);
-void rtnetlink_close(struct host *host);
+int rtnetlink_connect(struct nl_sock **socket);
 /* Sends and frees a request, and passes on its one reply. Returns 0, or libnl's negative error. */
 int rtnetlink_ask(struct host *host, struct nl_msg *request,
                   void (*on_reply)(struct nlmsghdr *reply, void *context), void *context);
