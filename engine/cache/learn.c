@@ -214,6 +214,14 @@ void learn_absent(struct cache *cache, struct peer *peer, uint64_t now_ns)
     peer->asked_ns = now_ns;
 }
 
+void learn_contradiction(struct cache *cache, const struct ibway_path *path, uint64_t asked_ns)
+{
+    struct peer *peer = cache_peer(cache, &path->dgid);
+
+    if (peer && peer->lid && peer_confirmed_ns(peer) < asked_ns && peer->lid != base_lid(cache, peer, path->dlid, &(struct path_key){0}))
+        learn_absent(cache, peer, asked_ns);
+}
+
 void learn_neighbour(struct cache *cache, const struct ibway_addr *addr,
                      const struct ibway_gid *gid, uint64_t asked_ns, uint64_t now_ns)
 {

@@ -50,6 +50,8 @@ bool learn_path(struct cache *cache, const struct path_news *news);
 bool learn_path_differs(const struct cached_path *cached, const struct cached_path *fresh);
 /* The SA gave no path to the peer. That sends it, and every address bound to it, back to INIT. */
 void learn_absent(struct cache *cache, struct peer *peer, uint64_t now_ns);
+/* The answer to a program's own query is not cached, but may show that a peer has left its LID. */
+void learn_contradiction(struct cache *cache, const struct ibway_path *path, uint64_t asked_ns);
 void learn_neighbour(struct cache *cache, const struct ibway_addr *addr,
                      const struct ibway_gid *gid, uint64_t asked_ns, uint64_t now_ns);
 /*

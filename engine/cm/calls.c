@@ -178,6 +178,40 @@ enum ibway_cm_error ibway_cm_locate(struct ibway_cm *cm, uint64_t now_ns,
     return IBWAY_CM_OK;
 }
 
+bool ibway_cm_is_unanswered(const struct ibway_cm *cm, ibway_handle handle)
+{
+    struct cm_connection *connection;
+
+    return !find(cm, handle, STATE(REQ_SENT) | STATE(SIDR_SENT), &connection) && !connection->mra_until_ns;
+}
+
+/* The request keeps its communication ID, so a peer that did get the first takes this for a copy. */
+enum ibway_cm_error ibway_cm_redirect(struct ibway_cm *cm, uint64_t now_ns, ibway_handle handle,
+                                      const struct ibway_path *path)
+{
+    struct cm_connection *connection = ibway_handles_find(&cm->handles, handle, CM_CONNECTION);
+    struct ibway_cm_message request;
+    struct ibway_cm_route route;
+
+    if (!ibway_cm_is_unanswered(cm, handle))
+        return IBWAY_CM_WRONG_STATE;
+
+    struct ibway_cm_route *primary = &connection->attributes.primary;
+
+    if (cm_route_of(cm, path, primary->to.qpn, &route) || route.port != primary->port ||
+        route.sgid_index != primary->sgid_index || route.pkey != primary->pkey ||
+        !ibway_gid_equal(&path->dgid, &connection->peer_gid) ||
+        ibway_code_of(path->mtu) < connection->attributes.mtu_code)
+        return IBWAY_CM_BAD_PATH;
+    cm->now_ns = now_ns;
+    cm->probes[CM_PROBE_REDIRECTED]++;
+    *primary = route;
+    ibway_cm_decode(&request, connection->question, IBWAY_MAD_SIZE);
+    request.primary = offer_path(cm, path);
+    cm_ask(connection, connection->state, &request);
+    return IBWAY_CM_OK;
+}
+
 enum ibway_cm_error ibway_cm_set_context(struct ibway_cm *cm, ibway_handle handle, uint64_t context)
 {
     struct cm_connection *connection;

@@ -18,6 +18,7 @@
     X(UNKNOWN_DREQ, "cm-dreq-for-no-connection") \
     X(WITHDRAWN, "cm-request-withdrawn") \
     X(GAVE_UP, "cm-gave-up") \
+    X(REDIRECTED, "cm-request-sent-by-a-new-path") \
     X(PORT_DOWN, "cm-port-down-while-connecting") \
     X(LAP_AGAIN, "cm-duplicate-lap") \
     X(MIGRATED, "cm-migrated")

@@ -10,6 +10,7 @@ struct connection *connection_new(struct ibway_connector *connector)
     ibway_handles_add(&connector->handles, &connection->object, OBJECT_CONNECTION);
     connection->connector = connector;
     connection->references = 1;
+    connection->silence.kind = TIMER_SILENCE;
     connection->link.data = connection;
     connector->status.connections++;
     return connection;
@@ -72,6 +73,7 @@ void connection_end_handshake(struct connection *connection)
 {
     connection_set_wait(connection, WAIT_NONE);
     ibway_timers_stop(&connection->connector->timers, &connection->timeout);
+    ibway_timers_stop(&connection->connector->timers, &connection->silence);
     g_free(connection->saved);
     connection->saved = NULL;
 }

@@ -84,6 +84,8 @@ static void on_input(struct ibway_connector *connector, const struct ibway_conne
     case IBWAY_CONNECTOR_RESOLVED:
         if (asker && asker->wait == WAIT_PATH)
             connection_on_resolved(asker, input);
+        else if (asker && asker->wait == WAIT_FRESH_PATH)
+            connection_on_fresh_path(asker, input);
         break;
     case IBWAY_CONNECTOR_QP_MODIFIED:
         if (asker && (asker->wait == WAIT_START || asker->wait == WAIT_LOAD))
@@ -105,8 +107,12 @@ void ibway_connector_step(struct ibway_connector *connector, uint64_t now_ns,
     connector_finish_call(connector, IBWAY_CM_OK);
     on_input(connector, input);
     connector_finish_call(connector, IBWAY_CM_OK);
-    while ((timer = ibway_timers_take(&connector->timers, now_ns)))
-        connection_abort(IBWAY_OWNER(timer, struct connection, timeout), IBWAY_END_TIMEOUT, 0);
+    while ((timer = ibway_timers_take(&connector->timers, now_ns))) {
+        if (timer->kind == TIMER_SILENCE)
+            connection_on_silence(IBWAY_OWNER(timer, struct connection, silence));
+        else
+            connection_abort(IBWAY_OWNER(timer, struct connection, timeout), IBWAY_END_TIMEOUT, 0);
+    }
     connector_finish_call(connector, IBWAY_CM_OK);
 }
 

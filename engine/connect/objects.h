@@ -41,7 +41,9 @@ struct saved_arguments {
 };
 
 /* What the driver has been asked and has yet to answer. */
-enum driver_wait { WAIT_NONE, WAIT_PATH, WAIT_START, WAIT_LOAD };
+enum driver_wait { WAIT_NONE, WAIT_PATH, WAIT_FRESH_PATH, WAIT_START, WAIT_LOAD };
+
+enum { TIMER_CONNECT_TIMEOUT, TIMER_SILENCE };
 
 /*
  * One attempt to connect, and what comes of it. Its request or local QP holds one reference, and
@@ -61,6 +63,7 @@ struct connection {
     enum driver_wait wait;
     bool path_event_queued;
     struct ibway_timer timeout;
+    struct ibway_timer silence; /* for a request on a path that the resolver gave */
     GList link; /* in `resolving`, while it waits for a path */
 };
 

@@ -1,6 +1,9 @@
 /* What the driver's answers and the CM's events do to a connection in each state. */
 #include "engine/connect/transitions.h"
 
+/* A peer that is there answers within 100 ms, so this allows for a lost packet too. */
+#define SILENCE_NS (750 * IBWAY_MS)
+
 static const struct ibway_data no_data;
 
 static enum ibway_cm_state cm_state(const struct connection *connection)
@@ -134,6 +137,46 @@ void connection_on_resolved(struct connection *connection,
         connection_abort(connection,
                          error == IBWAY_CM_PORT_DOWN ? IBWAY_END_PORT_DOWN : IBWAY_END_LOCAL_ERROR,
                          error);
+    else if (input->path->dlid)
+        ibway_timers_set(&connection->connector->timers, &connection->silence, connection->connector->now_ns + SILENCE_NS);
+}
+
+/* The path may have come from a cache, and the peer may have another LID by now. */
+void connection_on_silence(struct connection *connection)
+{
+    const struct ibway_path *path = &connection->remote.path;
+
+    if (!ibway_cm_is_unanswered(connection->connector->cm, connection->cm_connection))
+        return;
+
+    struct ibway_connector_action *action = connection_queue_action(connection, IBWAY_CONNECTOR_RESOLVE);
+
+    action->resolve.target = ibway_addr_of_gid(&path->dgid);
+    action->resolve.service_id = connection->saved->connect.service_id;
+    action->resolve.pkey = path->pkey;
+    action->resolve.port = connection->saved->connect.port;
+    action->resolve.afresh = true;
+    connection_set_wait(connection, WAIT_FRESH_PATH);
+}
+
+/* Without a better path, the request goes on being sent by the old one. */
+void connection_on_fresh_path(struct connection *connection, const struct ibway_connector_input *input)
+{
+    struct ibway_connector *connector = connection->connector;
+    struct ibway_path *old = &connection->remote.path;
+
+    connection_set_wait(connection, WAIT_NONE);
+    if (input->status != IBWAY_OK ||
+        (input->path->dlid == old->dlid && input->path->slid == old->slid && input->path->sl == old->sl))
+        return;
+
+    struct ibway_path path = *input->path;
+
+    path.service_id = old->service_id;
+    if (!ibway_cm_redirect(connector->cm, connector->now_ns, connection->cm_connection, &path)) {
+        path.mtu = old->mtu;
+        *old = path;
+    }
 }
 
 static void on_path_loaded(struct connection *connection, bool ok)

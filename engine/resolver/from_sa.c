@@ -69,6 +69,7 @@ static void on_path(const struct sa_response *response)
     } else if (done.outcome == PATH_NONE) {
         on_no_path(query, response->asked_ns);
     } else if (done.outcome == PATH_FOUND && direct) {
+        learn_contradiction(&query->ep->cache, &done.path, response->asked_ns);
         wake_to_answer(query, &done.path);
     } else if (done.outcome == PATH_FOUND) {
         struct path_news news = {&done.path,

@@ -235,6 +235,15 @@ enum ibway_cm_error ibway_cm_locate(struct ibway_cm *cm, uint64_t now_ns,
                                     const struct ibway_cm_connect_params *connect,
                                     ibway_handle *connection);
 
+/*
+ * Sends a REQ or SIDR_REQ that has had no answer again, and from now on, by another path. That must
+ * join the same GIDs in the same partition, and carry the same MTU.
+ */
+enum ibway_cm_error ibway_cm_redirect(struct ibway_cm *cm, uint64_t now_ns, ibway_handle connection,
+                                      const struct ibway_path *path);
+/* Whether its REQ or SIDR_REQ has had no answer at all, not even an MRA. */
+bool ibway_cm_is_unanswered(const struct ibway_cm *cm, ibway_handle connection);
+
 enum ibway_cm_error ibway_cm_set_context(struct ibway_cm *cm, ibway_handle connection,
                                          uint64_t context);
 /* Gives a received REQ its local queue pair, which takes it off the backlog. */

@@ -73,6 +73,8 @@ struct ibway_connector_action {
             uint64_t service_id;
             uint16_t pkey;
             uint8_t port;
+            /* The first path has brought no answer: ask the SA itself. The target is a GID. */
+            bool afresh;
         } resolve;
         struct ibway_qp_attributes attributes;
     };

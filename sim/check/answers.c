@@ -98,6 +98,7 @@ bool check_answer(struct checker *checker, const struct fabric_host *host, struc
         .statement = request_statement(checker->journal, request),
         .claim = {history_port_of(checker->history, &answer->path.sgid), &target, &answer->path},
         .to = history_port_of(checker->history, &answer->path.dgid),
+        .direct = request_is_direct(checker->journal, request),
         .unverified = answer->unverified,
     };
 

@@ -55,7 +55,7 @@ void audits_note(struct checker *checker, const struct served *served, uint64_t 
     uint64_t now_ns = checker_now(checker);
 
     if (fabric_host_count(checker->fabric) > MOST_HOSTS ||
-        served->statement->resolve.flags & IBWAY_LOOKUP_QUERY_SA)
+        served->direct)
         return;
     if (!served->port->audits) {
         served->port->audits = g_new0(struct audits, 1);

@@ -3,15 +3,10 @@
 
 #include <string.h>
 
-static bool is_direct(const struct served *served)
-{
-    return served->statement->resolve.flags & IBWAY_LOOKUP_QUERY_SA;
-}
-
 /* Whether an option is set, or was while the lookup waited. None applies to `query-sa`. */
 static bool applies(const struct served *served, bool now, const struct mark *until)
 {
-    return !is_direct(served) && (now || marked_since(until, served->request->issued_ns, 0));
+    return !served->direct && (now || marked_since(until, served->request->issued_ns, 0));
 }
 
 static bool may_use_group(const struct served *served)

@@ -95,7 +95,7 @@ void check_failure(struct checker *checker, const struct watched_host *daemon,
     const struct fabric_port *from =
         source ? source->port : &daemon->host->ports[MAX(statement->resolve.port, 1) - 1];
     const struct fabric_port *to = fabric_owner_in(from->subnet, target);
-    uint16_t pkey = source ? source->pkey : statement->resolve.pkey;
+    uint16_t pkey = request->afresh ? request->path[PATH_PKEY] : source ? source->pkey : statement->resolve.pkey;
 
     if (!to || !checker_is_calm(checker, request) ||
         statement->resolve.flags & IBWAY_LOOKUP_NODELAY || !checker_has_sa(from) ||

@@ -21,7 +21,7 @@ struct connection_result {
 /* What the run provides. Each may be called from within any call below. */
 struct connection_calls {
     /* Looks the request's target up. Answer once, now or later, with connections_resolved(). */
-    void (*resolve)(void *data, uint64_t request);
+    void (*resolve)(void *data, uint64_t request, bool afresh);
     /* Once for each connections_begin(). */
     void (*finished)(void *data, uint64_t request, const struct connection_result *result);
     /* A checker has failed; or with a statement, that line has. */

@@ -140,7 +140,7 @@ static void resolve(struct station *station, const struct ibway_connector_action
     struct asked asked = {pair->end->request, station, station->life, action->token};
 
     g_hash_table_add(all->lookups, g_memdup2(&asked, sizeof(asked)));
-    all->calls->resolve(all->data, asked.request);
+    all->calls->resolve(all->data, asked.request, action->resolve.afresh);
 }
 
 void connections_resolved(struct connections *all, uint64_t request, enum ibway_status status,

@@ -36,6 +36,11 @@ static struct ibway_addr unknown_address(const struct journal *journal,
     return addr;
 }
 
+bool request_is_direct(const struct journal *journal, const struct request *request)
+{
+    return request->afresh || request_statement(journal, request)->resolve.flags & IBWAY_LOOKUP_QUERY_SA;
+}
+
 struct ibway_addr request_target(const struct journal *journal, const struct request *request)
 {
     const struct statement *statement = request_statement(journal, request);
@@ -44,6 +49,8 @@ struct ibway_addr request_target(const struct journal *journal, const struct req
         return unknown_address(journal, request,
                                statement->type == STATEMENT_RESOLVE ? statement->resolve.by
                                                                     : IBWAY_ADDR_NAME);
+    if (request->afresh)
+        return ibway_addr_of_gid(&request->dgid);
     if (request->target == NO_HOST)
         return statement->targets.literal;
     if (statement->resolve.by == IBWAY_ADDR_LID)

@@ -23,6 +23,7 @@ struct request {
     uint8_t outcome; /* enum outcome: OUTCOME_PENDING, OUTCOME_OK or an error */
     uint8_t cause;   /* enum ibway_cause */
     bool issued, stale, unverified;
+    bool afresh; /* a connect's second lookup, which asks the SA for the first one's DGID */
     bool for_connect; /* a connect's lookup: these follow their label's `count` requests */
 };
 
@@ -48,6 +49,8 @@ const struct fabric_address *workload_source(const struct fabric_host *host,
 
 const struct statement *request_statement(const struct journal *journal,
                                           const struct request *request);
+/* Whether it bypasses the cache. */
+bool request_is_direct(const struct journal *journal, const struct request *request);
 struct ibway_addr request_target(const struct journal *journal, const struct request *request);
 /* The entry of its source port's GID table that it names. Past the end, it is a GID of no port. */
 struct ibway_gid request_source_gid(const struct journal *journal, const struct request *request);

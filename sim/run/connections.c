@@ -22,11 +22,14 @@ static struct request *lookup_for(const struct run *run, struct request *request
     return request + run->journal.labels[request->label].count;
 }
 
-static void resolve(void *data, uint64_t number)
+static void resolve(void *data, uint64_t number, bool afresh)
 {
     struct run *run = data;
+    struct request *lookup = lookup_for(run, request_at(run, number));
 
-    if (!workload_issue(run, lookup_for(run, request_at(run, number))))
+    lookup->outcome = OUTCOME_PENDING;
+    lookup->afresh = afresh;
+    if (!workload_issue(run, lookup))
         connections_resolved(run->connections, number, IBWAY_NOT_CONNECTED, NULL);
 }
 
@@ -45,7 +48,7 @@ static void finished(void *data, uint64_t number, const struct connection_result
     const struct request *lookup = lookup_for(run, request);
     enum outcome outcome = result->rejected ? OUTCOME_REJECTED : outcome_of_status(result->status);
 
-    request->cause = lookup->cause;
+    request->cause = lookup->afresh ? IBWAY_CAUSE_NONE : lookup->cause;
     if (outcome == OUTCOME_OK) {
         request->stale = lookup->stale;
         request_keep_path(request, &result->path);

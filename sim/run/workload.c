@@ -88,6 +88,10 @@ static struct ibway_lookup lookup_of(const struct run *run, const struct request
 
     if (statement->resolve.warm)
         lookup.batch = workload->each - (uint32_t)((request - workload->requests) % workload->each);
+    if (request->afresh) {
+        lookup.flags = IBWAY_LOOKUP_QUERY_SA;
+        lookup.hint.pkey = request->path[PATH_PKEY];
+    }
     if (source)
         lookup.source = source->addr;
     if (lookup.flags & IBWAY_LOOKUP_QUERY_SA || statement->resolve.kernel ||
