@@ -218,7 +218,8 @@ void learn_contradiction(struct cache *cache, const struct ibway_path *path, uin
 {
     struct peer *peer = cache_peer(cache, &path->dgid);
 
-    if (peer && peer->lid && peer_confirmed_ns(peer) < asked_ns && peer->lid != base_lid(cache, peer, path->dlid, &(struct path_key){0}))
+    if (peer && peer->lid && peer_confirmed_ns(peer) < asked_ns &&
+        peer->lid != base_lid(cache, peer, path->dlid, &(struct path_key){0}))
         learn_absent(cache, peer, asked_ns);
 }
 

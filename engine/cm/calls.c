@@ -182,10 +182,12 @@ bool ibway_cm_is_unanswered(const struct ibway_cm *cm, ibway_handle handle)
 {
     struct cm_connection *connection;
 
-    return !find(cm, handle, STATE(REQ_SENT) | STATE(SIDR_SENT), &connection) && !connection->mra_until_ns;
+    return !find(cm, handle, STATE(REQ_SENT) | STATE(SIDR_SENT), &connection) &&
+           !connection->mra_until_ns;
 }
 
-/* The request keeps its communication ID, so a peer that did get the first takes this for a copy. */
+/* The request keeps its communication ID, so a peer that did get the first takes this for a copy.
+ */
 enum ibway_cm_error ibway_cm_redirect(struct ibway_cm *cm, uint64_t now_ns, ibway_handle handle,
                                       const struct ibway_path *path)
 {

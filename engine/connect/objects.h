@@ -64,7 +64,7 @@ struct connection {
     bool path_event_queued;
     struct ibway_timer timeout;
     struct ibway_timer silence; /* for a request on a path that the resolver gave */
-    GList link; /* in `resolving`, while it waits for a path */
+    GList link;                 /* in `resolving`, while it waits for a path */
 };
 
 /* An event that the consumer has yet to read. */

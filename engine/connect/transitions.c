@@ -138,7 +138,8 @@ void connection_on_resolved(struct connection *connection,
                          error == IBWAY_CM_PORT_DOWN ? IBWAY_END_PORT_DOWN : IBWAY_END_LOCAL_ERROR,
                          error);
     else if (input->path->dlid)
-        ibway_timers_set(&connection->connector->timers, &connection->silence, connection->connector->now_ns + SILENCE_NS);
+        ibway_timers_set(&connection->connector->timers, &connection->silence,
+                         connection->connector->now_ns + SILENCE_NS);
 }
 
 /* The path may have come from a cache, and the peer may have another LID by now. */
@@ -149,7 +150,8 @@ void connection_on_silence(struct connection *connection)
     if (!ibway_cm_is_unanswered(connection->connector->cm, connection->cm_connection))
         return;
 
-    struct ibway_connector_action *action = connection_queue_action(connection, IBWAY_CONNECTOR_RESOLVE);
+    struct ibway_connector_action *action =
+        connection_queue_action(connection, IBWAY_CONNECTOR_RESOLVE);
 
     action->resolve.target = ibway_addr_of_gid(&path->dgid);
     action->resolve.service_id = connection->saved->connect.service_id;
@@ -160,14 +162,15 @@ void connection_on_silence(struct connection *connection)
 }
 
 /* Without a better path, the request goes on being sent by the old one. */
-void connection_on_fresh_path(struct connection *connection, const struct ibway_connector_input *input)
+void connection_on_fresh_path(struct connection *connection,
+                              const struct ibway_connector_input *input)
 {
     struct ibway_connector *connector = connection->connector;
     struct ibway_path *old = &connection->remote.path;
 
     connection_set_wait(connection, WAIT_NONE);
-    if (input->status != IBWAY_OK ||
-        (input->path->dlid == old->dlid && input->path->slid == old->slid && input->path->sl == old->sl))
+    if (input->status != IBWAY_OK || (input->path->dlid == old->dlid &&
+                                      input->path->slid == old->slid && input->path->sl == old->sl))
         return;
 
     struct ibway_path path = *input->path;

@@ -19,7 +19,8 @@ void connection_abort(struct connection *connection, enum ibway_ending ending, u
 /* The driver's answers. The connection must be waiting for that answer. */
 /* For TIMER_SILENCE, and for the answer to the question that it asks. */
 void connection_on_silence(struct connection *connection);
-void connection_on_fresh_path(struct connection *connection, const struct ibway_connector_input *input);
+void connection_on_fresh_path(struct connection *connection,
+                              const struct ibway_connector_input *input);
 void connection_on_resolved(struct connection *connection,
                             const struct ibway_connector_input *input);
 void connection_on_qp_modified(struct connection *connection, bool ok);

@@ -148,9 +148,11 @@ void lookups_resolve(struct lookups *lookups, const struct ibway_connector_actio
         path.pkey = own_partition < 0 ? lookups->port->pkey : info->pkeys[own_partition];
     path.sgid = agent_port_source(lookups->port, &path.dgid);
     if (!direct) {
-        ask_daemon(lookups, action->token,
-                   &(struct ibway_lookup){.flags = action->resolve.afresh ? IBWAY_LOOKUP_QUERY_SA : 0,
-.target = action->resolve.target, .hint = path});
+        ask_daemon(
+            lookups, action->token,
+            &(struct ibway_lookup){.flags = action->resolve.afresh ? IBWAY_LOOKUP_QUERY_SA : 0,
+                                   .target = action->resolve.target,
+                                   .hint = path});
         return;
     }
     path.reversible = true;

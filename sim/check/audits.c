@@ -54,8 +54,7 @@ void audits_note(struct checker *checker, const struct served *served, uint64_t 
                        ibway_code_of(path->rate);
     uint64_t now_ns = checker_now(checker);
 
-    if (fabric_host_count(checker->fabric) > MOST_HOSTS ||
-        served->direct)
+    if (fabric_host_count(checker->fabric) > MOST_HOSTS || served->direct)
         return;
     if (!served->port->audits) {
         served->port->audits = g_new0(struct audits, 1);

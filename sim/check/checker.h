@@ -75,7 +75,7 @@ struct served {
     struct claim claim;
     const struct fabric_port
         *to;         /* has, or last had, the DGID; NULL only if a file gave the path */
-    bool direct; /* it bypassed the cache */
+    bool direct;     /* it bypassed the cache */
     bool unverified; /* the engine's own word, which can count against it but never for it */
 };
 

@@ -95,12 +95,17 @@ void check_failure(struct checker *checker, const struct watched_host *daemon,
     const struct fabric_port *from =
         source ? source->port : &daemon->host->ports[MAX(statement->resolve.port, 1) - 1];
     const struct fabric_port *to = fabric_owner_in(from->subnet, target);
-    uint16_t pkey = request->afresh ? request->path[PATH_PKEY] : source ? source->pkey : statement->resolve.pkey;
+    uint16_t pkey = request->afresh ? request->path[PATH_PKEY]
+                    : source        ? source->pkey
+                                    : statement->resolve.pkey;
 
     if (!to || !checker_is_calm(checker, request) ||
         statement->resolve.flags & IBWAY_LOOKUP_NODELAY || !checker_has_sa(from) ||
         !fabric_port_gid(from, statement->resolve.gid_index) ||
         is_crowded(checker, request, to, answer->status))
+        return;
+    /* Where the site rations checks, the kernel gets an error in place of an unverified path. */
+    if (statement->resolve.kernel && daemon->options.verify_rate != checker->defaults.verify_rate)
         return;
     if (to->remote && ibway_addr_is_ip(target) &&
         checker_now(checker) - request->issued_ns > OFF_LINK_NS)

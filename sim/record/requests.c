@@ -38,7 +38,8 @@ static struct ibway_addr unknown_address(const struct journal *journal,
 
 bool request_is_direct(const struct journal *journal, const struct request *request)
 {
-    return request->afresh || request_statement(journal, request)->resolve.flags & IBWAY_LOOKUP_QUERY_SA;
+    return request->afresh ||
+           request_statement(journal, request)->resolve.flags & IBWAY_LOOKUP_QUERY_SA;
 }
 
 struct ibway_addr request_target(const struct journal *journal, const struct request *request)

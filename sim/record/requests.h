@@ -23,7 +23,7 @@ struct request {
     uint8_t outcome; /* enum outcome: OUTCOME_PENDING, OUTCOME_OK or an error */
     uint8_t cause;   /* enum ibway_cause */
     bool issued, stale, unverified;
-    bool afresh; /* a connect's second lookup, which asks the SA for the first one's DGID */
+    bool afresh;      /* a connect's second lookup, which asks the SA for the first one's DGID */
     bool for_connect; /* a connect's lookup: these follow their label's `count` requests */
 };
 
