@@ -55,7 +55,8 @@ struct shim *shim_new(const char *options, uint64_t seed, bool ethernet)
 
     ibway_options_init(&shim->options);
     ibway_options_read(&shim->options, options, strlen(options), &problems);
-    g_assert(!problems.count);
+    g_assert(!problems.errors);
+    ibway_problems_clear(&problems);
 
     shim->resolver = ibway_resolver_new(&shim->options.resolver, seed);
     shim->now_ns = IBWAY_SECOND;
