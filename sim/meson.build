@@ -18,6 +18,7 @@ sim_sources = files(
   'check/service.c',
   'check/staleness.c',
   'check/traffic.c',
+  'check/turns.c',
   'connect/check.c',
   'connect/clock.c',
   'connect/connect.c',

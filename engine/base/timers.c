@@ -1,7 +1,12 @@
-/* A binary heap of timers. Slots count from 1, so that 0 can mean stopped. */
+/*
+ * A heap of timers. Slots count from 1, so that 0 can mean stopped. Each has four children, since
+ * every level that an entry passes touches another timer, which on a large heap misses the cache.
+ */
 #include "engine/base/timers.h"
 
 #include <glib.h>
+
+#define CHILDREN 4
 
 struct ibway_timer_slot {
     uint64_t at_ns;
@@ -20,15 +25,29 @@ static void store(struct ibway_timers *timers, uint32_t slot, struct ibway_timer
     entry.timer->slot = slot;
 }
 
+static uint32_t parent_of(uint32_t slot)
+{
+    return (slot - 2) / CHILDREN + 1;
+}
+
+/* 0 if it has none. */
+static uint32_t earliest_child(const struct ibway_timers *timers, uint32_t slot)
+{
+    uint32_t first = (slot - 1) * CHILDREN + 2, best = first;
+
+    for (uint32_t child = first + 1; child < first + CHILDREN && child <= timers->count; child++)
+        if (earlier(&timers->heap[child], &timers->heap[best]))
+            best = child;
+    return first <= timers->count ? best : 0;
+}
+
 /* Puts an entry into the hole at `slot`, after moving the hole to where the entry belongs. */
 static void settle(struct ibway_timers *timers, uint32_t slot, struct ibway_timer_slot entry)
 {
-    for (; slot > 1 && earlier(&entry, &timers->heap[slot / 2]); slot /= 2)
-        store(timers, slot, timers->heap[slot / 2]);
+    for (; slot > 1 && earlier(&entry, &timers->heap[parent_of(slot)]); slot = parent_of(slot))
+        store(timers, slot, timers->heap[parent_of(slot)]);
 
-    for (uint32_t child = slot * 2; child <= timers->count; slot = child, child *= 2) {
-        if (child < timers->count && earlier(&timers->heap[child + 1], &timers->heap[child]))
-            child++;
+    for (uint32_t child; (child = earliest_child(timers, slot)); slot = child) {
         if (!earlier(&timers->heap[child], &entry))
             break;
         store(timers, slot, timers->heap[child]);

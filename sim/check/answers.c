@@ -4,6 +4,7 @@
 #include "sim/check/files.h"
 #include "sim/check/service.h"
 #include "sim/check/staleness.h"
+#include "sim/check/turns.h"
 
 /* Returns whether the SL, MTU and rate are right now. */
 static bool check_quality(struct checker *checker, const struct served *served)
@@ -80,6 +81,7 @@ bool check_answer(struct checker *checker, const struct fabric_host *host, struc
     if (daemon->stopping)
         return true;
 
+    turns_on_answer(daemon->turns, request, answer);
     checker_note_impairments(checker);
     if (checker_now(checker) - request->issued_ns > deadline_for(checker, daemon, request))
         fail_answer(checker, request, "deadline", "is past its deadline");

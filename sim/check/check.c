@@ -6,6 +6,7 @@
 #include "sim/check/files.h"
 #include "sim/check/news.h"
 #include "sim/check/traffic.h"
+#include "sim/check/turns.h"
 
 #include <inttypes.h>
 
@@ -60,6 +61,7 @@ static void forget_daemon(struct watched_host *daemon)
         audits_free(port->audits);
         traffic_reset(port);
     }
+    turns_free(daemon->turns);
     *daemon = (struct watched_host){daemon->host, .given = daemon->given, .ever_started = true,
                                     .ports = daemon->ports};
 }
@@ -135,6 +137,7 @@ void check_started(struct checker *checker, const struct fabric_host *host,
 
     daemon->resolver = resolver;
     daemon->ever_started = true;
+    daemon->turns = turns_new(checker, daemon);
     for (uint32_t i = 0; i < host->port_count; i++)
         daemon->ports[i].news = news_new();
 }
@@ -163,6 +166,7 @@ void check_step(struct checker *checker, const struct fabric_host *host,
         files_on_event(&daemon->ports[event->port - 1].files, event);
         news_on_event(daemon->ports[event->port - 1].news, checker_now(checker), event);
     }
+    turns_on_event(daemon->turns, event);
     traffic_on_event(checker, daemon, event);
 }
 
@@ -171,6 +175,7 @@ void check_action(struct checker *checker, const struct fabric_host *host,
 {
     news_on_action(watched(checker, host)->ports[action->port - 1].news, checker_now(checker),
                    action);
+    turns_on_action(watched(checker, host)->turns, action);
     traffic_on_action(checker, host, action);
 }
 

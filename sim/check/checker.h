@@ -40,6 +40,7 @@ struct watched_host {
     bool stopping;
     bool ever_started;
     struct watched_port *ports;
+    struct turns *turns;                   /* see turns.h */
     struct ibway_resolver_options options; /* as its resolver has them */
     bool configured;
     struct mark used_groups, derived, narrowed_qos; /* a reload came while such an option was set */

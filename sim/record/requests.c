@@ -16,6 +16,13 @@ const struct statement *request_statement(const struct journal *journal,
     return journal->labels[request->label].statement;
 }
 
+uint32_t request_owner(const struct journal *journal, const struct request *request)
+{
+    const struct statement *statement = request_statement(journal, request);
+
+    return statement->resolve.kernel ? IBWAY_OWNER_KERNEL : statement->resolve.user;
+}
+
 static struct ibway_addr unknown_address(const struct journal *journal,
                                          const struct request *request, enum ibway_addr_type type)
 {

@@ -51,6 +51,8 @@ const struct statement *request_statement(const struct journal *journal,
                                           const struct request *request);
 /* Whether it bypasses the cache. */
 bool request_is_direct(const struct journal *journal, const struct request *request);
+/* The user who asks, or IBWAY_OWNER_KERNEL. */
+uint32_t request_owner(const struct journal *journal, const struct request *request);
 struct ibway_addr request_target(const struct journal *journal, const struct request *request);
 /* The entry of its source port's GID table that it names. Past the end, it is a GID of no port. */
 struct ibway_gid request_source_gid(const struct journal *journal, const struct request *request);

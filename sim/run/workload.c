@@ -77,7 +77,7 @@ static struct ibway_lookup lookup_of(const struct run *run, const struct request
         .cookie = (uint64_t)request->label << 32 | (uint64_t)(request - workload->requests),
         .flags = statement->resolve.flags,
         .port = statement->resolve.port,
-        .owner = statement->resolve.user,
+        .owner = request_owner(&run->journal, request),
         .target = request_target(&run->journal, request),
         .hint.service_id = statement->resolve.service_id,
         .hint.pkey = statement->resolve.pkey,
@@ -99,7 +99,6 @@ static struct ibway_lookup lookup_of(const struct run *run, const struct request
         lookup.hint.sgid = request_source_gid(&run->journal, request);
     if (statement->resolve.kernel) {
         lookup.port = MAX(lookup.port, 1);
-        lookup.owner = IBWAY_OWNER_KERNEL;
         lookup.max_wait_ns = KERNEL_WAIT_NS;
     }
     if (lookup.flags & IBWAY_LOOKUP_QUERY_SA || statement->resolve.kernel) {

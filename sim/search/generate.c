@@ -104,16 +104,19 @@ static void write_lookup(struct generator *g)
         labelled_line(g, patterns[below(g, G_N_ELEMENTS(patterns))]);
 }
 
-/* Lookups for addresses that nobody has, which empty the multicast budget. */
+/* One user empties the multicast budget or fills the SA's queue, and then others ask. */
 static void write_flood(struct generator *g)
 {
-    if (!one_in(g, 6))
+    if (!one_in(g, 4))
         return;
-    for (unsigned i = 0; i < 48; i++) {
-        g_autofree char *pattern = g_strdup_printf("$h resolve name:dead%u", i);
-
-        labelled_line(g, pattern);
-    }
+    if (one_in(g, 2))
+        timed_line(g, "$h daemon flush");
+    labelled_line(g, "$h resolve unknown 48 by {name|name|ipv4|gid} user={0|1000|1000}");
+    if (one_in(g, 3))
+        labelled_line(g, "$h resolve @1-8 by {name|gid} user=1000");
+    labelled_line(g, "$h resolve $o " BY " user=1001");
+    g->now_ns += below(g, 3000) * IBWAY_US;
+    labelled_line(g, "$h resolve @$n {kernel|user=1002|by gid user=1002}");
 }
 
 static const struct fault {

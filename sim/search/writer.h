@@ -12,7 +12,7 @@ enum { MAX_SMALL_HOSTS = 8, FIRST_SPARE_LID = 1024, FLOATING_IPS = 2 };
 #define BY "by {name|name|ipv4|ipv6|gid|lid}"
 #define HOW \
     "{||||| nodelay| qos=1| tclass=8| service=150| service=7| pkey=0x1| pkey=0x2| repeat=2| " \
-    "gid-index=1}"
+    "gid-index=1| user=1000}"
 
 struct generator {
     struct ibway_random random;

@@ -16,6 +16,11 @@ SEEDS = "1-20000"
 Bug = collections.namedtuple("Bug", "name file right wrong rules")
 
 BUGS = [
+    Bug("all-users-in-one-lane", "base/turns.c",
+        "        if (((struct ibway_lane *)link->data)->owner == owner)\n", "", "turns"),
+    Bug("one-user-can-fill-the-request-table", "resolver/shares.c",
+        "!held || held + (is_user(owner) ? shares->of_users : 0) < limit",
+        "shares->total + 0 * held < limit", "turns"),
     Bug("response-credit-lost-on-a-failed-send", "resolver/resolver.c",
         "        responder_on_sent(&ep->responder);",
         "        ep->responder.in_flight -= ok;", "credit recovery unverified"),

@@ -57,6 +57,5 @@ def test_planted_bug_is_caught_and_shrunk(bug, tmp_path):
     replay = subprocess.run([program, "run", "--json", found], capture_output=True, text=True)
     rule = "crash" if replay.returncode < 0 else json.loads(replay.stdout)["failures"][0]["rule"]
     assert replay.returncode != 0 and rule in bug.rules.split(), found.read_text()
-    # It takes that many dead names to empty the budget.
-    assert len(found.read_text().splitlines()) <= (60 if rule == "budget" else 20)
+    assert len(found.read_text().splitlines()) <= 20
     assert sim("run", found).returncode == 0, "the scenario fails without the bug too"
