@@ -265,9 +265,12 @@ static struct ibway_qp_attributes agreed(const struct cm_connection *connection)
 {
     struct ibway_qp_attributes attributes = connection->attributes;
 
-    attributes.responder_resources =
-        MIN(attributes.responder_resources, connection->qp.responder_resources);
-    attributes.initiator_depth = MIN(attributes.initiator_depth, connection->qp.initiator_depth);
+    if (connection->attached) {
+        attributes.responder_resources =
+            MIN(attributes.responder_resources, connection->qp.responder_resources);
+        attributes.initiator_depth =
+            MIN(attributes.initiator_depth, connection->qp.initiator_depth);
+    }
     attributes.remote_read = attributes.responder_resources > 0;
     if (connection->state == IBWAY_CM_LAP_RECEIVED)
         attributes.alternate = connection->proposed;
@@ -288,6 +291,17 @@ enum ibway_cm_error ibway_cm_qp_attributes(const struct ibway_cm *cm, ibway_hand
         return error ? error : IBWAY_CM_WRONG_STATE;
     *attributes = agreed(connection);
     return IBWAY_CM_OK;
+}
+
+enum ibway_cm_error ibway_cm_requested_attributes(const struct ibway_cm *cm, ibway_handle handle,
+                                                  struct ibway_qp_attributes *attributes)
+{
+    struct cm_connection *connection;
+    enum ibway_cm_error error = find(cm, handle, STATE(REQ_RECEIVED), &connection);
+
+    if (!error)
+        *attributes = agreed(connection);
+    return error;
 }
 
 enum ibway_cm_error ibway_cm_accept(struct ibway_cm *cm, uint64_t now_ns, ibway_handle handle,

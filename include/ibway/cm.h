@@ -252,6 +252,10 @@ enum ibway_cm_error ibway_cm_attach(struct ibway_cm *cm, ibway_handle connection
 /* Known from the attach, or the REP. While a LAP awaits its answer, that is the alternate. */
 enum ibway_cm_error ibway_cm_qp_attributes(const struct ibway_cm *cm, ibway_handle connection,
                                            struct ibway_qp_attributes *attributes);
+/* The same for a received REQ that has no queue pair yet, with both depths as the peer asks. */
+enum ibway_cm_error ibway_cm_requested_attributes(const struct ibway_cm *cm,
+                                                  ibway_handle connection,
+                                                  struct ibway_qp_attributes *attributes);
 /* Answers a REQ with a REP, or a REP with an RTU. The queue pair should be in RTS by now. */
 enum ibway_cm_error ibway_cm_accept(struct ibway_cm *cm, uint64_t now_ns, ibway_handle connection,
                                     struct ibway_data data);

@@ -57,6 +57,7 @@ struct fabric_packet {
     uint16_t pkey;
     bool grh;
     bool has_immediate;
+    bool solicited;
     uint32_t immediate;
     enum packet_kind kind;
     const uint8_t *bytes; /* after the GRH; a table from the SA is whole, and may exceed the MTU */
@@ -116,7 +117,9 @@ struct fabric_send {
     bool has_immediate;
     uint32_t immediate;
     const uint8_t *bytes;
-    size_t size; /* beyond the port's MTU, the send completes and the packet is lost */
+    size_t size;        /* beyond the port's MTU, the send completes and the packet is lost */
+    uint8_t sgid_index; /* an entry of the port's table */
+    bool solicited;
 };
 
 struct fabric_qp *fabric_qp_open(struct fabric *fabric, struct fabric_port *port,

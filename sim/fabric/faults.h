@@ -39,6 +39,9 @@ struct fabric_impairments *fabric_impairments(struct fabric *fabric);
  */
 void fabric_drop_next(struct fabric *fabric, uint64_t count, uint32_t kinds,
                       const struct host_set *to);
+/* Whether no loss, delay, `drop next` or `send fail` awaits the host's packets of those kinds. */
+bool fabric_is_reliable(const struct fabric *fabric, const struct fabric_host *host,
+                        uint32_t kinds);
 /* The next tables lose their second half, and end in the middle of a record. */
 void fabric_truncate_tables(struct fabric *fabric, uint64_t count);
 void fabric_fail_sends(struct fabric_host *host, uint64_t count);

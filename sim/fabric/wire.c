@@ -94,6 +94,20 @@ void fabric_drop_next(struct fabric *fabric, uint64_t count, uint32_t kinds,
     g_ptr_array_add(fabric->drop_rules, rule);
 }
 
+bool fabric_is_reliable(const struct fabric *fabric, const struct fabric_host *host, uint32_t kinds)
+{
+    const struct fabric_impairments *impairments = &fabric->impairments;
+
+    for (guint i = 0; i < fabric->drop_rules->len; i++) {
+        const struct drop_rule *rule = fabric->drop_rules->pdata[i];
+
+        if (rule->count && rule->kinds & kinds)
+            return false;
+    }
+    return !impairments->loss_ppm && !impairments->duplicate_ppm && !impairments->delay.max_ns &&
+           !host->state->failing_sends;
+}
+
 static bool set_has_port(const struct host_set *set, const struct fabric_port *port)
 {
     return port && port->host && host_set_has(set, port->host->index);

@@ -1,5 +1,5 @@
 /* The daemons that `live` starts: their starting, stopping, pausing and reloading. */
-#include "sim/live/live.h"
+#include "sim/live/connections.h"
 #include "sim/terminal.h"
 
 #include <fcntl.h>

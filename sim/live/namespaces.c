@@ -4,12 +4,14 @@
  * so that no process is needed to keep them and none can be left behind.
  */
 #include "sim/commands.h"
-#include "sim/live/live.h"
+#include "sim/live/connections.h"
+#include "sim/live/kernel/kernel.h"
+#include "sim/live/kernel/sysfs.h"
+#include "sim/live/mounts.h"
 
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
-#include <sys/mount.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -39,11 +41,15 @@ static bool map_all_ids(pid_t pid, const char *name)
 
     if (!g_file_get_contents(path, &own, NULL, NULL))
         return false;
-    for (char *at = own; *at && at[1];) {
-        unsigned long first = strtoul(at, &at, 10);
 
-        strtoul(at, &at, 10);
-        g_string_append_printf(map, "%lu %lu %lu\n", first, first, strtoul(at, &at, 10));
+    g_auto(GStrv) lines = g_strsplit(own, "\n", -1);
+
+    /* Each line has the first id inside, the first outside, and how many. */
+    for (char **line = lines; *line; line++) {
+        char *words[3];
+
+        if (ibway_split_words(*line, words, G_N_ELEMENTS(words)) == G_N_ELEMENTS(words))
+            g_string_append_printf(map, "%s %s %s\n", words[0], words[0], words[2]);
     }
     return write_setting(pid, name, map->str);
 }
@@ -116,7 +122,7 @@ void namespaces_begin(struct live *live)
 
     if (!become_root() || unshare(HOST_NAMESPACES) < 0)
         system_fail(error, "user namespaces are forbidden here, so nothing can run on a host");
-    else if (open_namespaces(live->namespaces, error))
+    else if (sysfs_prepare(error) && open_namespaces(live->namespaces, error))
         network_begin(live, error);
 }
 
@@ -149,12 +155,6 @@ static bool link_files(const struct live_host *host, GError **error)
     return true;
 }
 
-static bool bind_folder(const char *from, const char *to, GError **error)
-{
-    return mount(from, to, NULL, MS_BIND | MS_REC, NULL) == 0 ||
-           system_fail(error, "cannot mount %s on %s", from, to);
-}
-
 static bool mount_files(const struct live_host *host, GError **error)
 {
     const struct live *live = host->live;
@@ -164,14 +164,14 @@ static bool mount_files(const struct live_host *host, GError **error)
     g_autofree char *dir = g_strdup_printf("/proc/self/fd/%d", dir_fd);
 
     /* Without this, hosts still know each other by address. */
-    bind_folder(names, "/etc/hosts", NULL);
+    mounts_bind(names, "/etc/hosts", NULL);
 
-    bool mounted = bind_folder(run, "/run", error);
+    bool mounted = mounts_bind(run, "/run", error);
 
     /* A fabric under /run has just been hidden by the host's own. */
     if (mounted && g_str_has_prefix(live->dir, "/run/")) {
         g_mkdir_with_parents(live->dir, 0777);
-        mounted = bind_folder(dir, live->dir, error);
+        mounted = mounts_bind(dir, live->dir, error);
     }
     close(dir_fd);
     return mounted;
@@ -183,7 +183,8 @@ static bool furnish(struct live_host *host, GError **error)
 
     if (sethostname(name, MIN(strlen(name), HOST_NAME_MAX)) < 0)
         return system_fail(error, "cannot name the host %s", name);
-    return mount_files(host, error) && open_namespaces(host->namespaces, error);
+    return mount_files(host, error) && sysfs_mount(host, error) &&
+           open_namespaces(host->namespaces, error);
 }
 
 bool namespaces_make(struct live_host *host, GError **error)
@@ -223,19 +224,12 @@ void namespaces_free(struct live_host *host)
 static void send_namespaces(const struct connection *to, const struct live_host *host)
 {
     struct live_message reply = {.type = LIVE_REPLY, .size = strlen(host->model->name)};
-    struct iovec parts[] = {{&reply, sizeof(reply)}, {(void *)host->model->name, reply.size}};
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(host->namespaces))] = {0};
-    struct msghdr out = {.msg_iov = parts,
-                         .msg_iovlen = G_N_ELEMENTS(parts),
-                         .msg_control = control,
-                         .msg_controllen = sizeof(control)};
-    struct cmsghdr *rights = (struct cmsghdr *)control;
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
 
-    *rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(host->namespaces)),
-                               .cmsg_level = SOL_SOCKET,
-                               .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), host->namespaces, sizeof(host->namespaces));
-    if (sendmsg(to->watch.fd, &out, MSG_NOSIGNAL) < 0)
+    g_byte_array_append(bytes, (const uint8_t *)&reply, sizeof(reply));
+    g_byte_array_append(bytes, (const uint8_t *)host->model->name, reply.size);
+    if (send_with_descriptors(to->watch.fd, bytes->data, bytes->len, host->namespaces,
+                              LIVE_NAMESPACES) < 0)
         shutdown(to->watch.fd, SHUT_RDWR);
 }
 

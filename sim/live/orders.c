@@ -1,18 +1,14 @@
 /* Holds each `do` until its statement has taken effect. */
 #include "sim/commands.h"
 #include "sim/input.h"
-#include "sim/live/live.h"
+#include "sim/live/connections.h"
 
 #define CHECK_EVERY_NS IBWAY_MS
-/* A program that is stopped, by a debugger perhaps, hears of the change when it runs again. */
-#define SYNC_PATIENCE_NS IBWAY_SECOND
 
-/* Daemons settle and the ports raise their events; then every program's adapter confirms. */
+/* It waits for daemons to settle, and for the ports to raise their events. */
 struct order {
     struct connection *owner;
-    uint32_t sync; /* 0 until the adapters have been asked */
     uint64_t not_before_ns;
-    uint64_t give_up_ns;
     struct fabric_timer wake;
 };
 
@@ -23,42 +19,11 @@ static void order_free(struct live *live, struct order *order)
     g_free(order);
 }
 
-static void ask_adapters(struct live *live, struct order *order)
-{
-    order->sync = ++live->last_sync;
-    order->give_up_ns = fabric_now(live->fabric) + SYNC_PATIENCE_NS;
-    for (GList *link = live->connections.head; link; link = link->next)
-        if (((struct connection *)link->data)->host)
-            connection_send(link->data,
-                            (struct live_message){.type = LIVE_SYNC, .value = order->sync}, NULL);
-}
-
-void on_synced(struct connection *from, const struct live_message *message, const void *payload)
-{
-    (void)payload;
-    from->synced = message->value;
-}
-
-static bool adapters_confirmed(const struct live *live, const struct order *order)
-{
-    for (GList *link = live->connections.head; link; link = link->next) {
-        const struct connection *program = link->data;
-        const struct daemon *daemon = program->host ? &program->host->daemon : NULL;
-
-        if (daemon && program->synced < order->sync &&
-            !(daemon->paused && daemon->pid == program->peer.pid))
-            return fabric_now(live->fabric) >= order->give_up_ns;
-    }
-    return true;
-}
-
 static void advance(struct live *live, struct order *order)
 {
     uint64_t now_ns = fabric_now(live->fabric);
 
-    if (!order->sync && now_ns >= order->not_before_ns && daemons_settled(live))
-        ask_adapters(live, order);
-    if (!order->sync || !adapters_confirmed(live, order)) {
+    if (now_ns < order->not_before_ns || !daemons_settled(live)) {
         fabric_timer_set(live->fabric, &order->wake, now_ns + CHECK_EVERY_NS);
         return;
     }

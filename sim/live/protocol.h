@@ -1,4 +1,7 @@
-/* What `ibway-sim live` exchanges with the preload library, `exec` and `do`, on a unix stream. */
+/*
+ * What the preload library, `exec` and `do` ask of `ibway-sim live`, on a unix stream. Each request
+ * gets one reply, and the server sends nothing else.
+ */
 #ifndef SIM_LIVE_PROTOCOL_H
 #define SIM_LIVE_PROTOCOL_H
 
@@ -7,7 +10,7 @@
 #include <sys/socket.h>
 
 /* Both ends are on one machine, so everything is in host order. The version guards the layout. */
-#define LIVE_VERSION 1
+#define LIVE_VERSION 2
 
 /* The socket is in the fabric's folder, and linked into each host's /run. */
 #define LIVE_SOCKET ".ibway-fabric.sock"
@@ -17,44 +20,30 @@
 #define LIVE_NOTIFY ".ibway-notify.sock"
 #define LIVE_HOST_VARIABLE "IBWAY_LIVE_HOST"
 
-#define LIVE_PKEYS 128
-#define LIVE_MAX_MTU 4096
-#define LIVE_NAME_SIZE 64
-/* With this bit set, the Q_Key that is sent is the sending queue pair's own. */
-#define LIVE_QKEY_USE_OWN 0x80000000U
+#define LIVE_DEVICE_FOLDER "/dev/infiniband/"
+/* Opens a socket for the kernel's path queries, as though it were a device file. */
+#define LIVE_NETLINK_NAME "netlink"
+#define LIVE_NAME_SIZE 256
+/* The error of a system call that met a lock. The library waits a little, and asks again. */
+#define LIVE_TRY_AGAIN ERESTART
 
-/* The comments give what `id`, `value` and the payload hold, and after "->" the reply's. */
+/* The comments give what `id` and the payload hold, and after "->" what the reply brings. */
 enum live_type {
-    /* Calls, each answered by one LIVE_REPLY. */
-    LIVE_HELLO,        /* value: version; the host's name */
-    LIVE_ENTER,        /* value: version; the host's name -> the name as it is spelt; namespaces */
-    LIVE_DO,           /* value: version; a statement -> text to show */
-    LIVE_LIST_DEVICES, /* -> struct live_device[] */
-    LIVE_QUERY_PORT,   /* device, port number -> struct live_port */
-    LIVE_ACQUIRE,      /* device, enum live_resource */
-    LIVE_CREATE_QP,    /* device -> value: QPN */
-    LIVE_MODIFY_QP,    /* QPN; struct live_qp */
-    LIVE_DESTROY_QP,   /* QPN */
-    LIVE_ATTACH,       /* QPN, MLID; the MGID -> value: how many groups it is in */
-    LIVE_DETACH,       /* the same */
-    LIVE_OPEN_MAD,     /* device, port number -> value: file */
-    LIVE_CLOSE_MAD,    /* file */
-    LIVE_REGISTER_MAD, /* file, RMPP version -> value: agent */
-    LIVE_UNREGISTER_MAD, /* file, agent */
-    LIVE_SEND_MAD,       /* file; struct ib_user_mad and its data */
-    /* Notices to the fabric. */
-    LIVE_RELEASE,  /* device, enum live_resource */
-    LIVE_SEND,     /* QPN, sequence; struct live_route and the data, or nothing if it is doomed */
-    LIVE_OVERFLOW, /* QPN: a packet found no receive posted */
-    LIVE_SYNCED,   /* value: as in LIVE_SYNC */
-    /* From the fabric. */
+    LIVE_ENTER, /* value: version; the host's name -> the name as it is spelt; its namespaces */
+    LIVE_DO,    /* value: version; a statement -> text to show */
+    LIVE_HELLO, /* value: version; struct live_hello -> the process's handle, and the tables */
+    /* System calls. Each is answered with a struct live_result. */
+    LIVE_OPEN,     /* the name of a device file -> a file */
+    LIVE_CLOSE,    /* file */
+    LIVE_READ,     /* file; struct live_buffer */
+    LIVE_WRITE,    /* file; struct live_buffer */
+    LIVE_IOCTL,    /* file; struct live_buffer, whose size is the request */
+    LIVE_DOORBELL, /* a queue pair with work that the program cannot do by itself */
+    LIVE_MAP,      /* a ring -> the device file that it is in */
+    LIVE_CHANNEL,  /* a CQ -> the writing end of its completion channel */
+    LIVE_WAKE,     /* a CQ whose completion event is due */
+    LIVE_NOTHING,  /* only collects what the server has to say */
     LIVE_REPLY,
-    LIVE_SENT,     /* QPN, sequence; `error` is an enum ibv_wc_status */
-    LIVE_PACKET,   /* QPN; struct live_route and the data */
-    LIVE_QP_FATAL, /* QPN */
-    LIVE_EVENT,    /* device, port number; `error` is an enum ibv_event_type */
-    LIVE_MAD,      /* file; struct ib_user_mad and its data */
-    LIVE_SYNC,     /* value: to echo once everything before it has been acted on */
     LIVE_TYPES,
 };
 
@@ -66,57 +55,38 @@ struct live_message {
     uint32_t value;
 };
 
-enum live_resource { LIVE_CONTEXT, LIVE_PD, LIVE_MR, LIVE_CQ, LIVE_AH, LIVE_RESOURCES };
+struct live_hello {
+    uint64_t canary;
+    char host[LIVE_NAME_SIZE];
+};
+
+/* Memory of the calling program, which the server reads and writes as a kernel would. */
+struct live_buffer {
+    uint64_t address;
+    uint64_t size;
+};
+
+enum live_file_kind {
+    LIVE_FILE_UVERBS = 1,
+    LIVE_FILE_ASYNC_EVENTS,
+    LIVE_FILE_COMPLETION_EVENTS,
+    LIVE_FILE_UMAD,
+    LIVE_FILE_RDMA_CM,
+    LIVE_FILE_NETLINK,
+};
+
+struct live_result {
+    uint64_t value;            /* what the system call returns */
+    uint64_t fd_address;       /* where the program expects the number of a new file's descriptor */
+    uint64_t device;           /* that file's device number */
+    uint32_t file;             /* its id, or 0 */
+    uint32_t kind;             /* its enum live_file_kind */
+    bool aborts;               /* the program has broken a rule of --strict */
+    char said[LIVE_NAME_SIZE]; /* a line for its standard error, or nothing */
+};
 
 /* In the order that they must be entered. */
 enum live_namespace { LIVE_NS_USER, LIVE_NS_MOUNT, LIVE_NS_NET, LIVE_NS_UTS, LIVE_NAMESPACES };
-
-struct live_device {
-    char name[LIVE_NAME_SIZE];
-    uint64_t node_guid;
-    uint32_t id; /* new each time that the device appears */
-    uint32_t port_count;
-};
-
-struct live_port {
-    struct ibway_gid gid;
-    uint16_t pkeys[LIVE_PKEYS];
-    uint32_t lane_mbps;
-    uint16_t lid;
-    uint16_t sm_lid;
-    uint8_t active;
-    uint8_t ethernet;
-    uint8_t lmc;
-    uint8_t sm_sl;
-    uint8_t subnet_timeout;
-    uint8_t mtu_code;
-    uint8_t lanes;
-};
-
-struct live_qp {
-    uint32_t qkey;
-    uint16_t pkey_index;
-    uint8_t port;
-    uint8_t receives;
-};
-
-/* The headers of a datagram. `lid` and `qpn` are the far end's, whichever way it travels. */
-struct live_route {
-    struct ibway_gid sgid; /* the fabric fills this in */
-    struct ibway_gid dgid;
-    uint32_t qpn;
-    uint32_t qkey;
-    uint32_t flow_label;
-    uint32_t immediate;
-    uint16_t lid;
-    uint8_t path_bits; /* of the near end's LID */
-    uint8_t sl;
-    uint8_t traffic_class;
-    uint8_t hop_limit;
-    uint8_t global;
-    uint8_t has_immediate;
-    uint8_t solicited;
-};
 
 /* For the ends that may block. Both are false once the other end has gone. */
 static inline bool live_write(int fd, struct live_message message, const void *payload)

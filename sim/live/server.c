@@ -1,7 +1,8 @@
 /* `ibway-sim live`: its start and end, and the loop that runs the fabric in real time. */
 #include "sim/commands.h"
 #include "sim/input.h"
-#include "sim/live/live.h"
+#include "sim/live/kernel/calls.h"
+#include "sim/live/kernel/kernel.h"
 #include "sim/report/pcap.h"
 #include "sim/scenario/outputs.h"
 #include "sim/terminal.h"
@@ -15,37 +16,16 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#define RXE_DRIVER_FILE "/etc/libibverbs.d/rxe.driver"
+
 struct server {
     struct live live;
     struct watch signals;
     uint64_t origin_ns;
     const char *sa_path;
+    bool strict;
     struct pcap_writer *pcap; /* NULL without --pcap */
 };
-
-void loop_watch(struct live *live, struct watch *watch, uint32_t events)
-{
-    struct epoll_event event = {.events = events, .data.ptr = watch};
-
-    if (epoll_ctl(live->epoll_fd, EPOLL_CTL_MOD, watch->fd, &event) < 0 &&
-        epoll_ctl(live->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) < 0)
-        g_error("cannot poll a descriptor: %s", g_strerror(errno));
-}
-
-struct live_host *live_host(struct live *live, struct fabric_host *model)
-{
-    if (model->driver)
-        return model->driver;
-
-    struct live_host *host = g_new0(struct live_host, 1);
-
-    host->live = live;
-    host->model = model;
-    model->driver = host;
-    adapters_build(host);
-    g_ptr_array_add(live->hosts, host);
-    return host;
-}
 
 static void host_free(void *data)
 {
@@ -54,7 +34,6 @@ static void host_free(void *data)
     fabric_timer_set(host->live->fabric, &host->daemon.patience, IBWAY_NEVER);
     fabric_timer_set(host->live->fabric, &host->daemon.resume, IBWAY_NEVER);
     namespaces_free(host);
-    g_ptr_array_unref(host->adapters);
     g_free(host->daemon.failure);
     g_free(host);
 }
@@ -92,18 +71,10 @@ static void wait_for_work(const struct server *server)
 static void turn(struct server *server)
 {
     struct live *live = &server->live;
-    struct epoll_event events[64];
 
     wait_for_work(server);
     catch_up(server);
-
-    int count = epoll_wait(live->epoll_fd, events, G_N_ELEMENTS(events), 0);
-
-    for (int i = 0; i < count; i++) {
-        struct watch *watch = events[i].data.ptr;
-
-        watch->ready(watch, events[i].events);
-    }
+    loop_dispatch(live);
     catch_up(server);
     if (server->pcap)
         pcap_flush(server->pcap);
@@ -231,6 +202,21 @@ static void stop_daemons(struct server *server)
         turn(server);
 }
 
+static void on_connection_closing(struct connection *connection)
+{
+    orders_drop(connection->live, connection);
+    if (connection->process)
+        process_end(connection->process);
+}
+
+static const struct connection_calls connection_calls = {
+    .forms = {[LIVE_ENTER] = {on_enter, FROM_OWNER},
+              [LIVE_DO] = {on_do, FROM_OWNER},
+              [LIVE_HELLO] = {on_hello, FROM_ANYONE, sizeof(struct live_hello)},
+              [LIVE_OPEN... LIVE_NOTHING] = {on_system_call, FROM_PROGRAM}},
+    .closing = on_connection_closing,
+};
+
 static bool serve(struct server *server, const char *dir, const struct host_set *hosts,
                   GError **error)
 {
@@ -240,11 +226,16 @@ static bool serve(struct server *server, const char *dir, const struct host_set 
     if (!(live->preload_path = find_companion(COMPANION_PRELOAD, error)) ||
         !watch_signals(server, error) || !claim_folder(live, dir, error) ||
         (server->sa_path && !outside_sa_begin(live, server->sa_path, error)) ||
-        !files_write(live, error))
+        !files_write(live, error) || !kernel_begin(live, server->strict, error))
         return false;
 
-    bool started = connections_listen(live, error) && daemons_listen(live, error);
+    bool started =
+        connections_listen(live, &connection_calls, error) && daemons_listen(live, error);
 
+    if (access(RXE_DRIVER_FILE, F_OK) < 0 && !g_getenv("RDMAV_DRIVERS"))
+        fputs("ibway-sim live: there is no " RXE_DRIVER_FILE ", so programs may find no device; "
+              "install ibverbs-providers\n",
+              stderr);
     if (started) {
         namespaces_begin(live);
         statements_begin(live);
@@ -266,25 +257,24 @@ static bool serve(struct server *server, const char *dir, const struct host_set 
 }
 
 static bool run_scenario(struct scenario *scenario, const char *dir, const struct host_set *hosts,
-                         const char *sa_path, struct pcap_writer *pcap, GError **error)
+                         const char *sa_path, bool strict, struct pcap_writer *pcap, GError **error)
 {
     struct server server = {.live = {
                                 .scenario = scenario,
                                 .fabric = scenario_build(scenario),
                                 .hosts = g_ptr_array_new_with_free_func(host_free),
-                                .pairs = g_hash_table_new(NULL, NULL),
-                                .mad_files = g_hash_table_new(NULL, NULL),
                                 .far_ips = g_array_new(FALSE, FALSE, sizeof(struct ibway_addr)),
                                 .reloading = g_array_new(FALSE, FALSE, sizeof(pid_t)),
                             }};
     struct live *live = &server.live;
 
     server.sa_path = sa_path;
+    server.strict = strict;
     server.pcap = pcap;
     live->captures = pcap;
     if (pcap)
         pcap_record(pcap, live->fabric);
-    live->agents = agents_new(live->fabric, NULL, NULL);
+    live->agents = agents_new(live->fabric, kernel_collect, live);
     if (scenario->statement_count > 0)
         terminal_print(stderr,
                        "ibway-sim live: leaving out the %zu timed lines of %s; `do` applies one\n",
@@ -296,14 +286,13 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
 
     bool served = serve(&server, dir, hosts, error);
 
+    kernel_end(live);
     g_ptr_array_unref(live->hosts);
     network_end(live);
     outside_sa_end(live);
     files_end(live);
     agents_free(live->agents);
     fabric_free(live->fabric);
-    g_hash_table_unref(live->pairs);
-    g_hash_table_unref(live->mad_files);
     g_array_unref(live->far_ips);
     g_array_unref(live->reloading);
     g_clear_error(&live->no_namespaces);
@@ -324,6 +313,7 @@ int live_command(int argc, char **argv)
 {
     g_autofree char *dir = NULL, *start = NULL, *fabric_file = NULL, *sa_path = NULL;
     g_autofree char *pcap_path = NULL;
+    gboolean strict = FALSE;
     const GOptionEntry flags[] = {
         {"dir", 0, 0, G_OPTION_ARG_FILENAME, &dir, "Keep sockets and hosts' files here", "DIR"},
         {"start", 0, 0, G_OPTION_ARG_FILENAME, &start,
@@ -334,6 +324,8 @@ int live_command(int argc, char **argv)
          "Take the SA's answers from the program that listens here", "SOCKET"},
         {"pcap", 0, 0, G_OPTION_ARG_FILENAME, &pcap_path,
          "Write datagrams and CM messages for Wireshark", "FILE"},
+        {"strict", 0, 0, G_OPTION_ARG_NONE, &strict,
+         "Abort programs that free or change what posted work still uses", NULL},
         {NULL},
     };
     g_autoptr(GError) error = NULL;
@@ -349,7 +341,7 @@ int live_command(int argc, char **argv)
 
     if (scenario && choose_hosts(&hosts, scenario, start, &error) &&
         open_capture(pcap_path, scenario, &pcap, &error))
-        run_scenario(scenario, dir, &hosts, sa_path, pcap, &error);
+        run_scenario(scenario, dir, &hosts, sa_path, strict, pcap, &error);
     if (pcap)
         pcap_close(pcap, error ? NULL : &error);
     host_set_clear(&hosts);

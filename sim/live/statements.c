@@ -1,6 +1,6 @@
 /* What each statement does to a live fabric, with the few that only a live fabric has. */
 #include "sim/input.h"
-#include "sim/live/live.h"
+#include "sim/live/kernel/kernel.h"
 
 #define MAX_WORDS 4
 
@@ -36,6 +36,7 @@ static bool change_fabric(struct live *live, const struct statement *statement, 
 {
     bool applied = scenario_apply(live->fabric, statement, error);
 
+    kernel_follow_change(live);
     if (live->edit_error) {
         g_propagate_error(applied ? error : NULL, g_steal_pointer(&live->edit_error));
         return false;
@@ -109,9 +110,9 @@ static bool inject(struct live *live, const struct statement *statement, GError 
         return input_fail(error, "on a live fabric, the targets must be hosts");
     for (uint32_t from = 0; from < statement->hosts.count; from++)
         for (uint32_t to = 0; to < targets->hosts.count; to++)
-            datagrams_inject(live, host_at(live, &statement->hosts, from),
-                             host_at(live, &targets->hosts, to), statement->inject.bytes,
-                             statement->inject.size);
+            kernel_inject(live, host_at(live, &statement->hosts, from),
+                          host_at(live, &targets->hosts, to), statement->inject.bytes,
+                          statement->inject.size);
     return true;
 }
 
@@ -138,24 +139,15 @@ static bool perform_common(struct live *live, const struct statement *statement,
 
 static bool plug_devices(struct live_host *host, bool present, const char *name, GError **error)
 {
-    bool found = false;
-
-    for (unsigned i = 0; i < host->adapters->len; i++) {
-        struct adapter *adapter = host->adapters->pdata[i];
-
-        if (!name || strcmp(name, adapter->info.name) == 0) {
-            adapter_plug(adapter, present);
-            found = true;
-        }
-    }
-    return found || input_fail(error, "%s has no device '%s'", host->model->name, name);
+    return kernel_plug(host, name, present) ||
+           input_fail(error, "%s has no device '%s'", host->model->name, name);
 }
 
 static bool hold_completions(struct live_host *host, bool held, const char *name, GError **error)
 {
     if (name)
         return input_fail(error, "unexpected '%s'", name);
-    datagrams_hold_completions(host, held);
+    kernel_hold_completions(host, held);
     return true;
 }
 
@@ -193,6 +185,7 @@ static bool perform_live(struct live *live, const struct live_form *form, char *
     for (uint32_t i = 0; done && i < hosts.count; i++)
         done = form->apply(live_host(live, host_at(live, &hosts, i)), on,
                            count == MAX_WORDS ? words[3] : NULL, error);
+    kernel_follow_change(live);
     host_set_clear(&hosts);
     return done;
 }

@@ -1,5 +1,5 @@
 /* `show`: the SA's counters, the fate of packets, and what hosts have and hold, as JSON. */
-#include "sim/live/live.h"
+#include "sim/live/kernel/kernel.h"
 
 #include <jansson.h>
 
@@ -23,12 +23,12 @@ static json_t *describe_sa(const struct fabric *fabric)
     return sa;
 }
 
-static json_t *describe_packets(const struct fabric_traffic *traffic)
+static json_t *describe_packets(const struct fabric_traffic *traffic, uint64_t direct)
 {
     json_t *packets = json_object(), *drops = json_object();
 
-    set_count(packets, "sent", traffic->fates[FABRIC_SENT]);
-    set_count(packets, "delivered", traffic->fates[FABRIC_DELIVERED]);
+    set_count(packets, "sent", traffic->fates[FABRIC_SENT] + direct);
+    set_count(packets, "delivered", traffic->fates[FABRIC_DELIVERED] + direct);
     set_count(packets, "multicasts", traffic->multicasts);
     for (enum fabric_fate fate = FABRIC_DELIVERED + 1; fate < FABRIC_FATE_COUNT; fate++)
         if (traffic->fates[fate] > 0)
@@ -65,23 +65,26 @@ static json_t *describe_daemon(const struct daemon *daemon)
 
 static json_t *describe_host(const struct fabric_host *model)
 {
-    static const char *const resources[LIVE_RESOURCES] = {
-        [LIVE_CONTEXT] = "contexts",   [LIVE_PD] = "protection_domains",
-        [LIVE_MR] = "memory_regions",  [LIVE_CQ] = "completion_queues",
-        [LIVE_AH] = "address_handles",
+    static const char *const resources[RECORD_KINDS] = {
+        [RECORD_CONTEXT] = "contexts",   [RECORD_PD] = "protection_domains",
+        [RECORD_MR] = "memory_regions",  [RECORD_CQ] = "completion_queues",
+        [RECORD_AH] = "address_handles",
     };
     static const struct live_host unused;
     const struct live_host *host = model->driver ? model->driver : &unused;
+    struct kernel_counts counts = kernel_count(host);
     json_t *object = json_pack("{sisoso}", "number", model->index + 1, "ports",
                                describe_ports(model), "daemon", describe_daemon(&host->daemon));
 
-    for (int i = 0; i < LIVE_RESOURCES; i++)
-        set_count(object, resources[i], host->held[i]);
+    for (int i = 0; i < RECORD_KINDS; i++)
+        if (resources[i])
+            set_count(object, resources[i], host->held[i]);
     set_count(object, "address_handles_peak", host->peak_handles);
     set_count(object, "address_handles_made", host->handles_made);
-    set_count(object, "queue_pairs", host->queue_pairs);
-    set_count(object, "mad_ports", host->mad_files);
-    set_count(object, "sends_in_flight", host->sends_in_flight);
+    set_count(object, "queue_pairs", counts.queue_pairs);
+    set_count(object, "mad_ports", counts.mad_files);
+    set_count(object, "listeners", counts.listeners);
+    set_count(object, "sends_in_flight", counts.sends_in_flight);
     set_count(object, "receive_overflows", host->overflows);
     return object;
 }
@@ -96,8 +99,10 @@ void status_show(struct live *live, const struct host_set *hosts, GString *outpu
         json_object_set_new(described, model->name, describe_host(model));
     }
 
-    json_t *all = json_pack("{sososo}", "sa", describe_sa(live->fabric), "packets",
-                            describe_packets(fabric_traffic(live->fabric)), "hosts", described);
+    json_t *all =
+        json_pack("{sososo}", "sa", describe_sa(live->fabric), "packets",
+                  describe_packets(fabric_traffic(live->fabric), kernel_direct_datagrams(live)),
+                  "hosts", described);
     char *text = json_dumps(all, JSON_INDENT(2));
 
     g_string_append_printf(output, "%s\n", text);

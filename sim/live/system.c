@@ -29,6 +29,24 @@ struct sockaddr_un socket_address(int dir_fd, const char *name)
     return address;
 }
 
+ssize_t send_with_descriptors(int socket, const void *bytes, size_t size, const int *fds,
+                              size_t count)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(LIVE_NAMESPACES * sizeof(int))] = {0};
+    struct cmsghdr *rights = (struct cmsghdr *)control;
+    struct msghdr out = {.msg_iov = &(struct iovec){(void *)bytes, size},
+                         .msg_iovlen = 1,
+                         .msg_control = control,
+                         .msg_controllen = count ? CMSG_SPACE(count * sizeof(int)) : 0};
+
+    g_assert(count <= LIVE_NAMESPACES);
+    *rights = (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof(int)),
+                               .cmsg_level = SOL_SOCKET,
+                               .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), fds, count * sizeof(int));
+    return sendmsg(socket, &out, MSG_NOSIGNAL);
+}
+
 char *find_companion(enum companion which, GError **error)
 {
     /* From this program's folder in a build, and from the prefix once installed. */
@@ -82,7 +100,8 @@ static bool is_own_user_namespace(int fd)
 
 /*
  * MPI's launchers reach other hosts by our shell. Every host has all of this machine's cores, so
- * ranks must share them and not each take the first. Settings that the user has made stand.
+ * ranks must share them and not each take the first. Open MPI would use UCX only on adapters that
+ * it knows, and TCP here. Settings that the user has made stand.
  */
 static void set_launcher_defaults(void)
 {
@@ -90,6 +109,8 @@ static void set_launcher_defaults(void)
         {"OMPI_MCA_plm_rsh_agent", "/run/" LIVE_SHELL},
         {"OMPI_MCA_hwloc_base_binding_policy", "none"},
         {"OMPI_MCA_mpi_yield_when_idle", "1"},
+        {"OMPI_MCA_pml", "^cm"},
+        {"OMPI_MCA_opal_common_ucx_devices", "any"},
         {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
         {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
     };

@@ -247,19 +247,18 @@ static void reports_an_overrun(void)
 {
     CHECK(ibv_resize_cq(sent, 1) == 0 && send_one() == 0 && send_one() == 0);
     CHECK(next_event(PATIENCE_MS) == IBV_EVENT_CQ_ERR);
-    CHECK(ibv_poll_cq(sent, 1, &(struct ibv_wc){0}) < 0);
+    CHECK(ibv_poll_cq(sent, 2, (struct ibv_wc[2]){{0}}) == 1);
 }
 
 static void refuses_the_rest(void)
 {
     int fd = umad_open_port(NULL, 0);
 
-    CHECK(!new_pair(IBV_QPT_RC) && errno == EOPNOTSUPP);
-    CHECK(!ibv_create_srq(pd, &(struct ibv_srq_init_attr){0}) && errno == EOPNOTSUPP);
-    CHECK(!ibv_create_cq_ex(context, &(struct ibv_cq_init_attr_ex){0}) && errno == EOPNOTSUPP);
-    CHECK(!ibv_alloc_mw(pd, IBV_MW_TYPE_1) && errno == EOPNOTSUPP);
-    CHECK(fd >= 0 && umad_register(fd, 0x81, 1, 0, NULL) == -EOPNOTSUPP);
-    CHECK(umad_get_port(NULL, 0, &(umad_port_t){0}) == -EOPNOTSUPP);
+    long every_method[16 / sizeof(long)] = {-1};
+
+    CHECK(!new_pair(IBV_QPT_RAW_PACKET) && errno == EOPNOTSUPP);
+    CHECK(!ibv_reg_mr(pd, &memory, sizeof(memory), IBV_ACCESS_ON_DEMAND) && errno == EOPNOTSUPP);
+    CHECK(fd >= 0 && umad_register(fd, IBWAY_SA_CLASS, 2, 1, every_method) < 0);
 }
 
 static void destroys_a_busy_handle(void)
@@ -272,6 +271,45 @@ static void destroys_a_busy_region(void)
 {
     CHECK(receive_into(sizeof(memory.in)) == 0);
     ibv_dereg_mr(mr);
+}
+
+static void closes_a_busy_device(void)
+{
+    CHECK(receive_into(sizeof(memory.in)) == 0 && ibv_close_device(context) == 0);
+}
+
+static void leaves_an_event_unacknowledged(void)
+{
+    struct ibv_cq *notified;
+    void *cookie;
+
+    CHECK(receive_into(sizeof(memory.in)) == 0 && ibv_req_notify_cq(received, 0) == 0);
+    CHECK(send_one() == 0 && ibv_get_cq_event(channel, &notified, &cookie) == 0);
+    CHECK(ibv_destroy_qp(sender) == 0 && ibv_destroy_qp(receiver) == 0);
+    ibv_destroy_cq(received);
+}
+
+/* An event that was never read goes with its queue. */
+static void leaves_an_event_unread(void)
+{
+    CHECK(receive_into(sizeof(memory.in)) == 0 && ibv_req_notify_cq(received, 0) == 0);
+    CHECK(send_one() == 0 && is_readable(channel->fd, PATIENCE_MS));
+    CHECK(ibv_destroy_qp(sender) == 0 && ibv_destroy_qp(receiver) == 0);
+    CHECK(ibv_destroy_cq(received) == 0 && !is_readable(channel->fd, 0));
+}
+
+static void describes_itself(void)
+{
+    struct ibv_qp *qp = new_pair(IBV_QPT_UD);
+    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTS, .sq_psn = 77}, now;
+    struct ibv_device_attr_ex device;
+
+    CHECK(qp && move(qp, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0) == 0);
+    CHECK(move(qp, IBV_QPS_RTR, 0, 0) == 0);
+    CHECK(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN) == 0);
+    CHECK(ibv_query_qp(qp, &now, IBV_QP_SQ_PSN, &(struct ibv_qp_init_attr){0}) == 0);
+    CHECK(now.sq_psn == 77 && now.qkey == QKEY);
+    CHECK(ibv_query_device_ex(context, NULL, &device) == 0 && device.phys_port_cnt_ex == 1);
 }
 
 static void changes_a_busy_buffer(void)
@@ -352,6 +390,7 @@ static void rewrites_transaction_ids(void)
 
     open_sa(1);
     CHECK(umad_recv(mad_fd, &mad, &size, 0) == -EAGAIN);
+    size = IBWAY_MAD_SIZE;
     /* With no timeout nothing waits for the response, so it never comes. */
     CHECK(ask_sa(IBWAY_SA_GET, 1, 0, 0) == 0);
     CHECK(ask_sa(IBWAY_SA_GET, UINT64_C(0xabcdef0100000002), PATIENCE_MS, 0) == 0);
@@ -405,6 +444,10 @@ int main(int argc, char **argv)
         {"refuses_the_rest", refuses_the_rest},
         {"destroys_a_busy_handle", destroys_a_busy_handle},
         {"destroys_a_busy_region", destroys_a_busy_region},
+        {"closes_a_busy_device", closes_a_busy_device},
+        {"leaves_an_event_unacknowledged", leaves_an_event_unacknowledged},
+        {"leaves_an_event_unread", leaves_an_event_unread},
+        {"describes_itself", describes_itself},
         {"changes_a_busy_buffer", changes_a_busy_buffer},
         {"completes_late", completes_late},
         {"lists_events", lists_events},

@@ -5,8 +5,9 @@
  * 02:1b:PP:PP:00:NN becomes an IPoIB one, of partition PPPP and with the Nth GID, from 0, of those
  * in $FAKE_KERNEL_GIDS. Addresses, routes and neighbour discovery stay the real kernel's.
  *
- * Path queries. A NETLINK_RDMA socket becomes a connection to the unix socket $FAKE_KERNEL_SOCKET,
- * on which each message follows the four bytes of its sender's, or its receiver's, netlink port.
+ * Path queries. The live fabric's NETLINK_RDMA socket is connected to the unix socket
+ * $FAKE_KERNEL_SOCKET, on which each message follows the four bytes of its sender's, or its
+ * receiver's, netlink port.
  */
 #undef _FORTIFY_SOURCE
 
@@ -28,23 +29,21 @@
 
 static int rdma_socket = -1;
 
-int socket(int domain, int type, int protocol)
+/* libibverbs opens such a socket too, but only the daemon joins a group. */
+int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     const char *path = getenv("FAKE_KERNEL_SOCKET");
+    int domain = 0;
 
-    if (domain != AF_NETLINK || protocol != NETLINK_RDMA || !path)
-        return (int)syscall(SYS_socket, domain, type, protocol);
+    getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof(domain)});
+    if (level != SOL_NETLINK || domain != AF_UNIX || !path)
+        return (int)syscall(SYS_setsockopt, fd, level, name, value, size);
     snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
-    rdma_socket = (int)syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (connect(rdma_socket, (struct sockaddr *)&address, sizeof(address)) < 0)
+    if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
         abort();
-    return rdma_socket;
-}
-
-int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
-{
-    return fd == rdma_socket ? 0 : (int)syscall(SYS_setsockopt, fd, level, name, value, size);
+    rdma_socket = fd;
+    return 0;
 }
 
 /* With _GNU_SOURCE, glibc declares these two with a union of every kind of address. */

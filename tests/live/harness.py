@@ -73,20 +73,24 @@ class Program(subprocess.Popen):
 class Fabric:
     """
     `ibway-sim live` on the header lines given. `start` is its --start, and `build` is the build
-    folder of the simulator and the daemons; `sim` names an ibway-sim elsewhere. Leaving it as a
+    folder of the simulator and the daemons; `sim` names an ibway-sim elsewhere. `caller` has
+    subprocess's settings, such as `user`, for the fabric and all its programs. Leaving it as a
     context stops everything, and fails if a daemon crashed or misused its adapter.
     """
 
-    def __init__(self, folder, header, start=None, build=BUILD, sim=None, flags=()):
+    def __init__(self, folder, header, start=None, build=BUILD, sim=None, flags=(), strict=True,
+                 caller=None):
         require_user_namespaces()
         self.dir, self.build, self.sim = folder, build, sim or build / "sim" / "ibway-sim"
         self.programs, self.daemons, self.numbers = [], [], itertools.count(1)
-        self.expect_crashes = False
+        self.expect_crashes, self.caller = False, caller or {}
         folder.mkdir(parents=True, exist_ok=True)
         scenario = folder / "fabric.scn"
         scenario.write_text(header + "\n")
         self.server = Program([self.sim, "live", scenario, "--dir", folder, *flags,
-                               *(["--start", start] if start else [])], folder / "live.log")
+                               *(["--strict"] if strict else []),
+                               *(["--start", start] if start else [])], folder / "live.log",
+                              **self.caller)
         try:
             wait_until(lambda: "ready" in self.server.output().splitlines()
                        or self.server.poll() is not None, "the fabric", 2 * PATIENCE)
@@ -143,14 +147,15 @@ class Fabric:
     def run(self, host, *command, check=True, **settings):
         """Runs a program on the host to its end, as a CompletedProcess."""
         result = subprocess.run(self.command(host, *command), capture_output=True, text=True,
-                                **{"timeout": PATIENCE, **settings})
+                                **{"timeout": PATIENCE, **self.caller, **settings})
         assert not check or result.returncode == 0, result.stdout + result.stderr
         return result
 
     def spawn(self, host, *command, **settings):
         """Starts a Program on the host. It is stopped with the fabric."""
         log = self.dir / host / f"{os.path.basename(command[0])}-{next(self.numbers)}.out"
-        self.programs.append(Program(self.command(host, *command), log, **settings))
+        self.programs.append(Program(self.command(host, *command), log,
+                                     **{**self.caller, **settings}))
         return self.programs[-1]
 
     def options_file(self, host):

@@ -7,3 +7,10 @@ executable('ledger-probe', 'ledger_probe.c', '../../hw/daemon/ledger.c',
 executable('locate-probe', 'locate_probe.c', dependencies: hw_connect)
 shared_module('fake-faults', 'fake_faults.c', name_prefix: '',
   dependencies: [ibverbs, ibumad, cc.find_library('dl')])
+executable('rogue-probe', 'rogue_probe.c',
+  dependencies: [engine, ibverbs, ibumad, dependency('librdmacm')])
+
+mpi = dependency('ompi-c', required: false, include_type: 'system')
+if mpi.found()
+  executable('allreduce', 'allreduce.c', dependencies: mpi)
+endif

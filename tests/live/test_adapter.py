@@ -1,4 +1,4 @@
-"""The preload library behaves, and refuses, as an adapter does. The cases are adapter_probe.c's."""
+"""A live host's adapter behaves, and refuses, as a real one does. See adapter_probe.c."""
 import signal
 import subprocess
 
@@ -31,7 +31,8 @@ def probe_with_statements(fabric, host, case, *statements):
 
 @pytest.mark.parametrize("case", [
     "delivers", "loses_what_is_misaddressed", "enforces_depths", "enforces_states",
-    "enforces_keys", "fails_a_short_receive", "reports_an_overrun", "rewrites_transaction_ids"])
+    "enforces_keys", "fails_a_short_receive", "reports_an_overrun", "rewrites_transaction_ids",
+    "leaves_an_event_unread", "describes_itself"])
 def test_adapter(fabric, case):
     fabric.run("node1", PROBE, case)
 
@@ -42,12 +43,14 @@ def test_serves_a_program_built_with_sanitizers(fabric):
 
 def test_what_is_not_emulated_says_so(fabric):
     said = fabric.run("node1", PROBE, "refuses_the_rest").stderr.splitlines()
-    assert len(said) == 6 and all(line.endswith(" is not emulated") for line in said)
+    assert len(said) == 3 and all(line.endswith(" is not emulated") for line in said)
 
 
 @pytest.mark.parametrize("case, complaint", [
     ("destroys_a_busy_handle", "ibv_destroy_ah: the address handle is in use"),
-    ("destroys_a_busy_region", "ibv_dereg_mr: the memory region is in use")])
+    ("destroys_a_busy_region", "ibv_dereg_mr: the memory region is in use"),
+    ("closes_a_busy_device", "ibv_close_device: it still has queue pairs"),
+    ("leaves_an_event_unacknowledged", "is still not acknowledged")])
 def test_destroying_what_is_in_use_aborts(fabric, case, complaint):
     result = fabric.run("node1", PROBE, case, check=False)
     assert result.returncode == -signal.SIGABRT and complaint in result.stderr

@@ -64,6 +64,7 @@ def assert_story(result):
     assert result.stdout.count("SA verification: success") == 4 and "failed" in result.stdout
     lids = re.findall(r"dlid: (\d+)", result.stdout)
     assert lids[0] == lids[1] == lids[2] != lids[3]
+    assert "ping data: rdma-ping-2: " in result.stdout
 
 
 # One test, as the demo builds in a folder that two at once would share.

@@ -1,28 +1,67 @@
-/* The process's one connection to the fabric, and the thread that plays its adapters. */
-#include "sim/live/preload/preload.h"
+/* Calls are made one at a time, and none of them waits in the server. */
+#include "sim/live/preload/link.h"
 
-#include <signal.h>
+#include "sim/live/preload/libc.h"
+
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/un.h>
-#include <unistd.h>
 
-#define ACK_PATIENCE_SECONDS 10
+#define RETRY_US 100
+#define CANARY_TRIES 64
+
+const struct tables *link_tables;
+uint32_t link_process;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static int socket_fd = -1;
+static ino_t socket_inode;
 
-static struct {
-    int fd;
-    bool tried;
-    bool calling;
-    bool answered;
-    int error;
-    struct reply reply;
-} fabric = {.fd = -1};
+void complain(const char *format, ...)
+{
+    char text[LIVE_NAME_SIZE];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    dprintf(STDERR_FILENO, "ibway live fabric: %s\n", text);
+}
+
+/* Returns the reply's error. Whatever happens, `fd` is set. */
+static int exchange(struct live_message request, const void *payload, struct live_result *result,
+                    int *fd)
+{
+    struct {
+        struct live_message header;
+        struct live_result result;
+    } reply;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr in = {.msg_iov = &(struct iovec){&reply, sizeof(reply)},
+                        .msg_iovlen = 1,
+                        .msg_control = control,
+                        .msg_controllen = sizeof(control)};
+    ssize_t got = 0;
+
+    *fd = -1;
+    *result = (struct live_result){0};
+    if (libc_inode(socket_fd) == socket_inode && live_write(socket_fd, request, payload))
+        got = TEMP_FAILURE_RETRY(recvmsg(socket_fd, &in, MSG_CMSG_CLOEXEC));
+    if (got <= 0 || !live_read(socket_fd, (char *)&reply + got, sizeof(reply) - (size_t)got))
+        return EIO;
+    if (CMSG_FIRSTHDR(&in))
+        memcpy(fd, CMSG_DATA((struct cmsghdr *)control), sizeof(*fd));
+    *result = reply.result;
+    return in.msg_flags & MSG_CTRUNC ? EMFILE : reply.header.error;
+}
 
 /* A thread that was cancelled while waiting for a reply would keep the lock for ever. */
-int link_lock(void)
+static int lock_link(void)
 {
     int cancel_state;
 
@@ -31,222 +70,108 @@ int link_lock(void)
     return cancel_state;
 }
 
-void link_unlock(const int *cancel_state)
+static void unlock_link(int cancel_state)
 {
     pthread_mutex_unlock(&lock);
-    pthread_setcancelstate(*cancel_state, NULL);
+    pthread_setcancelstate(cancel_state, NULL);
 }
 
-void link_wake(void)
+int link_call(enum live_type type, uint32_t id, const void *payload, size_t size,
+              struct live_result *result, int *fd)
 {
-    pthread_cond_broadcast(&changed);
-}
+    struct live_message request = {.type = type, .id = id, .size = (uint32_t)size};
+    struct live_result unwanted;
+    int error, no_fd;
 
-bool link_await_zero(const unsigned *count)
-{
-    struct timespec limit;
+    result = result ? result : &unwanted;
+    do {
+        int cancel_state = lock_link();
 
-    clock_gettime(CLOCK_MONOTONIC, &limit);
-    limit.tv_sec += ACK_PATIENCE_SECONDS;
-    while (*count > 0)
-        if (pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &limit) == ETIMEDOUT)
-            return false;
-    return true;
-}
+        error = exchange(request, payload, result, fd ? fd : &no_fd);
+        /* The file was made, but this process has no room for its descriptor. */
+        if (error == EMFILE && result->file)
+            exchange((struct live_message){.type = LIVE_CLOSE, .id = result->file}, NULL, result,
+                     &no_fd);
+        unlock_link(cancel_state);
+    } while (error == LIVE_TRY_AGAIN && (usleep(RETRY_US), true));
 
-IBWAY_PRINTF(1, 0) static void say(const char *format, va_list arguments)
-{
-    char text[256];
-
-    vsnprintf(text, sizeof(text), format, arguments);
-    fprintf(stderr, "ibway live fabric: %s\n", text);
-}
-
-void complain(const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    say(format, arguments);
-    va_end(arguments);
-}
-
-void misuse(const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    say(format, arguments);
-    va_end(arguments);
-    abort();
-}
-
-int refuse(const char *what)
-{
-    complain("%s is not emulated", what);
-    return errno = EOPNOTSUPP;
-}
-
-void *allocate(size_t size)
-{
-    void *memory = calloc(1, size ? size : 1);
-
-    if (!memory)
-        misuse("out of memory");
-    return memory;
-}
-
-static void on_sync(const struct live_message *message, const void *payload)
-{
-    (void)payload;
-    link_tell((struct live_message){.type = LIVE_SYNCED, .value = message->value}, NULL);
-}
-
-static void on_reply(const struct live_message *message, const void *payload)
-{
-    fabric.error = message->error;
-    fabric.reply = (struct reply){message->value, message->size, allocate(message->size)};
-    memcpy(fabric.reply.payload, payload, message->size);
-    fabric.answered = true;
-    link_wake();
-}
-
-static void (*const handlers[LIVE_TYPES])(const struct live_message *, const void *) = {
-    [LIVE_REPLY] = on_reply,         [LIVE_SENT] = on_sent,   [LIVE_PACKET] = on_packet,
-    [LIVE_QP_FATAL] = on_pair_fatal, [LIVE_EVENT] = on_event, [LIVE_MAD] = on_mad,
-    [LIVE_SYNC] = on_sync,
-};
-
-static bool take_message(int fd)
-{
-    struct live_message message;
-
-    if (!live_read(fd, &message, sizeof(message)))
-        return false;
-
-    void *payload = allocate(message.size);
-    bool whole = live_read(fd, payload, message.size);
-
-    if (whole && message.type < LIVE_TYPES && handlers[message.type]) {
-        LOCKED;
-        handlers[message.type](&message, payload);
-    }
-    free(payload);
-    return whole;
-}
-
-static void *play_adapters(void *descriptor)
-{
-    while (take_message((int)(intptr_t)descriptor))
-        continue;
-
-    LOCKED;
-    close(fabric.fd);
-    fabric.fd = -1;
-    on_fabric_gone();
-    link_wake();
-    return NULL;
-}
-
-/* The thread blocks every signal, so that those which the program waits for still reach it. */
-static int start_thread(void)
-{
-    sigset_t all, before;
-    pthread_t thread;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, play_adapters, (void *)(intptr_t)fabric.fd);
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!error)
-        pthread_detach(thread);
+    if (result->said[0])
+        complain("%s", result->said);
+    if (result->aborts)
+        abort();
     return error;
+}
+
+/* See struct address_space. The places tried are below the stack, where the kernel maps things. */
+static void *place_canary(void)
+{
+    uintptr_t page = (uintptr_t)getpagesize(), top = (uintptr_t)__builtin_frame_address(0);
+    void *canary = MAP_FAILED;
+
+    for (int tries = 0; canary == MAP_FAILED && tries < CANARY_TRIES; tries++) {
+        uintptr_t random = 0;
+
+        if (getrandom(&random, sizeof(random), 0) == sizeof(random))
+            canary = mmap((void *)((top - random % (top / 16)) / page * page), page,
+                          PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE,
+                          -1, 0);
+    }
+    if (canary != MAP_FAILED)
+        madvise(canary, page, MADV_DONTFORK);
+    return canary;
 }
 
 static int greet(const char *host)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "/run/" LIVE_SOCKET};
-    struct live_message message = {
-        .type = LIVE_HELLO, .size = (uint32_t)strlen(host), .value = LIVE_VERSION};
+    struct live_message request = {
+        .type = LIVE_HELLO, .value = LIVE_VERSION, .size = sizeof(struct live_hello)};
+    struct live_hello hello = {.canary = (uintptr_t)place_canary()};
+    struct live_result result;
+    int tables_fd;
 
-    fabric.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fabric.fd < 0 || connect(fabric.fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+    snprintf(hello.host, sizeof(hello.host), "%s", host);
+    socket_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (socket_fd < 0 || connect(socket_fd, (struct sockaddr *)&address, sizeof(address)) < 0)
         return errno;
-    if (!live_write(fabric.fd, message, host) || !live_read(fabric.fd, &message, sizeof(message)))
-        return ECONNRESET;
-    return message.error ? message.error : start_thread();
+    socket_inode = libc_inode(socket_fd);
+
+    int error = exchange(request, &hello, &result, &tables_fd);
+
+    if (error)
+        return error;
+
+    void *tables = mmap(NULL, sizeof(struct tables), PROT_READ, MAP_SHARED, tables_fd, 0);
+
+    LIBC(close)(tables_fd);
+    if (tables == MAP_FAILED)
+        return ENOMEM;
+    link_tables = tables;
+    link_process = (uint32_t)result.value;
+    return 0;
 }
 
-static void connect_once(void)
+int link_connect(void)
 {
-    if (fabric.tried)
-        return;
-    fabric.tried = true;
-
     const char *host = getenv(LIVE_HOST_VARIABLE);
-    int error = host ? greet(host) : ENXIO;
+    int cancel_state = lock_link(), error = 0;
 
-    if (!error)
-        return;
-    complain("no fabric (%s); programs reach it through `ibway-sim exec`", strerror(error));
-    if (fabric.fd >= 0)
-        close(fabric.fd);
-    fabric.fd = -1;
+    /* A program that closes every descriptor, as daemons do, has closed this one too. */
+    if (socket_fd < 0 || libc_inode(socket_fd) != socket_inode)
+        error = host ? greet(host) : ENXIO;
+    if (error) {
+        if (host && socket_fd >= 0)
+            LIBC(close)(socket_fd);
+        socket_fd = -1;
+    }
+    unlock_link(cancel_state);
+    return error;
 }
 
-void link_tell(struct live_message message, const void *payload)
+void link_forget(void)
 {
-    /* If the fabric has gone, the thread finds that out and tells the program. */
-    if (fabric.fd >= 0)
-        live_write(fabric.fd, message, payload);
-}
-
-int link_call(struct live_message message, const void *payload, struct reply *reply)
-{
-    connect_once();
-    while (fabric.calling)
-        pthread_cond_wait(&changed, &lock);
-
-    fabric.calling = true;
-    fabric.answered = false;
-    link_tell(message, payload);
-    while (!fabric.answered && fabric.fd >= 0)
-        pthread_cond_wait(&changed, &lock);
-    fabric.calling = false;
-    link_wake();
-
-    if (!fabric.answered)
-        return EIO;
-    if (reply && !fabric.error)
-        *reply = fabric.reply;
-    else
-        free(fabric.reply.payload);
-    return fabric.error;
-}
-
-static void before_fork(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void in_parent(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
-/* What is open stays the parent's. The child connects afresh when it asks for a device. */
-static void in_child(void)
-{
-    if (fabric.fd >= 0)
-        close(fabric.fd);
-    fabric.fd = -1;
-    fabric.tried = fabric.calling = false;
-    pthread_cond_init(&changed, NULL);
-    pthread_mutex_unlock(&lock);
-}
-
-__attribute__((constructor)) static void follow_forks(void)
-{
-    pthread_atfork(before_fork, in_parent, in_child);
+    pthread_mutex_init(&lock, NULL);
+    if (socket_fd >= 0 && libc_inode(socket_fd) == socket_inode)
+        LIBC(close)(socket_fd);
+    socket_fd = -1;
 }
