@@ -110,8 +110,8 @@ Each option is shown with its default.
 	queries.
 
 *fabric_size* auto
-	The number of ports on the subnet, by which that cost is judged; *auto*
-	asks the SA.
+	The number of ports on the subnet, by which that cost and the wait before
+	a resend to the SA are judged; *auto* asks the SA.
 
 # CLIENTS
 

@@ -11,7 +11,8 @@ ibwayctl - look into, and steer, a running ibwayd
 # COMMANDS
 
 *status*
-	Ports, endpoints, groups, SA health, clients, hit rate and failures.
+	Ports, endpoints, groups, SA health, clients, hit rate and failures; and
+	why a port gets no path tables from the SA, if it does not.
 
 *resolve* _target_...
 	The path to each, or the stage that failed, why, and what to check.

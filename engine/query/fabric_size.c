@@ -55,8 +55,8 @@ void fabric_size_end(struct fabric_size *size, struct query *query,
     else if (lid)
         size->sa->fabric_ports = (uint32_t)MIN(lid, IBWAY_MAX_UNICAST_LID) >> ep->port->info.lmc;
     else if (response)
-        table_state_fail(&size->state, IBWAY_TABLES_SIZE_REFUSED, time_now(ep));
+        ibway_tables_fail(&size->state, IBWAY_TABLES_SIZE_REFUSED, time_now(ep));
     else if (sa_client_has_passed(size->sa, query))
-        table_state_fail(&size->state, IBWAY_TABLES_SIZE_DROPPED, time_now(ep));
+        ibway_tables_fail(&size->state, IBWAY_TABLES_SIZE_DROPPED, time_now(ep));
     query_end(query);
 }

@@ -122,11 +122,11 @@ void table_end(struct table_client *table, struct query *query, const struct sa_
         table->state = (struct table_state){
             IBWAY_TABLES_AVAILABLE, .next_try_ns = time_now(ep) + port_deadline_ns(ep->port)};
     } else if (response) {
-        table_state_fail(&table->state, IBWAY_TABLES_REFUSED, time_now(ep));
+        ibway_tables_fail(&table->state, IBWAY_TABLES_REFUSED, time_now(ep));
     } else {
         probe(ep->context, PROBE_TABLE_OVERDUE);
         if (sa_client_has_passed(table->sa, query))
-            table_state_fail(&table->state, IBWAY_TABLES_DROPPED, time_now(ep));
+            ibway_tables_fail(&table->state, IBWAY_TABLES_DROPPED, time_now(ep));
     }
     query_end(query);
 }

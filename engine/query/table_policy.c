@@ -23,6 +23,9 @@ enum {
     FEWEST_ANSWERS = 8,
     /* Waiting lookups get their tables within this part of a table's cost in single queries. */
     HURRIED_SPREAD = 8,
+    /* Where dear tables would do harm, one host in so many tries first, for so many rounds. */
+    TRIAL_HOSTS = 32,
+    TRIAL_ROUNDS = 2,
 };
 
 static uint64_t table_cost(const struct table_facts *facts)
@@ -54,6 +57,12 @@ static uint64_t unsent(const struct table_facts *facts)
     return facts->waiting - MIN(facts->waiting, facts->depth - 1);
 }
 
+/* How many more single queries would be answered before the waiting lookups' deadline. */
+static uint64_t budget(const struct table_facts *facts)
+{
+    return (facts->deadline_ns - MIN(facts->waited_ns, facts->deadline_ns)) / pace_ns(facts);
+}
+
 static bool pays(const struct table_facts *facts, uint64_t demand)
 {
     return demand > table_cost(facts);
@@ -67,12 +76,10 @@ static bool pays(const struct table_facts *facts, uint64_t demand)
 static bool serves_waiting(const struct table_facts *facts)
 {
     uint64_t cost = table_cost(facts), demand = unsent(facts);
-    uint64_t left_ns = facts->deadline_ns - MIN(facts->waited_ns, facts->deadline_ns);
-    uint64_t budget = left_ns / pace_ns(facts);
 
-    if (demand > budget)
+    if (demand > budget(facts))
         return demand > cost + cost / 4;
-    return pays(facts, demand) && COST_ERROR * cost <= budget;
+    return pays(facts, demand) && COST_ERROR * cost <= budget(facts);
 }
 
 /* Whether lookups that come a few at a time have so much to spare that dear tables cannot hurt. */
@@ -83,6 +90,18 @@ static bool is_calm(struct table_policy *policy, const struct table_facts *facts
     else if (policy->pause)
         policy->pause--;
     return !policy->pause;
+}
+
+/* Each host sees in its own latency what the tables of the first few cost. */
+static void plan_trial(struct table_policy *policy, const struct table_facts *facts)
+{
+    uint64_t expected_ns = table_cost(facts) * pace_ns(facts) / TRIAL_HOSTS;
+
+    if (place(facts) < ALL_HOSTS / TRIAL_HOSTS)
+        policy->turn = 1;
+    else
+        policy->trial = TRIAL_ROUNDS * facts->depth;
+    policy->trial_limit_ns = facts->latency_ns + 2 * expected_ns;
 }
 
 static void draw_turn(struct table_policy *policy, const struct table_facts *facts, bool calm)
@@ -99,6 +118,8 @@ static void draw_turn(struct table_policy *policy, const struct table_facts *fac
                                                                : cost;
 
     policy->turn = 1 + (uint32_t)(spread * place(facts) / ALL_HOSTS);
+    if (policy->hurried && COST_ERROR * cost > MAX(budget(facts), unsent(facts)))
+        plan_trial(policy, facts);
 }
 
 /*
@@ -119,10 +140,15 @@ enum table_verdict ibway_table_verdict(struct table_policy *policy, const struct
 {
     bool calm = is_calm(policy, facts);
 
-    if (++policy->answers < FEWEST_ANSWERS || !facts->ports)
+    if (++policy->answers < FEWEST_ANSWERS || !facts->ports || policy->too_dear)
         return TABLE_NOT_NOW;
     if (!policy->turn)
         draw_turn(policy, facts, calm);
+    if (policy->trial) {
+        policy->trial--;
+        policy->too_dear = facts->latency_ns > policy->trial_limit_ns;
+        return TABLE_NOT_NOW;
+    }
     if (!pays(facts, unsent(facts) + (policy->hurried ? 0 : facts->promised)))
         policy->turn = 0;
     if (!policy->turn)

@@ -31,7 +31,10 @@ struct table_policy {
     uint32_t guessed; /* the share of hosts that have fetched on a guess by now */
     uint32_t turn;    /* answers still to come before a table for known demand; 0 if none is due */
     uint32_t pause;   /* answers that count for nothing, since the SA was slow */
-    bool hurried;     /* the turn is for lookups that are already waiting */
+    uint32_t trial;   /* answers still to come while a few other hosts try their tables */
+    uint64_t trial_limit_ns; /* a higher latency shows that those cost more than we think */
+    bool too_dear;
+    bool hurried; /* the turn is for lookups that are already waiting */
 };
 
 enum table_verdict {

@@ -34,7 +34,7 @@ struct table_state {
 };
 
 /* The wait doubles with each failure, since one may be a lost packet but many are a policy. */
-void table_state_fail(struct table_state *state, enum ibway_tables outcome, uint64_t now_ns);
+void ibway_tables_fail(struct table_state *state, enum ibway_tables outcome, uint64_t now_ns);
 
 IBWAY_END_DECLS
 

@@ -110,6 +110,31 @@ def test_status(fabric, run_dir):
     wait_until(lambda: table(ctl(run_dir, "status").stdout, "Ports")[0]["STATE"] == "down")
 
 
+@pytest.mark.parametrize("lines, state, reason", [
+    ("", "available", None),
+    ("set bulk_fetch no", "off", "bulk_fetch is no"),
+    ("sa tables=drop", "size-dropped", "dropped the last query for the fabric's size"),
+    ("sa tables=drop\nset fabric_size 110", "dropped", "dropped the last table query"),
+    ("partition 0x7fff full=node[2-100] limited=node1", "size-refused", "limited member"),
+])
+def test_status_says_why_there_are_no_tables(live, lines, state, reason):
+    fabric = live(f"fabric fat-tree hosts=100\nset timeout 1000\nset retries 0\n{lines}",
+                  start="node1")
+    run_dir = fabric.run_dir("node1")
+    assert ctl_json(run_dir, "warm", "--rate", "1000", "lid:[2-100]")["ok"] == 99
+    wait_until(lambda: ctl_json(run_dir, "status")["ports"][0]["tables"]["state"] == state)
+    said = re.findall(r"^Tables: +none on \S+ port 1: (.*)", ctl(run_dir, "status").stdout, re.M)
+    assert [reason in line for line in said] == ([True] if reason else [])
+
+
+def test_warm_tells_the_daemon_how_many_lookups_are_to_follow(live):
+    """Its first 64 would not pay for a table, and this host would guess only after 200."""
+    fabric = live("fabric fat-tree hosts=1000", start="node1")
+    assert ctl_json(fabric.run_dir("node1"), "warm", "--rate", "1000", "lid:[2-1000]")["ok"] == 999
+    sa = fabric.show()["sa"]
+    assert sa["tables"] == 1 and sa["path_queries"] < 190, sa
+
+
 def test_resolve_takes_every_kind_of_target(fabric, run_dir):
     lid, gid = fabric.lid("node2"), fabric.gid("node2")
     targets = ["NODE2", ipv4(2), ipv6(2), str(lid), f"lid:{lid:#x}", gid, f"gid:{gid}", "node[2]"]

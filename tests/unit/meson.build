@@ -14,6 +14,7 @@ unit_sources = files(
   'resolver_test.cc',
   'set_test.cc',
   'states_test.cc',
+  'table_policy_test.cc',
   'support.cc',
   'wire_test.cc',
   'host_test.cc',
