@@ -159,6 +159,8 @@ class Fabric:
         return self.programs[-1]
 
     def options_file(self, host):
+        if not (self.dir / host).exists():  # a large fabric makes a host's files on first use
+            self.run(host, "true")
         return self.dir / host / "ibacm_opts.cfg"
 
     def address_file(self, host):
