@@ -13,6 +13,8 @@ struct name {
 };
 
 #define HOST_NAME_POLL_NS IBWAY_SECOND
+#define SLICE_NS (2 * IBWAY_MS)
+#define TOLD_AT_ONCE 32
 
 struct names {
     struct daemon *daemon;
@@ -20,6 +22,8 @@ struct names {
     struct loop_timer host_name_poll;
     GHashTable *held;   /* of struct name, which the resolver has */
     GArray *configured; /* of struct name, each of which is one holder */
+    GQueue untold;      /* events for the resolver */
+    struct loop_timer more;
 };
 
 static guint hash_name(const void *key)
@@ -52,11 +56,46 @@ static void poll_host_name(struct loop_timer *timer)
     loop_timer_set(loop, timer, loop_now(loop) + HOST_NAME_POLL_NS);
 }
 
+/* Each change costs the resolver a look at all of a port's addresses, so many take several turns.
+ */
+static void tell(struct loop_timer *timer)
+{
+    struct names *names = IBWAY_OWNER(timer, struct names, more);
+    struct loop *loop = names->daemon->loop;
+    uint64_t until_ns = loop_refresh_now(loop) + SLICE_NS;
+    char text[IBWAY_ADDR_TEXT_SIZE];
+
+    for (unsigned count = 0;
+         names->untold.head && (count < TOLD_AT_ONCE || loop_refresh_now(loop) < until_ns);
+         count++) {
+        g_autofree struct ibway_event *event = g_queue_pop_head(&names->untold);
+
+        log_info("%s the address %s",
+                 event->type == IBWAY_EVENT_ADDRESS_ADDED ? "serving" : "dropping",
+                 ibway_addr_format(&event->address.addr, text));
+        driver_step(&names->daemon->driver, event);
+    }
+    loop_timer_set(loop, timer, names->untold.head ? 0 : IBWAY_NEVER);
+}
+
+static void note(struct names *names, enum ibway_event_type type, const struct name *name)
+{
+    const struct ibway_event event = {type, name->port, .address = {name->addr, name->pkey}};
+
+    g_queue_push_tail(&names->untold, g_memdup2(&event, sizeof event));
+}
+
+bool names_are_busy(const struct names *names)
+{
+    return names->untold.head;
+}
+
 struct names *names_new(struct daemon *daemon)
 {
     struct names *names = g_new0(struct names, 1);
 
     names->host_name_poll.fire = poll_host_name;
+    names->more.fire = tell;
     names->daemon = daemon;
     names->held = g_hash_table_new_full(hash_name, same_name, g_free, NULL);
     names->configured = g_array_new(FALSE, FALSE, sizeof(struct name));
@@ -66,20 +105,11 @@ struct names *names_new(struct daemon *daemon)
 void names_free(struct names *names)
 {
     loop_timer_set(names->daemon->loop, &names->host_name_poll, IBWAY_NEVER);
+    loop_timer_set(names->daemon->loop, &names->more, IBWAY_NEVER);
+    g_queue_clear_full(&names->untold, g_free);
     g_hash_table_unref(names->held);
     g_array_unref(names->configured);
     g_free(names);
-}
-
-static void tell(const struct names *names, enum ibway_event_type type, const struct name *name)
-{
-    char text[IBWAY_ADDR_TEXT_SIZE];
-
-    log_info("%s the address %s", type == IBWAY_EVENT_ADDRESS_ADDED ? "serving" : "dropping",
-             ibway_addr_format(&name->addr, text));
-    driver_step(&names->daemon->driver, &(struct ibway_event){.type = type,
-                                                              .port = name->port,
-                                                              .address = {name->addr, name->pkey}});
 }
 
 static void hold(struct names *names, const struct name *name)
@@ -89,7 +119,7 @@ static void hold(struct names *names, const struct name *name)
     if (!held) {
         held = g_memdup2(name, sizeof *name);
         g_hash_table_add(names->held, held);
-        tell(names, IBWAY_EVENT_ADDRESS_ADDED, held);
+        note(names, IBWAY_EVENT_ADDRESS_ADDED, held);
     }
     held->holders++;
 }
@@ -100,7 +130,7 @@ static void release(struct names *names, const struct name *name)
 
     if (!held || --held->holders > 0)
         return;
-    tell(names, IBWAY_EVENT_ADDRESS_REMOVED, held);
+    note(names, IBWAY_EVENT_ADDRESS_REMOVED, held);
     g_hash_table_remove(names->held, name);
 }
 
@@ -112,6 +142,7 @@ void names_count(struct names *names, const struct ibway_event *event)
         hold(names, &name);
     else
         release(names, &name);
+    tell(&names->more);
 }
 
 static gboolean is_on_port(void *key, void *value G_GNUC_UNUSED, void *port)
@@ -185,13 +216,20 @@ void names_update(struct names *names)
     GArray *now = settings->has_address_file
                       ? place_on_ports(names, settings->addresses, settings->address_count)
                       : default_names(names);
+    unsigned earlier = names->untold.length, added;
 
     /* In this order, a name that is in both is never let go. */
     names->configured = now;
     for (unsigned i = 0; i < now->len; i++)
         hold(names, &g_array_index(now, struct name, i));
+    added = names->untold.length;
     for (unsigned i = 0; i < before->len; i++)
         release(names, &g_array_index(before, struct name, i));
+    /* The resolver hears of removals first, or a port with all the names it may have would lose the
+     * new ones. */
+    for (unsigned i = earlier; i < added; i++)
+        g_queue_push_tail_link(&names->untold, g_queue_pop_nth_link(&names->untold, earlier));
+    tell(&names->more);
 }
 
 static bool has_partition(const struct ibway_port_info *port, uint16_t pkey)

@@ -9,6 +9,8 @@ void names_free(struct names *names);
 
 /* Tells the resolver what has changed, after a change to the ports or the settings. */
 void names_update(struct names *names);
+/* Whether the resolver has yet to hear of some change. */
+bool names_are_busy(const struct names *names);
 /* Takes an ADDRESS_ADDED or ADDRESS_REMOVED. The resolver hears of the first and of the last. */
 void names_count(struct names *names, const struct ibway_event *event);
 void names_forget_port(struct names *names, uint32_t port);

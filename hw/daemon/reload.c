@@ -45,6 +45,11 @@ void reload_apply(struct daemon *daemon)
     run_dir_publish(daemon->run_dir, !daemon->settings.options.acme_plus_kernel_only);
 }
 
+bool reload_is_applying(const struct daemon *daemon)
+{
+    return names_are_busy(daemon->names) || preload_is_busy(daemon->preload);
+}
+
 static void keep_until_restart(struct ibway_options *fresh, const struct ibway_options *old,
                                GPtrArray *report)
 {
@@ -91,7 +96,7 @@ static void finish(struct loop_timer *timer)
     struct daemon *daemon = reload->daemon;
     uint64_t now_ns = loop_now(daemon->loop);
 
-    if (reload->good && preload_is_busy(daemon->preload) && now_ns < reload->until_ns) {
+    if (reload->good && reload_is_applying(daemon) && now_ns < reload->until_ns) {
         loop_timer_set(daemon->loop, timer, now_ns + PRELOAD_POLL_NS);
         return;
     }

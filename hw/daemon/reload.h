@@ -23,5 +23,7 @@ void reload_forget(struct reload_waiter *waiter);
 /* These two put the daemon's settings into force, at start as after a reload. */
 void reload_open_log(const struct ibway_options *options);
 void reload_apply(struct daemon *daemon);
+/* Whether names or preloaded entries are still on their way into the resolver. */
+bool reload_is_applying(const struct daemon *daemon);
 
 #endif

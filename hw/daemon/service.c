@@ -270,7 +270,7 @@ static void await_preload(struct service *service)
     uint64_t until_ns = loop_refresh_now(daemon->loop) + PRELOAD_PATIENCE_NS;
 
     /* The adapters' own timer ends a turn at least every two seconds. */
-    while (preload_is_busy(daemon->preload) && loop_now(daemon->loop) < until_ns &&
+    while (reload_is_applying(daemon) && loop_now(daemon->loop) < until_ns &&
            !service->drain_until_ns)
         loop_turn(daemon->loop, true);
 }

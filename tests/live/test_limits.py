@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 import acm_client as acm
-from daemon_tools import as_user, client_counts, ctl, is_closed, paused
+from daemon_tools import as_user, client_counts, ctl, ctl_json, is_closed, paused
 from harness import wait_until
 from project import BUILD
 
@@ -185,3 +185,14 @@ def test_user_with_many_busy_connections_does_not_go_ahead_of_another(live, stac
         modest.socket.sendall(acm.message(acm.COUNTERS))
     assert int.from_bytes(modest.receive().body[8:16], "big") - before <= 1
     assert {client.receive().status for client in busy for _ in range(10)} == {acm.OK}
+
+
+def test_address_file_at_its_limit_can_be_replaced_whole(live):
+    fabric = live("fabric fat-tree hosts=1", start="none")
+    fabric.ibwayd("node1")
+    for edition in "ab":
+        names = {f"{edition}{number}" for number in range(4096)}
+        fabric.address_file("node1").write_text("".join(f"{n} mlx5_0 1 default\n" for n in names))
+        assert ctl(fabric.run_dir("node1"), "reload").returncode == 0
+        wait_until(lambda: names == set(
+            ctl_json(fabric.run_dir("node1"), "status")["endpoints"][0]["addresses"]))
