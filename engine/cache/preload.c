@@ -41,11 +41,21 @@ static uint64_t number_hash(const struct preload *preload, uint64_t number)
     return ibway_hash(preload->secret, &number, sizeof(number));
 }
 
+static unsigned shard_of(uint64_t hash)
+{
+    return (unsigned)(hash >> 32) % PRELOAD_SHARDS;
+}
+
+static bool is_empty(const struct preload_reading *reading)
+{
+    return !reading->address_count && !reading->paths_by_lid.size;
+}
+
 void preload_end(struct preload *preload)
 {
     struct preload_reading **last = &preload->garbage;
 
-    if (!preload->previous.addresses.size && !preload->previous.paths_by_lid.size)
+    if (is_empty(&preload->previous))
         return;
     while (*last)
         last = &(*last)->next;
@@ -60,7 +70,7 @@ void preload_begin(struct preload *preload)
 
     preload->previous = preload->latest;
     preload->latest = (struct preload_reading){0};
-    if (whole.addresses.size || whole.paths_by_lid.size) {
+    if (!is_empty(&whole)) {
         preload_end(preload);
         preload->previous = whole;
     }
@@ -77,17 +87,22 @@ bool preload_collect(struct preload *preload)
     struct preload_reading *old = preload->garbage;
 
     for (int freed = 0; old && freed < PIECE; freed++) {
-        void *address = ibway_set_next(&old->addresses, &preload->garbage_cursor);
+        struct ibway_set *shard = &old->addresses[preload->garbage_shard];
+        void *address = ibway_set_next(shard, &preload->garbage_cursor);
 
-        if (!address) {
-            ibway_set_clear(&old->addresses, NULL);
+        if (address) {
+            g_free(address);
+            continue;
+        }
+        ibway_set_clear(shard, NULL);
+        preload->garbage_cursor = 0;
+        preload->garbage_shard = (preload->garbage_shard + 1) % PRELOAD_SHARDS;
+        if (preload->garbage_shard == 0) {
             clear_paths(old);
             preload->garbage = old->next;
-            preload->garbage_cursor = 0;
             g_free(old);
             break;
         }
-        g_free(address);
     }
     return preload->garbage != NULL;
 }
@@ -105,8 +120,8 @@ void preload_add_address(struct preload *preload, const struct ibway_addr *addr,
 {
     struct address_key key = {addr, pkey ? pkey | IBWAY_PKEY_FULL : 0};
     uint64_t hash = ibway_hash_addr(preload->secret, addr);
-    struct preloaded_address *address =
-        ibway_set_find(&preload->latest.addresses, hash, has_address, &key);
+    struct ibway_set *shard = &preload->latest.addresses[shard_of(hash)];
+    struct preloaded_address *address = ibway_set_find(shard, hash, has_address, &key);
 
     if (!address) {
         size_t size = offsetof(struct ibway_addr, bytes) + addr->length;
@@ -114,7 +129,8 @@ void preload_add_address(struct preload *preload, const struct ibway_addr *addr,
         address = g_malloc(offsetof(struct preloaded_address, addr) + size);
         address->pkey = key.pkey;
         memcpy(address->addr, addr, size);
-        ibway_set_add(&preload->latest.addresses, hash, address);
+        ibway_set_add(shard, hash, address);
+        preload->latest.address_count++;
     }
     address->gid = *gid;
 }
@@ -145,9 +161,10 @@ void preload_add_path(struct preload *preload, const struct ibway_path *path, ui
 const struct ibway_gid *preload_gid(const struct preload *preload, const struct ibway_addr *addr,
                                     uint16_t pkey)
 {
-    const struct ibway_set *sets[] = {&preload->latest.addresses, &preload->previous.addresses};
     const struct address_key keys[] = {{addr, pkey | IBWAY_PKEY_FULL}, {addr, 0}};
     uint64_t hash = ibway_hash_addr(preload->secret, addr);
+    const struct ibway_set *sets[] = {&preload->latest.addresses[shard_of(hash)],
+                                      &preload->previous.addresses[shard_of(hash)]};
 
     for (size_t s = 0; s < G_N_ELEMENTS(sets); s++) {
         for (size_t k = 0; k < G_N_ELEMENTS(keys); k++) {

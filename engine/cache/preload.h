@@ -15,8 +15,12 @@ struct preloaded_path {
     uint8_t sl, mtu, rate;
 };
 
+/* One table of a million addresses would hold up every client for 40 ms each time it grew. */
+#define PRELOAD_SHARDS 8
+
 struct preload_reading {
-    struct ibway_set addresses;
+    struct ibway_set addresses[PRELOAD_SHARDS];
+    uint32_t address_count;
     struct ibway_set paths;        /* by GUID */
     struct ibway_set paths_by_lid; /* owns them */
     struct preload_reading *next;
@@ -27,6 +31,7 @@ struct preload {
     const struct ibway_hash_key *secret;
     struct preload_reading latest, previous;
     struct preload_reading *garbage; /* a list of old readings, which are freed in pieces */
+    uint32_t garbage_shard;
     uint32_t garbage_cursor;
 };
 
@@ -50,8 +55,8 @@ const struct preloaded_path *preload_path(const struct preload *preload,
 
 static inline bool preload_is_empty(const struct preload *preload)
 {
-    return !(preload->latest.addresses.size | preload->latest.paths.size |
-             preload->previous.addresses.size | preload->previous.paths.size);
+    return !(preload->latest.address_count | preload->latest.paths.size |
+             preload->previous.address_count | preload->previous.paths.size);
 }
 
 #endif
