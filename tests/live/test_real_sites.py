@@ -22,6 +22,12 @@ def test_subnet_prefix_is_the_ports(live):
         assert (path.sgid, path.dgid) == (fabric.gid("node1"), gid)
 
 
+def test_alias_gid_is_the_source_that_was_asked_for(live):
+    fabric = live("fabric fat-tree hosts=2\nalias node1 0x77")
+    path = fabric.resolve("node1", sgid="fe80::77", dgid=fabric.gid("node2")).path
+    assert (path.sgid, path.dlid) == ("fe80::77", fabric.lid("node2"))
+
+
 def test_name_that_two_hosts_claim_is_logged_and_shown_with_both_gids(live):
     fabric = live("fabric fat-tree hosts=3", start="none")
     watcher, run_dir = fabric.ibwayd("node1"), fabric.run_dir("node1")
