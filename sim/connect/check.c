@@ -2,11 +2,15 @@
  * The checkers for connections. They judge from the wire, the queue pairs and the events alone:
  * private data carries each end's serial number, which ties the two sides together.
  */
-#include "sim/connect/internal.h"
+#include "sim/connect/check.h"
+
+#include "sim/connect/clock.h"
+#include "sim/connect/consumer.h"
+#include "sim/connect/station.h"
 
 #define RETRIES 15
 
-void audit_fail(const struct station *station, const char *rule, const char *format, ...)
+void cm_check_fail(const struct station *station, const char *rule, const char *format, ...)
 {
     const struct connections *all = station->all;
     va_list arguments;
@@ -32,15 +36,15 @@ static struct end *end_of_id(const struct station *station, uint32_t comm_id)
     return g_hash_table_lookup(station->all->comm_ids, &key);
 }
 
-void audit_sent(struct station *station, const struct ibway_cm_send *send, bool port_active)
+void cm_check_sent(struct station *station, const struct ibway_cm_send *send, bool port_active)
 {
     struct ibway_cm_message message;
     struct end *end;
 
     ibway_cm_decode(&message, send->bytes, IBWAY_MAD_SIZE);
     if (!port_active)
-        audit_fail(station, "port-down", "a %s was sent on a port known to be down",
-                   ibway_cm_kind_name(message.kind));
+        cm_check_fail(station, "port-down", "a %s was sent on a port known to be down",
+                      ibway_cm_kind_name(message.kind));
     if (message.kind == IBWAY_CM_REQ || message.kind == IBWAY_CM_REP) {
         end = end_of_data(station->all, message.data);
         end->offers_sent++;
@@ -48,11 +52,11 @@ void audit_sent(struct station *station, const struct ibway_cm_send *send, bool 
         g_hash_table_insert(station->all->comm_ids, &end->comm_key, end);
     } else if ((end = end_of_id(station, message.local_id))) {
         end->dreqs_sent += message.kind == IBWAY_CM_DREQ;
-        end->may_rest |= message.kind == IBWAY_CM_REJ || message.kind == IBWAY_CM_DREP;
+        end->ended_by_message |= message.kind == IBWAY_CM_REJ || message.kind == IBWAY_CM_DREP;
     }
 }
 
-void audit_received(struct station *station, const struct ibway_packet *packet)
+void cm_check_received(struct station *station, const struct ibway_packet *packet)
 {
     struct ibway_cm_message message;
     struct end *end;
@@ -60,18 +64,18 @@ void audit_received(struct station *station, const struct ibway_packet *packet)
     if (!ibway_cm_decode(&message, packet->bytes, packet->size) ||
         !(end = end_of_id(station, message.remote_id)))
         return;
-    end->may_rest |= message.kind == IBWAY_CM_REJ || message.kind == IBWAY_CM_DREP;
+    end->ended_by_message |= message.kind == IBWAY_CM_REJ || message.kind == IBWAY_CM_DREP;
     if ((message.kind == IBWAY_CM_REJ || message.kind == IBWAY_CM_DREQ) && end->peer &&
         end->stage == STAGE_CONNECTED && (uint32_t)end->peer->comm_key == message.local_id)
         end->told = true;
 }
 
-void audit_start(struct station *station, struct pair *pair,
-                 const struct ibway_qp_attributes *attributes)
+void cm_check_start(struct station *station, struct pair *pair,
+                    const struct ibway_qp_attributes *attributes)
 {
     if (pair->started)
-        audit_fail(station, "cm-qp", "queue pair 0x%x is in two connections: it was started twice",
-                   pair->qpn);
+        cm_check_fail(station, "cm-qp",
+                      "queue pair 0x%x is in two connections: it was started twice", pair->qpn);
     pair->started = true;
     pair->end->remote_qpn = attributes->primary.to.qpn;
     pair->end->send_psn = attributes->send_psn;
@@ -79,12 +83,12 @@ void audit_start(struct station *station, struct pair *pair,
 }
 
 /* A packet that outlives the fabric's own limit may be taken for a new request. */
-void audit_request(struct station *station, struct end *asker)
+void cm_check_request(struct station *station, struct end *asker)
 {
     if (asker->offered_at == station && asker->offered_life == station->life &&
         station->all->packet_age_ns <= 2 * ibway_timeout_ns(FABRIC_SUBNET_TIMEOUT))
-        audit_fail(station, "cm-once", "an event came twice: the request from %s",
-                   asker->station->host->name);
+        cm_check_fail(station, "cm-once", "an event came twice: the request from %s",
+                      asker->station->host->name);
     asker->offered_at = station;
     asker->offered_life = station->life;
 }
@@ -104,8 +108,8 @@ static void check_remote_qp_is_ours(const struct end *end)
     const struct end *earlier = g_hash_table_lookup(station->remote_qps, &key);
 
     if (is_running(earlier))
-        audit_fail(station, "cm-qp", "queue pair 0x%x of %s is in two connections", end->remote_qpn,
-                   end->peer->station->host->name);
+        cm_check_fail(station, "cm-qp", "queue pair 0x%x of %s is in two connections",
+                      end->remote_qpn, end->peer->station->host->name);
     g_hash_table_insert(station->remote_qps, g_memdup2(&key, sizeof(key)), (gpointer)end);
 }
 
@@ -115,16 +119,16 @@ static void check_established(struct end *end, const struct ibway_connection_eve
 
     if (!peer || (end->peer && end->peer != peer) || !peer->remote_qpn ||
         (peer->peer && peer->peer != end)) {
-        audit_fail(end->station, "cm-agree",
-                   "a connection was established that no peer had agreed to");
+        cm_check_fail(end->station, "cm-agree",
+                      "a connection was established that no peer had agreed to");
         return;
     }
     end->peer = peer;
     if (end->remote_qpn != peer->qpn || peer->remote_qpn != end->qpn ||
         end->send_psn != peer->receive_psn || end->receive_psn != peer->send_psn)
-        audit_fail(end->station, "cm-agree",
-                   "the sides disagree: the queue pair's numbers are not those of %s",
-                   peer->station->host->name);
+        cm_check_fail(end->station, "cm-agree",
+                      "the sides disagree: the queue pair's numbers are not those of %s",
+                      peer->station->host->name);
     check_remote_qp_is_ours(end);
 }
 
@@ -133,8 +137,8 @@ static bool was_cut_off(const struct end *end)
 {
     const struct station *station = end->station;
 
-    for (uint32_t i = 0; i < station->mailbox_count; i++)
-        if (!station->mailboxes[i].known_active)
+    for (uint32_t i = 0; i < station->gsi_qp_count; i++)
+        if (!station->gsi_qps[i].known_active)
             return true;
     return end->port_changes != station->port_changes;
 }
@@ -148,8 +152,8 @@ static bool gave_up_early(const struct end *end)
 }
 
 /* False if the event is out of turn. */
-bool audit_event(struct station *station, struct end *end,
-                 const struct ibway_connection_event *event)
+bool cm_check_event(struct station *station, struct end *end,
+                    const struct ibway_connection_event *event)
 {
     static const enum stage comes_in[] = {
         [IBWAY_CONNECTION_ESTABLISHED] = STAGE_OPENING,
@@ -165,18 +169,18 @@ bool audit_event(struct station *station, struct end *end,
     if (in_turn && event->type == IBWAY_CONNECTION_PATH_LOADED && !end->rerouting)
         in_turn = end->peer && end->paths_loaded++ < end->peer->reroutes;
     if (!in_turn) {
-        audit_fail(station, "cm-once", "an event came twice, or out of turn: %s",
-                   ibway_connection_event_name(event->type));
+        cm_check_fail(station, "cm-once", "an event came twice, or out of turn: %s",
+                      ibway_connection_event_name(event->type));
         return false;
     }
     if (event->type == IBWAY_CONNECTION_ESTABLISHED)
         check_established(end, event);
     else if (event->type == IBWAY_CONNECTION_FAILED && event->ending == IBWAY_END_TIMEOUT &&
              gave_up_early(end))
-        audit_fail(station, "cm-retry", "a connection timed out after only %u tries",
-                   end->offers_sent);
+        cm_check_fail(station, "cm-retry", "a connection timed out after only %u tries",
+                      end->offers_sent);
     else if (event->type == IBWAY_CONNECTION_REUSABLE && end->pair->started)
-        audit_fail(station, "cm-qp", "queue pair 0x%x was never stopped", end->qpn);
+        cm_check_fail(station, "cm-qp", "queue pair 0x%x was never stopped", end->qpn);
     return true;
 }
 
@@ -187,9 +191,9 @@ static void run_until_quiet(struct connections *all)
 }
 
 /* Whether an end that has gone did all that the protocol offers to tell its peer. */
-static bool did_its_part(const struct end *end)
+static bool tried_to_tell_peer(const struct end *end)
 {
-    return end->life != end->station->life || was_cut_off(end) || end->may_rest ||
+    return end->life != end->station->life || was_cut_off(end) || end->ended_by_message ||
            end->dreqs_sent > RETRIES;
 }
 
@@ -199,18 +203,18 @@ static void check_agreement(const struct end *end)
     const char *name = peer ? peer->station->host->name : "its peer";
 
     if (end->stage != STAGE_CONNECTED)
-        audit_fail(end->station, "cm-stuck", "an endpoint is stuck %s",
-                   end->stage == STAGE_OPENING ? "connecting" : "in time-wait");
+        cm_check_fail(end->station, "cm-stuck", "an endpoint is stuck %s",
+                      end->stage == STAGE_OPENING ? "connecting" : "in time-wait");
     else if (!is_running(end))
-        audit_fail(end->station, "cm-stuck", "an endpoint is stuck disconnecting");
+        cm_check_fail(end->station, "cm-stuck", "an endpoint is stuck disconnecting");
     else if (end->rerouting)
-        audit_fail(end->station, "cm-stuck", "an endpoint is stuck loading a path");
+        cm_check_fail(end->station, "cm-stuck", "an endpoint is stuck loading a path");
     else if (end->told)
-        audit_fail(end->station, "cm-agree",
-                   "the sides disagree: it ignored %s ending the connection", name);
-    else if (peer && peer->stage != STAGE_CONNECTED && !did_its_part(peer))
-        audit_fail(end->station, "cm-agree", "the sides disagree: %s has gone without saying so",
-                   name);
+        cm_check_fail(end->station, "cm-agree",
+                      "the sides disagree: it ignored %s ending the connection", name);
+    else if (peer && peer->stage != STAGE_CONNECTED && !tried_to_tell_peer(peer))
+        cm_check_fail(end->station, "cm-agree", "the sides disagree: %s has gone without saying so",
+                      name);
 }
 
 static void check_nothing_is_left(struct station *station)
@@ -219,10 +223,10 @@ static void check_nothing_is_left(struct station *station)
     size_t remembered = station_status(station)->connections;
 
     if (left.connections || left.requests || left.events || remembered)
-        audit_fail(station, "cm-leak",
-                   "left after time-wait: %zu connections, %zu requests, %zu events, and %zu "
-                   "in the CM",
-                   left.connections, left.requests, left.events, remembered);
+        cm_check_fail(station, "cm-leak",
+                      "left after time-wait: %zu connections, %zu requests, %zu events, and %zu "
+                      "in the CM",
+                      left.connections, left.requests, left.events, remembered);
 }
 
 void connections_settle(struct connections *all)

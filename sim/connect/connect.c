@@ -1,5 +1,7 @@
 /* The connections of a run, and the statements that act on them. */
-#include "sim/connect/internal.h"
+#include "sim/connect/clock.h"
+#include "sim/connect/consumer.h"
+#include "sim/connect/station.h"
 #include "sim/input.h"
 
 #include <inttypes.h>
@@ -51,7 +53,7 @@ void connections_free(struct connections *all)
     while (all->delayed_calls.head) {
         struct delayed_call *call = g_queue_pop_head_link(&all->delayed_calls)->data;
 
-        clock_set(all, &call->alarm, IBWAY_NEVER);
+        clock_set(all, &call->wakeup, IBWAY_NEVER);
         g_free(call);
     }
     for (uint32_t i = 0; i < fabric_host_count(all->fabric); i++)

@@ -1,8 +1,12 @@
 /* The program that uses a station's endpoints: it connects, decides on requests, and reads events.
  */
+#include "sim/connect/consumer.h"
+
 #include "engine/base/bytes.h"
 #include "engine/base/random.h"
-#include "sim/connect/internal.h"
+#include "sim/connect/check.h"
+#include "sim/connect/clock.h"
+#include "sim/connect/station.h"
 
 #include <inttypes.h>
 
@@ -40,8 +44,8 @@ static struct pair *take_pair(struct station *station)
 
     if (!pair->endpoint &&
         ibway_endpoint_new(station->connector, &qp, pair->qpn - FIRST_QPN, &pair->endpoint))
-        audit_fail(station, "cm-leak", "queue pair 0x%x is still held after its endpoint was freed",
-                   qp.qpn);
+        cm_check_fail(station, "cm-leak",
+                      "queue pair 0x%x is still held after its endpoint was freed", qp.qpn);
     return pair;
 }
 
@@ -171,7 +175,7 @@ static void accept_request(struct station *station, ibway_handle request, struct
 
     end->peer = asker;
     if (error && error != IBWAY_CM_WITHDRAWN)
-        audit_fail(station, "cm-qp", "an accept failed: %s", ibway_cm_error_text(error));
+        cm_check_fail(station, "cm-qp", "an accept failed: %s", ibway_cm_error_text(error));
     if (error)
         consumer_abandon(end);
 }
@@ -208,7 +212,7 @@ static void on_request(struct station *station, const struct ibway_connection_ev
     struct end *asker = end_of_data(station->all, event->data);
 
     if (asker)
-        audit_request(station, asker);
+        cm_check_request(station, asker);
     if (own->listen.after_ns) {
         struct delayed_call *call = clock_call_later(station, own->listen.after_ns, decide_late);
 
@@ -264,8 +268,8 @@ static void advance(struct end *end, const struct ibway_connection_event *event)
     case IBWAY_CONNECTION_REUSABLE:
         if (ibway_endpoint_reuse(station->connector, clock_now(station->all), event->handle,
                                  end->qpn))
-            audit_fail(station, "cm-leak", "queue pair 0x%x cannot be reused after time-wait",
-                       end->qpn);
+            cm_check_fail(station, "cm-leak", "queue pair 0x%x cannot be reused after time-wait",
+                          end->qpn);
         consumer_abandon(end);
         break;
     default:
@@ -299,7 +303,7 @@ void consumer_on_event(struct station *station, const struct ibway_connection_ev
     } else if (event->handle) {
         struct end *end = ((const struct pair *)station->pairs->pdata[event->context])->end;
 
-        if (audit_event(station, end, event))
+        if (cm_check_event(station, end, event))
             advance(end, event);
     }
 }

@@ -1,6 +1,10 @@
 /* Drives one host's connector on the fabric model, and stands in for its adapter. */
+#include "sim/connect/station.h"
+
 #include "engine/base/random.h"
-#include "sim/connect/internal.h"
+#include "sim/connect/check.h"
+#include "sim/connect/clock.h"
+#include "sim/connect/consumer.h"
 
 #include <string.h>
 
@@ -32,11 +36,11 @@ const struct ibway_cm_status *station_status(const struct station *station)
     return ibway_cm_inspect(ibway_connector_inspect(station->connector).cm);
 }
 
-static struct mailbox *mailbox_of(const struct station *station, uint8_t number)
+static struct gsi_qp *gsi_qp_of(const struct station *station, uint8_t number)
 {
-    for (uint32_t i = 0; i < station->mailbox_count; i++)
-        if (station->mailboxes[i].qp->port->number == number)
-            return &station->mailboxes[i];
+    for (uint32_t i = 0; i < station->gsi_qp_count; i++)
+        if (station->gsi_qps[i].qp->port->number == number)
+            return &station->gsi_qps[i];
     g_assert_not_reached();
 }
 
@@ -51,17 +55,17 @@ static void receive(struct station *station, const struct fabric_port *port, uin
     if (input.pkey_index == port->pkey_count)
         return;
     station->all->packet_age_ns = packet.age_ns;
-    audit_received(station, &packet);
+    cm_check_received(station, &packet);
     station_step(station, (struct ibway_connector_input){.cm = input});
 }
 
 static bool on_packet(void *data, const struct fabric_packet *packet)
 {
-    const struct mailbox *mailbox = data;
-    struct ibway_packet received = fabric_packet_received(packet, mailbox->qp->port);
+    const struct gsi_qp *gsi_qp = data;
+    struct ibway_packet received = fabric_packet_received(packet, gsi_qp->qp->port);
 
-    received.age_ns = clock_now(mailbox->station->all) - packet->sent_ns;
-    receive(mailbox->station, mailbox->qp->port, packet->pkey, received);
+    received.age_ns = clock_now(gsi_qp->station->all) - packet->sent_ns;
+    receive(gsi_qp->station, gsi_qp->qp->port, packet->pkey, received);
     return true;
 }
 
@@ -88,7 +92,7 @@ static void transmit_in_calm(struct connections *all, const struct fabric_port *
         fabric_addressee(from->subnet, send->route.to.dlid, &send->route.to.dgid);
     struct station *station = to && to->host ? &all->stations[to->host->index] : NULL;
 
-    if (!station || !to->active || to->ordinal > station->mailbox_count)
+    if (!station || !to->active || to->ordinal > station->gsi_qp_count)
         return;
 
     struct delayed_call *call = clock_call_later(station, FABRIC_LATENCY_NS, deliver_in_calm);
@@ -100,7 +104,7 @@ static void transmit_in_calm(struct connections *all, const struct fabric_port *
 
 static void transmit(const struct station *station, const struct ibway_cm_send *send)
 {
-    struct fabric_qp *qp = mailbox_of(station, send->route.port)->qp;
+    struct fabric_qp *qp = gsi_qp_of(station, send->route.port)->qp;
 
     if (station->all->calm) {
         transmit_in_calm(station->all, qp->port, send);
@@ -125,7 +129,7 @@ static void send_message(struct station *station, const struct ibway_cm_send *se
     struct detour *detour = &station->all->detours[index];
 
     station->all->counters[CONNECTION_COUNTER_MESSAGES + index]++;
-    audit_sent(station, send, mailbox_of(station, send->route.port)->known_active);
+    cm_check_sent(station, send, gsi_qp_of(station, send->route.port)->known_active);
     if (!detour->armed || detour->keeps_original)
         transmit(station, send);
     if (detour->armed)
@@ -175,7 +179,7 @@ static void modify_qp(struct station *station, const struct ibway_connector_acti
     if (!answer.ok)
         station->adapter_failures--;
     else if (action->type == IBWAY_CONNECTOR_START_QP)
-        audit_start(station, pair, &action->attributes);
+        cm_check_start(station, pair, &action->attributes);
     if (answer.ok)
         pair->end->has_alternate = action->attributes.alternate.port != 0;
     if (station->adapter_delay_ns)
@@ -220,14 +224,14 @@ static void on_wake(struct fabric_timer *timer)
     station_step(IBWAY_OWNER(timer, struct station, wake.timer), (struct ibway_connector_input){0});
 }
 
-static void read_port(struct mailbox *mailbox)
+static void read_port(struct gsi_qp *gsi_qp)
 {
-    struct station *station = mailbox->station;
+    struct station *station = gsi_qp->station;
     struct ibway_port_info info;
 
-    fabric_read_port(station->all->fabric, mailbox->qp->port, &info);
-    station->port_changes += info.active != mailbox->known_active;
-    mailbox->known_active = info.active;
+    fabric_read_port(station->all->fabric, gsi_qp->qp->port, &info);
+    station->port_changes += info.active != gsi_qp->known_active;
+    gsi_qp->known_active = info.active;
     station_step(station, (struct ibway_connector_input){.cm = {IBWAY_CM_INPUT_PORT, &info}});
 }
 
@@ -236,14 +240,14 @@ static void on_port_event(void *data, struct fabric_port *port,
 {
     const struct station *station = data;
 
-    if (port->ordinal <= station->mailbox_count)
-        read_port(&station->mailboxes[port->ordinal - 1]);
+    if (port->ordinal <= station->gsi_qp_count)
+        read_port(&station->gsi_qps[port->ordinal - 1]);
 }
 
 void station_read_ports(struct station *station)
 {
-    for (uint32_t i = 0; i < station->mailbox_count; i++)
-        read_port(&station->mailboxes[i]);
+    for (uint32_t i = 0; i < station->gsi_qp_count; i++)
+        read_port(&station->gsi_qps[i]);
 }
 
 void station_boot(struct station *station)
@@ -285,19 +289,19 @@ void station_open(struct station *station)
     struct fabric_host *host = station->host;
 
     station->wake.timer.fire = on_wake;
-    station->mailboxes = g_new0(struct mailbox, host->port_count);
+    station->gsi_qps = g_new0(struct gsi_qp, host->port_count);
     for (uint32_t i = 0; i < host->port_count; i++) {
         struct fabric_qp_config config = {.calls = &qp_calls,
-                                          .data = &station->mailboxes[i],
+                                          .data = &station->gsi_qps[i],
                                           .qkey = IBWAY_QKEY,
                                           .qpn = IBWAY_GSI_QPN,
                                           .bystander = true};
 
         if (strcmp(host->ports[i].device, host->ports->device) != 0)
             break;
-        station->mailboxes[i].station = station;
-        station->mailboxes[i].qp = fabric_qp_open(station->all->fabric, &host->ports[i], &config);
-        station->mailbox_count++;
+        station->gsi_qps[i].station = station;
+        station->gsi_qps[i].qp = fabric_qp_open(station->all->fabric, &host->ports[i], &config);
+        station->gsi_qp_count++;
     }
     station->watch = fabric_watch(station->all->fabric, host, &watch_calls, station);
     station_boot(station);
@@ -307,7 +311,7 @@ void station_close(struct station *station)
 {
     station_halt(station);
     fabric_unwatch(station->watch);
-    for (uint32_t i = 0; i < station->mailbox_count; i++)
-        fabric_qp_close(station->mailboxes[i].qp);
-    g_free(station->mailboxes);
+    for (uint32_t i = 0; i < station->gsi_qp_count; i++)
+        fabric_qp_close(station->gsi_qps[i].qp);
+    g_free(station->gsi_qps);
 }

@@ -1,6 +1,6 @@
-/* What the parts of the connection driver share. */
-#ifndef IBWAY_SIM_CONNECT_INTERNAL_H
-#define IBWAY_SIM_CONNECT_INTERNAL_H
+/* The state of the connection driver, for the files of this folder alone. */
+#ifndef IBWAY_SIM_CONNECT_STATE_H
+#define IBWAY_SIM_CONNECT_STATE_H
 
 #include "engine/base/random.h"
 #include "sim/connect/connect.h"
@@ -8,7 +8,7 @@
 
 #define FIRST_QPN 0x10000
 
-struct alarm {
+struct wakeup {
     struct fabric_timer timer;
     uint64_t at_ns;
 };
@@ -19,10 +19,10 @@ struct station {
     struct fabric_host *host;
     struct ibway_connector *connector;
     uint32_t life; /* goes up with each `cm restart` */
-    struct alarm wake;
+    struct wakeup wake;
     struct fabric_watch *watch;
-    struct mailbox *mailboxes;
-    uint32_t mailbox_count;
+    struct gsi_qp *gsi_qps;
+    uint32_t gsi_qp_count;
     GPtrArray *listeners;   /* struct listener */
     GPtrArray *pairs;       /* struct pair, by QPN from FIRST_QPN */
     GPtrArray *spare;       /* those of them that are free for a new connection */
@@ -34,7 +34,7 @@ struct station {
 };
 
 /* QP 1 of one port. */
-struct mailbox {
+struct gsi_qp {
     struct station *station;
     struct fabric_qp *qp;
     bool known_active;
@@ -81,7 +81,7 @@ struct end {
     uint32_t port_changes; /* its station's, when it began */
     uint32_t offers_sent;  /* its REQs or REPs */
     uint32_t dreqs_sent;   /* by this end */
-    bool may_rest;         /* it has sent a REJ or a DREP, or has been sent one */
+    bool ended_by_message; /* it has sent a REJ or a DREP, or has been sent one */
     bool told;             /* its peer's DREQ or REJ has reached it */
 
     /* Its request, at the other side. */
@@ -92,7 +92,7 @@ struct end {
 
 /* A function that the driver calls after a delay, with its arguments. */
 struct delayed_call {
-    struct alarm alarm;
+    struct wakeup wakeup;
     GList link;
     struct station *station;
     uint32_t life;
@@ -147,43 +147,5 @@ static inline guint key_hash(gconstpointer key)
 {
     return (guint)ibway_mix(0, *(const uint64_t *)key);
 }
-
-/* clock.c */
-uint64_t clock_now(const struct connections *all);
-void clock_set(struct connections *all, struct alarm *alarm, uint64_t at_ns);
-struct delayed_call *clock_call_later(struct station *station, uint64_t delay_ns,
-                                      void (*run)(struct delayed_call *call));
-void clock_begin_calm(struct connections *all);
-bool clock_run_out(struct connections *all, uint64_t patience_ns);
-
-/* station.c */
-void station_open(struct station *station);
-void station_close(struct station *station);
-void station_boot(struct station *station);
-void station_read_ports(struct station *station);
-void station_halt(struct station *station);
-void station_step(struct station *station, struct ibway_connector_input input);
-/* Performs what is due, reads the events and sets the timer. Follows every call on a connector. */
-void station_run(struct station *station);
-void station_note(const struct station *station, const char *format, ...) IBWAY_PRINTF(2, 3);
-const struct ibway_cm_status *station_status(const struct station *station);
-
-/* consumer.c */
-struct end *end_of_data(const struct connections *all, const uint8_t *data);
-void consumer_on_event(struct station *station, const struct ibway_connection_event *event);
-void consumer_free_end(struct end *end);
-void consumer_abandon(struct end *end);
-struct ibway_path consumer_alternate(const struct ibway_path *path);
-
-/* check.c */
-void audit_fail(const struct station *station, const char *rule, const char *format, ...)
-    IBWAY_PRINTF(3, 4);
-void audit_sent(struct station *station, const struct ibway_cm_send *send, bool port_active);
-void audit_received(struct station *station, const struct ibway_packet *packet);
-void audit_start(struct station *station, struct pair *pair,
-                 const struct ibway_qp_attributes *attributes);
-void audit_request(struct station *station, struct end *asker);
-bool audit_event(struct station *station, struct end *end,
-                 const struct ibway_connection_event *event);
 
 #endif
