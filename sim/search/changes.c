@@ -30,6 +30,18 @@ void write_moved_address(struct generator *g)
     }
 }
 
+void write_address_left_behind(struct generator *g)
+{
+    timed_line(g, "$h address add 198.19.0.9");
+    labelled_line(g, "$o resolve 198.19.0.9");
+    g->now_ns += IBWAY_SECOND;
+    timed_line(g, "$h address remove 198.19.0.9");
+    g->now_ns += IBWAY_SECOND;
+    write_new_lid(g);
+    g->now_ns += IBWAY_SECOND;
+    labelled_line(g, "$o resolve 198.19.0.9");
+}
+
 /* Some of the first hosts by name and by IP address. One line in ten gives the wrong GID. */
 static void write_hosts_file(struct generator *g)
 {

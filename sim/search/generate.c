@@ -130,6 +130,7 @@ static const struct fault {
     {.write = write_new_lid},
     {"$h swap-lid $o"},
     {.write = write_new_guid},
+    {.write = write_address_left_behind},
     {.write = write_moved_address},
     {.write = write_moved_address},
     {"$h partition {add 0x1|add 0x1 limited|remove 0x1|add 0x2}"},
