@@ -42,6 +42,17 @@ void write_address_left_behind(struct generator *g)
     labelled_line(g, "$o resolve 198.19.0.9");
 }
 
+void write_silent_failover(struct generator *g)
+{
+    timed_line(g, "$h,$o daemon stop");
+    timed_line(g, "$h address add 198.19.0.8");
+    labelled_line(g, "@1-4 resolve 198.19.0.8");
+    g->now_ns += below(g, 200) * IBWAY_MS;
+    timed_line(g, "$o address add 198.19.0.8");
+    g->now_ns += below(g, 200) * IBWAY_MS;
+    labelled_line(g, "@1-4 resolve 198.19.0.8");
+}
+
 /* Some of the first hosts by name and by IP address. One line in ten gives the wrong GID. */
 static void write_hosts_file(struct generator *g)
 {

@@ -130,6 +130,7 @@ static const struct fault {
     {.write = write_new_lid},
     {"$h swap-lid $o"},
     {.write = write_new_guid},
+    {.write = write_silent_failover, .cure = "all daemon start"},
     {.write = write_address_left_behind},
     {.write = write_moved_address},
     {.write = write_moved_address},
