@@ -22,7 +22,9 @@ Each option is shown with its default.
 
 *route_prot* sa
 	*sa* asks the SA for each path. *acm* builds it from the best multicast
-	group that both hosts share, and asks the SA only to join.
+	group that both hosts share, and asks the SA only to join. *auto* asks the
+	SA for seven paths, and derives the rest if they agree. Do not use it where
+	the SL depends on the pair of hosts, as under LASH or torus-2QoS.
 
 *loopback_prot* local
 	*local* answers for this host's own addresses at once; *none* treats
@@ -47,9 +49,9 @@ Each option is shown with its default.
 *min_rate* 10
 	Gb/s.
 
-*qos_service_ids* none
-	Up to 16 ranges, *LOW-HIGH[,...]*, in which the service ID chooses the
-	path.
+*qos_service_ids* auto
+	The service IDs that choose a path. *auto* is all, unless the SA says that
+	QoS is off. Or *none*, or up to 16 ranges, *LOW-HIGH[,...]*.
 
 *ethernet_ports* no
 	Serve RoCE ports too.
@@ -66,12 +68,12 @@ Each option is shown with its default.
 	The same for a path.
 
 *verify_interval* 60
-	Seconds after which an entry is checked when it is next used; 0 is
-	never.
+	Seconds after which an entry is confirmed before it is served, and
+	between audits of a path; 0 is never.
 
-*verify_rate* 6
-	Checks through the SA, a minute, for peers that cannot be asked
-	directly.
+*verify_rate* unlimited
+	Checks through the SA, a minute, for peers that cannot confirm themselves.
+	Lookups past it are answered unverified, and their checks queue; 0 is none.
 
 *cache_size* 262144
 	Peers for each endpoint; a full cache evicts.
@@ -129,7 +131,8 @@ Each option is shown with its default.
 	Heed IP addresses in the address file.
 
 *request_limit* 131072
-	Lookups that may wait at once.
+	Users' lookups that may wait at once, of which one user gets half. Root
+	and the kernel each have as many again.
 
 *client_request_limit* 1024
 	The same for one connection.

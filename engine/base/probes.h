@@ -24,6 +24,8 @@
     X(OVERHEARD_DROPPED, "overheard-record-dropped") \
     X(OVERHEARD_ENDS_QUERY, "overheard-request-ends-query") \
     X(PARTITION_REMOVED, "partition-removed") \
+    X(PATHS_DIFFER, "paths-differ") \
+    X(PATH_DERIVED, "path-derived") \
     X(PATH_EXPIRED, "path-expired") \
     X(PATH_RESPONSE_OUTDATED, "path-response-outdated") \
     X(PEER_CHANGED_IN_FLIGHT, "peer-changed-in-flight") \
@@ -32,6 +34,7 @@
     X(QP_REPLACED, "queue-pair-replaced") \
     X(REQUEST_TABLE_FULL, "request-table-full") \
     X(RESPONSE_QUEUED, "response-waits-for-credit") \
+    X(SAMPLE_AWAITED, "sample-awaited") \
     X(SA_AHEAD_OF_PORT, "sa-knows-a-new-local-lid") \
     X(SA_LATE_RESPONSE, "sa-answers-an-earlier-try") \
     X(SA_RESEND_PARKED, "sa-resend-parked") \

@@ -147,6 +147,11 @@ static inline bool path_is_from_sa(const struct cached_path *path)
     return path->origin == IBWAY_ORIGIN_SA || path->origin == IBWAY_ORIGIN_TABLE;
 }
 
+static inline bool path_is_built(const struct cached_path *path)
+{
+    return path->origin == IBWAY_ORIGIN_GROUP || path->origin == IBWAY_ORIGIN_DERIVED;
+}
+
 static inline uint64_t peer_confirmed_ns(const struct peer *peer)
 {
     return MAX(peer->heard_ns, peer->asked_ns);

@@ -185,6 +185,9 @@ bool learn_path(struct cache *cache, const struct path_news *news)
         return false;
     if (peer->lid && peer->lid != lid)
         tally_add(cache->tally, IBWAY_COUNTER_PEER_CHANGES);
+    /* The port has changed since it described itself. */
+    if (peer->lid != lid)
+        peer->rate_code = 0;
     if (news->names_lid) {
         peer->is_physical = true;
         peer->is_virtual = false;

@@ -229,7 +229,8 @@ bool ibway_options_exclude_port(const struct ibway_options *options, const char 
 static const struct option option_table[] = {
     {"addr_prot", "acm", parse_only_choice, WORDS({"acm", 0})},
     {"route_prot", "sa",
-     CHOICE(resolver.route_prot, {"sa", IBWAY_ROUTE_SA}, {"acm", IBWAY_ROUTE_ACM})},
+     CHOICE(resolver.route_prot, {"sa", IBWAY_ROUTE_SA}, {"acm", IBWAY_ROUTE_ACM},
+            {"auto", IBWAY_ROUTE_AUTO})},
     {"loopback_prot", "local",
      CHOICE(resolver.loopback_prot, {"local", IBWAY_LOOPBACK_LOCAL},
             {"none", IBWAY_LOOPBACK_NONE})},

@@ -15,6 +15,7 @@ struct local_port {
     uint16_t highest_lid; /* of the peers whose paths were asked for: a hint of the fabric's size */
     uint8_t epoch;        /* as in struct ibway_acm_port */
     uint64_t suspect_ns;  /* when the SA was last seen to have changed a path unannounced */
+    bool paths_differ;    /* from peer to peer, so that none can be derived */
     uint32_t sa_queries;  /* of all its endpoints */
     bool sa_away; /* a query that still waits is overdue, and nothing has come since it was sent */
 };

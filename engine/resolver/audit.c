@@ -48,7 +48,8 @@ void audit_on_use(struct endpoint *ep, const struct peer *peer, const struct pat
     struct auditor *auditor = &ep->port->auditor;
     uint64_t now_ns = time_now(&ep->local);
 
-    if (!path_is_from_sa(path) || !interval_ns(ep) || now_ns - path->fetched_ns <= interval_ns(ep))
+    if ((!path_is_from_sa(path) && path->origin != IBWAY_ORIGIN_DERIVED) || !interval_ns(ep) ||
+        now_ns - path->fetched_ns <= interval_ns(ep))
         return;
 
     struct audit_candidate candidate = {ep, peer->gid, *key, path->fetched_ns, now_ns};

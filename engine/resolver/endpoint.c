@@ -36,6 +36,7 @@ void endpoint_free(struct endpoint *ep)
     endpoint_close(ep);
     g_assert(!ep->local.queries.set.size && !ep->local.cache.pins.length);
     g_free(ep->conflict);
+    g_clear_pointer(&ep->classes, g_array_unref);
     address_destroy(&ep->address);
     announcer_destroy(&ep->announcer);
     negative_cache_clear(&ep->failures);

@@ -31,6 +31,7 @@ struct endpoint {
     struct waiters *waiters;
     struct endpoint *next_choice; /* a ring of the port's endpoints, as partitions.h orders them */
     struct ibway_conflict *conflict; /* the latest, or NULL */
+    GArray *classes;                 /* derive.c's, or NULL */
     struct negative_cache failures;
     struct queue_pair qp;
     struct groups groups;

@@ -1,6 +1,11 @@
 /* Reading the cache, the queries and the port for one lookup. */
 #include "engine/resolver/facts.h"
 
+#include "engine/resolver/derive.h"
+
+/* A lookup that has waited for this many samples, none of which had a path, asks for its own. */
+enum { MOST_SAMPLE_ROUNDS = 8 };
+
 /* Only the SA knows the SL of a class, or the hop limit of a GRH, even on the way to ourselves. */
 static bool loops_back_locally(const struct waiter *waiter)
 {
@@ -93,8 +98,7 @@ static void doubt_path(struct found *found, const struct waiter *waiter, uint64_
     found->suspect = true;
 }
 
-/* Only its own packets say which groups a peer is in. Once they stop, the SA's path is the better.
- */
+/* Only its own packets say which groups a peer is in. Once they stop, the SA knows better. */
 static bool has_outlived_its_group(const struct found *found, const struct waiter *waiter,
                                    uint64_t now_ns)
 {
@@ -102,18 +106,57 @@ static bool has_outlived_its_group(const struct found *found, const struct waite
            check_is_due(waiter, found->peer->heard_ns, now_ns);
 }
 
+static void view_group(struct view *view, const struct waiter *waiter, uint64_t now_ns)
+{
+    const struct found *found = &view->found;
+    struct ibway_path path;
+
+    if (!found->peer || !path_key_is_plain(&found->key) || has_preloaded_path(found) ||
+        has_outlived_its_group(found, waiter, now_ns) ||
+        !groups_path(&waiter->ep->groups, found->peer, &path))
+        return;
+    path_pack(&waiter->ep->local.cache, &view->built, &path, IBWAY_ORIGIN_GROUP, now_ns);
+    view->facts.can_build_path = true;
+}
+
+/* A derived path needs the peer itself to be heard: the SA does not confirm what it told us. */
+static void view_pattern(struct view *view, const struct waiter *waiter, uint64_t now_ns)
+{
+    struct found *found = &view->found;
+    bool has_better = found->path && found->path->origin != IBWAY_ORIGIN_DERIVED && !found->suspect;
+
+    if (has_better || waiter->confirm || !found->peer ||
+        (view->facts.peer == IBWAY_CONFIRMED &&
+         check_is_due(waiter, found->peer->heard_ns, now_ns)))
+        return;
+
+    enum derivation derivation = derive_path(waiter->ep, found, &view->built);
+
+    view->facts.can_build_path = derivation == DERIVE_NOW;
+    view->is_sample = derivation == DERIVE_SAMPLING || derivation == DERIVE_DOUBTFUL;
+    view->facts.samples_are_out = view->is_sample && waiter->rounds < MOST_SAMPLE_ROUNDS &&
+                                  !waiter->nodelay &&
+                                  derive_awaited_sample(waiter->ep, &found->key);
+    if (derivation == DERIVE_DOUBTFUL &&
+        (!found->path || found->path->origin == IBWAY_ORIGIN_DERIVED)) {
+        found->path = &view->built;
+        found->suspect = true;
+    }
+}
+
 static void view_path(struct view *view, const struct waiter *waiter, uint64_t now_ns)
 {
     struct found *found = &view->found;
     struct ibway_facts *facts = &view->facts;
 
-    facts->group_has_path = waiter->role != FOR_REPLY && found->peer &&
-                            path_key_is_plain(&found->key) && !has_preloaded_path(found) &&
-                            !has_outlived_its_group(found, waiter, now_ns) &&
-                            groups_path(&waiter->ep->groups, found->peer, &view->group_path);
+    if (waiter->role != FOR_REPLY)
+        view_group(view, waiter, now_ns);
+    if (!facts->can_build_path)
+        view_pattern(view, waiter, now_ns);
 
-    /* The cached copy of a group's path only marks the peer as READY. */
-    if (found->path && found->path->origin == IBWAY_ORIGIN_GROUP && !facts->group_has_path)
+    /* The cached copy of a built path only marks the peer as READY. */
+    if (found->path && found->path != &view->built && path_is_built(found->path) &&
+        !facts->can_build_path)
         found->path = NULL;
     if (found->path)
         facts->path = found->suspect ? IBWAY_PATH_SUSPECT : IBWAY_PATH_CACHED;
@@ -155,7 +198,7 @@ void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns)
     struct found *found = &view->found;
 
     view->own = is_own(waiter);
-    view->lapsed = false;
+    view->lapsed = view->is_sample = false;
     view->target = waiter->target;
     if (view->own && (view->target.type == IBWAY_ADDR_NAME || ibway_addr_is_ip(&view->target)))
         view->target = ibway_addr_of_gid(&ep->port->info.gids[0]);

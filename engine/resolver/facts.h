@@ -15,8 +15,9 @@ struct view {
     bool own;                 /* the target is the endpoint's own */
     struct ibway_addr target; /* the lookup's, or our GID if the SA is to be asked for that */
     struct found found;
-    bool lapsed;                  /* the target has no binding that the fabric confirms */
-    struct ibway_path group_path; /* if the facts say that there is one */
+    bool lapsed;              /* the target has no binding that the fabric confirms */
+    struct cached_path built; /* if the facts say that one can be */
+    bool is_sample;           /* the SA's answer would count towards a pattern */
 };
 
 void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns);

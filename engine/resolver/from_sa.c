@@ -2,6 +2,7 @@
 #include "engine/resolver/from_sa.h"
 
 #include "engine/query/path.h"
+#include "engine/resolver/derive.h"
 #include "engine/resolver/wake.h"
 
 static struct sa_request request_of(const struct query *query)
@@ -56,6 +57,19 @@ static void on_no_path(struct query *query, uint64_t asked_ns)
     wake_to_fail(query, IBWAY_CAUSE_SA_NO_PATH, IBWAY_NO_DATA);
 }
 
+static void on_path_found(struct query *query, const struct ibway_path *path, uint64_t asked_ns)
+{
+    struct endpoint *ep = endpoint_of(query);
+    bool by_lid = query->key.addr.type == IBWAY_ADDR_LID;
+    struct path_news news = {path, query->key.path, asked_ns, IBWAY_ORIGIN_SA, by_lid, true};
+
+    audit_on_answer(ep, &news.key, path, asked_ns);
+    /* Where paths are derived, a table would be of no use. */
+    if (!learn_path(&ep->local.cache, &news) || !derive_on_answer(ep, &news.key, path, asked_ns))
+        table_on_path(&ep->table, query);
+    wake_to_resume(query);
+}
+
 static void on_path(const struct sa_response *response)
 {
     struct query *query = response->query;
@@ -72,17 +86,7 @@ static void on_path(const struct sa_response *response)
         learn_contradiction(&query->ep->cache, &done.path, response->asked_ns);
         wake_to_answer(query, &done.path);
     } else if (done.outcome == PATH_FOUND) {
-        struct path_news news = {&done.path,
-                                 query->key.path,
-                                 response->asked_ns,
-                                 IBWAY_ORIGIN_SA,
-                                 .names_lid = query->key.addr.type == IBWAY_ADDR_LID,
-                                 .wanted = true};
-
-        audit_on_answer(endpoint_of(query), &news.key, &done.path, news.asked_ns);
-        learn_path(&query->ep->cache, &news);
-        table_on_path(&endpoint_of(query)->table, query);
-        wake_to_resume(query);
+        on_path_found(query, &done.path, response->asked_ns);
     }
 }
 

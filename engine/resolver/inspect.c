@@ -43,6 +43,7 @@ bool ibway_resolver_port(const struct ibway_resolver *resolver, size_t index,
         .qos = !port->clients.qos.known ? IBWAY_QOS_UNKNOWN
                : port->clients.qos.on   ? IBWAY_QOS_ON
                                         : IBWAY_QOS_OFF,
+        .paths_differ = port->clients.local.paths_differ,
         .fabric_size = fabric_size_get(&port->clients.fabric_size),
     };
     for (unsigned i = 0; i < port->endpoints->len; i++)

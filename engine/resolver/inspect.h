@@ -43,6 +43,7 @@ struct ibway_port_status {
     uint32_t fabric_size; /* 0 while unknown */
     enum ibway_tables tables;
     enum ibway_qos qos;
+    bool paths_differ; /* `route_prot auto` has gone back to the SA for good */
 };
 
 /* Ports are in the order in which they were added. False past the last. */

@@ -3,6 +3,7 @@
 
 #include "engine/cache/evict.h"
 #include "engine/query/path.h"
+#include "engine/resolver/derive.h"
 #include "engine/resolver/facts.h"
 #include "engine/resolver/partitions.h"
 #include "engine/resolver/refresh.h"
@@ -37,8 +38,9 @@ static enum ibway_cause why_not_wait(const struct waiter *waiter, enum query_kin
         (ep->port->sa.cannot_send && kind == QUERY_ADDRESS && !ep->groups.attached))
         return IBWAY_CAUSE_NO_UMAD;
     if (kind == QUERY_PATH)
-        return failed_lately(ep, FAILED_PATH, addr, key) ? IBWAY_CAUSE_SA_NO_PATH
-                                                         : IBWAY_CAUSE_NONE;
+        return !waiter->awaits_sample && failed_lately(ep, FAILED_PATH, addr, key)
+                   ? IBWAY_CAUSE_SA_NO_PATH
+                   : IBWAY_CAUSE_NONE;
     if (failed_lately(ep, FAILED_OFF_LINK, addr, NULL))
         return IBWAY_CAUSE_OFF_LINK;
     return failed_lately(ep, FAILED_ADDRESS, addr, NULL) ? IBWAY_CAUSE_NO_OWNER : IBWAY_CAUSE_NONE;
@@ -128,22 +130,37 @@ static void ask_for_path(struct waiter *waiter, const struct view *view)
         addr = view->target;
     if (found->binding)
         count_hit(waiter, IBWAY_COUNTER_ADDRESS_HITS);
+    if (view->is_sample && !view->facts.path_asked)
+        derive_on_asked(waiter->ep, found->peer, &found->key);
     waiter->has_fallback = found->path != NULL;
     waiter->check_until_ns = 0;
     wait_for(waiter, QUERY_PATH, &addr, &found->key);
 }
 
-/* A path from the SA that is still good stays in the cache, and the group's goes in `spare`. */
-static void build_path(const struct waiter *waiter, struct view *view, struct cached_path *spare)
+static void await_samples(struct waiter *waiter, const struct view *view)
 {
-    const struct local_endpoint *ep = &waiter->ep->local;
-    struct found *found = &view->found;
-    bool keep = view->facts.path == IBWAY_PATH_CACHED && found->path->origin != IBWAY_ORIGIN_GROUP;
+    struct query *sample = derive_awaited_sample(waiter->ep, &view->found.key);
 
-    found->path = keep ? spare : &found->peer->path;
-    path_pack(&ep->cache, found->path, &view->group_path, IBWAY_ORIGIN_GROUP, time_now(ep));
+    probe(waiter->ep->local.context, PROBE_SAMPLE_AWAITED);
+    waiter->has_fallback = view->found.path != NULL;
+    waiter->awaits_sample = true;
+    waiter->check_until_ns = 0;
+    wait_for(waiter, QUERY_PATH, &sample->key.addr, &sample->key.path);
+}
+
+/* A path from the SA that is still good stays in the cache. */
+static void build_path(const struct waiter *waiter, struct view *view)
+{
+    struct local_endpoint *ep = &waiter->ep->local;
+    struct found *found = &view->found;
+
+    if (view->built.origin == IBWAY_ORIGIN_DERIVED)
+        probe(ep->context, PROBE_PATH_DERIVED);
+    if (view->facts.path != IBWAY_PATH_CACHED || path_is_built(found->path))
+        *cache_add_path(&ep->cache, found->peer, &found->key) = view->built;
+    found->path = &view->built;
     view->facts.path = IBWAY_PATH_CACHED;
-    view->facts.group_has_path = false;
+    view->facts.can_build_path = false;
 }
 
 /* The lookup cannot wait for the SA's word, but the next one should have it. */
@@ -262,7 +279,6 @@ static bool has_lost_its_source(const struct waiter *waiter)
 void lookup_advance(struct waiter *waiter)
 {
     struct endpoint *ep = waiter->ep;
-    struct cached_path spare;
     struct ibway_addr gid;
     struct view view;
 
@@ -270,7 +286,7 @@ void lookup_advance(struct waiter *waiter)
         waiter_fail(waiter, IBWAY_CAUSE_NO_ENDPOINT);
         return;
     }
-    waiter->checking = waiter->has_fallback = false;
+    waiter->checking = waiter->has_fallback = waiter->awaits_sample = false;
     view_take(&view, waiter, time_now(&ep->local));
     if (enter_implied_peer(ep, &view) ||
         (!view.own && learn_from_files(&ep->local.cache, &view.target, view.lapsed)))
@@ -280,7 +296,7 @@ void lookup_advance(struct waiter *waiter)
     enum ibway_step step = ibway_next_step(&view.facts);
 
     if (step == IBWAY_STEP_BUILD_PATH) {
-        build_path(waiter, &view, &spare);
+        build_path(waiter, &view);
         step = ibway_next_step(&view.facts);
     }
     switch (step) {
@@ -292,6 +308,9 @@ void lookup_advance(struct waiter *waiter)
         break;
     case IBWAY_STEP_ASK_FOR_PATH:
         ask_for_path(waiter, &view);
+        break;
+    case IBWAY_STEP_AWAIT_SAMPLES:
+        await_samples(waiter, &view);
         break;
     case IBWAY_STEP_CHECK_PEER:
         gid = ibway_addr_of_gid(&view.found.peer->gid);

@@ -104,8 +104,8 @@ const struct ibway_counter_info *ibway_counter_info(enum ibway_counter counter)
 
 const char *ibway_origin_name(enum ibway_origin origin)
 {
-    static const char *const names[] = {"none", "local", "peer",  "neighbour",
-                                        "sa",   "table", "group", "preload"};
+    static const char *const names[] = {"none",  "local", "peer",    "neighbour", "sa",
+                                        "table", "group", "preload", "derived"};
 
     return WORD_AT(names, origin);
 }
@@ -129,6 +129,7 @@ const char *ibway_notice_text(enum ibway_notice notice)
         [IBWAY_NOTICE_SA_SILENT] = "the SA does not answer",
         [IBWAY_NOTICE_SA_BACK] = "the SA answers again",
         [IBWAY_NOTICE_ADDRESS_CONFLICT] = "two hosts claim one address",
+        [IBWAY_NOTICE_PATHS_DIFFER] = "paths differ from peer to peer; none will be derived",
     };
 
     return WORD_AT(texts, notice);

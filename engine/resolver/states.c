@@ -23,13 +23,14 @@ static enum ibway_step get_path(const struct ibway_facts *facts)
 {
     if (facts->binding == IBWAY_CHECKABLE)
         return IBWAY_STEP_CHECK_ADDRESS;
-    if (facts->group_has_path)
+    if (facts->can_build_path)
         return IBWAY_STEP_BUILD_PATH;
     if (!facts->has_sa)
         return IBWAY_STEP_FAIL_NO_PATH;
     if (facts->path == IBWAY_PATH_SUSPECT && facts->sa_is_late)
         return end_in_doubt(facts);
-    return IBWAY_STEP_ASK_FOR_PATH;
+    return facts->samples_are_out && !facts->path_asked ? IBWAY_STEP_AWAIT_SAMPLES
+                                                        : IBWAY_STEP_ASK_FOR_PATH;
 }
 
 static enum ibway_step confirm_and_answer(const struct ibway_facts *facts)
@@ -38,8 +39,8 @@ static enum ibway_step confirm_and_answer(const struct ibway_facts *facts)
         return IBWAY_STEP_ANSWER_LOOPBACK;
     if (facts->binding == IBWAY_CHECKABLE)
         return IBWAY_STEP_CHECK_ADDRESS;
-    /* A group's path is cheap, so it is built each time, and follows the groups as they change. */
-    if (facts->group_has_path)
+    /* Such a path is cheap, so it is built each time, and follows its group or pattern. */
+    if (facts->can_build_path)
         return IBWAY_STEP_BUILD_PATH;
     if (facts->peer == IBWAY_CONFIRMED)
         return facts->binding == IBWAY_CONFIRMED ? IBWAY_STEP_ANSWER : end_in_doubt(facts);

@@ -39,8 +39,9 @@ struct ibway_facts {
     bool peer_known; /* a binding or a LID says that the peer exists */
     enum ibway_proof peer;
     enum ibway_path_fact path;
-    bool path_asked;     /* a query for that is out */
-    bool group_has_path; /* a multicast group's parameters can stand for the SA's answer */
+    bool path_asked;      /* a query for that is out */
+    bool can_build_path;  /* a multicast group, or a pattern, can stand for the SA's answer */
+    bool samples_are_out; /* enough other paths have been asked for to give a pattern */
     bool has_sa;
     bool sa_is_late;      /* it is away, or the lookup's deadline has come */
     bool sa_may_confirm;  /* `verify_rate` allows a check through the SA now */
@@ -48,12 +49,13 @@ struct ibway_facts {
 };
 
 enum ibway_step {
-    IBWAY_STEP_ASK_FOR_ADDRESS, /* these five start a query, or share one that is out */
+    IBWAY_STEP_ASK_FOR_ADDRESS, /* these six start a query, or share one that is out */
     IBWAY_STEP_CHECK_ADDRESS,
     IBWAY_STEP_ASK_FOR_PATH,
     IBWAY_STEP_CHECK_PEER,
     IBWAY_STEP_CONFIRM_WITH_SA,
-    IBWAY_STEP_BUILD_PATH,        /* from the group; then decide again */
+    IBWAY_STEP_AWAIT_SAMPLES,
+    IBWAY_STEP_BUILD_PATH,        /* then decide again */
     IBWAY_STEP_ANSWER,            /* these end the lookup */
     IBWAY_STEP_ANSWER_UNVERIFIED, /* and have the SA asked in the background */
     IBWAY_STEP_FAIL_UNCONFIRMED,  /* likewise */

@@ -45,9 +45,10 @@ struct waiter {
     uint8_t overdue_cause;
     bool nodelay : 1, confirm : 1; /* the lookup's flags */
     bool any_partition : 1;
-    bool checking : 1;     /* it waits for a check, and goes on without a verdict */
-    bool has_fallback : 1; /* it has a doubtful path, and waits only until the SA is away */
-    bool sa_failed : 1;    /* its query could not be sent */
+    bool checking : 1;      /* it waits for a check, and goes on without a verdict */
+    bool has_fallback : 1;  /* it has a doubtful path, and waits only until the SA is away */
+    bool awaits_sample : 1; /* the query is for another path, so its failure is not this one's */
+    bool sa_failed : 1;     /* its query could not be sent */
 };
 
 struct waiter waiter_make(struct endpoint *ep, enum waiter_role role,

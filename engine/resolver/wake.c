@@ -38,6 +38,7 @@ void wake_to_resume(struct query *query)
 
 void wake_to_fail(struct query *query, enum ibway_cause cause, enum ibway_status status)
 {
+    bool from_sa = cause == IBWAY_CAUSE_SA_NO_PATH || cause == IBWAY_CAUSE_SA_REFUSED;
     bool gid_has_no_path = cause == IBWAY_CAUSE_SA_NO_PATH && query->key.kind == QUERY_PATH &&
                            query->key.addr.type == IBWAY_ADDR_GID;
     GQueue waiters = end_query(query);
@@ -45,8 +46,9 @@ void wake_to_fail(struct query *query, enum ibway_cause cause, enum ibway_status
     for (GList *link; (link = g_queue_pop_head_link(&waiters));) {
         struct waiter *waiter = link->data;
 
-        /* It gets another try, by the LID itself. */
-        if (gid_has_no_path && waiter->target.type == IBWAY_ADDR_LID)
+        /* A lookup by LID gets another try, by the LID itself. */
+        if ((gid_has_no_path && waiter->target.type == IBWAY_ADDR_LID) ||
+            (from_sa && waiter->awaits_sample))
             resume(waiter);
         else
             lookup_fail(waiter, cause, status);

@@ -144,7 +144,7 @@ static void print_summary(const json_t *status)
            number_at(counters, "sa_timeouts"));
 }
 
-static void print_why_no_tables(const json_t *ports)
+static void print_what_ports_lack(const json_t *ports)
 {
     for (size_t i = 0; i < json_array_size(ports); i++) {
         const json_t *port = json_array_get(ports, i);
@@ -153,6 +153,9 @@ static void print_why_no_tables(const json_t *ports)
         if (json_is_string(reason))
             printf("Tables:   none on %s port %lld: %s\n", text_at(port, "device"),
                    number_at(port, "port"), json_string_value(reason));
+        if (json_is_true(json_object_get(port, "paths_differ")))
+            printf("Derived:  none on %s port %lld: its paths differ from peer to peer\n",
+                   text_at(port, "device"), number_at(port, "port"));
     }
 }
 
@@ -172,7 +175,7 @@ bool command_status(struct invocation *invocation, GError **error)
     json_auto_t *failures = failures_seen(json_object_get(status, "failures"));
 
     print_summary(status);
-    print_why_no_tables(ports);
+    print_what_ports_lack(ports);
     if (json_array_size(ports) == 0)
         puts("\nThere is no port to serve. See what ibv_devinfo lists; RoCE ports need "
              "'ethernet_ports yes'.");

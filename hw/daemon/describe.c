@@ -209,6 +209,7 @@ static json_t *describe_port(const struct daemon *daemon, const struct ibway_por
         put(object, "tables",
             json_pack("{ssss?}", "state", ibway_tables_info(port->tables)->name, "reason",
                       ibway_tables_info(port->tables)->reason));
+        put(object, "paths_differ", json_boolean(port->paths_differ));
         PUT_FIELD(object, port, lookup_deadline_ns);
     }
     put(object, "sa", describe_sa(daemon, port));

@@ -12,7 +12,7 @@ IBWAY_BEGIN_DECLS
 #define IBWAY_PROVIDER_NAME_SIZE 64
 #define IBWAY_BUILT_IN_PROVIDER "ibacmp"
 
-enum ibway_route_protocol { IBWAY_ROUTE_SA, IBWAY_ROUTE_ACM };
+enum ibway_route_protocol { IBWAY_ROUTE_SA, IBWAY_ROUTE_ACM, IBWAY_ROUTE_AUTO };
 enum ibway_loopback { IBWAY_LOOPBACK_LOCAL, IBWAY_LOOPBACK_NONE };
 enum ibway_reply_route { IBWAY_REPLY_REQUEST, IBWAY_REPLY_SA };
 enum ibway_server_mode { IBWAY_SERVER_UNIX, IBWAY_SERVER_LOOP, IBWAY_SERVER_OPEN };

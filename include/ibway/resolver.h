@@ -134,6 +134,7 @@ enum ibway_origin {
     IBWAY_ORIGIN_TABLE,
     IBWAY_ORIGIN_GROUP,
     IBWAY_ORIGIN_PRELOAD,
+    IBWAY_ORIGIN_DERIVED, /* from other paths, under `route_prot auto` */
 };
 
 const char *ibway_origin_name(enum ibway_origin origin);
@@ -286,6 +287,7 @@ enum ibway_notice {
     IBWAY_NOTICE_SA_SILENT,
     IBWAY_NOTICE_SA_BACK,
     IBWAY_NOTICE_ADDRESS_CONFLICT, /* pkey, addr, gids */
+    IBWAY_NOTICE_PATHS_DIFFER,     /* pkey; the value is the LID of the path that differs */
 };
 
 /* A phrase such as "the SA does not answer". */

@@ -119,7 +119,7 @@ static void take_options(const struct checker *checker, struct watched_host *hos
 
     if (host->configured && host->options.route_prot == IBWAY_ROUTE_ACM)
         mark_now(checker, &host->used_groups);
-    if (host->configured && ROUTE_IS_AUTO(host->options.route_prot))
+    if (host->configured && host->options.route_prot == IBWAY_ROUTE_AUTO)
         mark_now(checker, &host->derived);
     if (host->configured && fields_qos_is_narrowed(checker, &host->options))
         mark_now(checker, &host->narrowed_qos);

@@ -71,7 +71,7 @@ static bool matches(const struct served *served, struct fabric *fabric,
     /* Whether a partition joins the two is not judged here. */
     fabric_true_path(fabric, from, to, question, &truth);
     return has_quality(served->claim.path, truth.sl, truth.mtu, truth.rate) ||
-           (applies(served, ROUTE_IS_AUTO(served->daemon->options.route_prot),
+           (applies(served, served->daemon->options.route_prot == IBWAY_ROUTE_AUTO,
                     &served->daemon->derived) &&
             has_quality(served->claim.path, truth.sl, truth.mtu, slower->rate_code)) ||
            (may_use_group(served) && is_group_path(served, from, to));

@@ -6,7 +6,6 @@
 
 /* False, with a failure, unless the answer is from the port, GID and partition that were asked. */
 bool fields_check_source(struct checker *checker, const struct served *served);
-#define ROUTE_IS_AUTO(x) ((x) > IBWAY_ROUTE_ACM)
 /* Fails the answer if a field that no change can affect is wrong. */
 void fields_check_constants(struct checker *checker, const struct served *served);
 /* Whether its SL, MTU and rate are right on that fabric, which is the present or a past one. */

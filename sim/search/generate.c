@@ -14,7 +14,7 @@ static const struct {
     const char *pattern;
 } header_lines[] = {
     {4, "set route_prot acm"},
-    {8, "set route_prot {sa|acm} on $h"},
+    {8, "set route_prot {sa|acm|auto} on $h"},
     {6, "set reply_route sa"},
     {8, "set loopback_prot none"},
     {5, "set resolve_depth {1|2|4}"},
@@ -51,8 +51,12 @@ static const struct {
 
 static void write_header(struct generator *g, uint64_t seed)
 {
-    /* A table is fetched only after 32 misses. */
-    g->hosts = one_in(g, 25) ? 34 + below(g, 4) : 2 + below(g, MAX_SMALL_HOSTS - 1);
+    /* A table is fetched only after 32 misses, and a path derived only after seven samples. */
+    bool derives = one_in(g, 16);
+
+    g->hosts = one_in(g, 25) ? 34 + below(g, 4)
+               : derives     ? 11 + below(g, 4)
+                             : 2 + below(g, MAX_SMALL_HOSTS - 1);
     g->ports = g->hosts <= MAX_SMALL_HOSTS && one_in(g, 5) ? 2 : 1;
     g_string_append_printf(g->text, "fabric fat-tree hosts=%u ports=%u", g->hosts, g->ports);
     g->lmc = one_in(g, 3) ? 1 + below(g, 2) : 0;
@@ -62,6 +66,10 @@ static void write_header(struct generator *g, uint64_t seed)
     for (size_t i = 0; i < G_N_ELEMENTS(header_lines); i++)
         if (one_in(g, header_lines[i].rarity))
             header_line(g, header_lines[i].pattern);
+    if (derives)
+        header_line(g, "set route_prot auto{||| on @1-8}");
+    if (derives && one_in(g, 8))
+        header_line(g, "qos pairs=16");
     g->has_router = one_in(g, 12);
     g->shares_lids = g->has_router || one_in(g, 5);
     if (g->has_router)
@@ -148,7 +156,8 @@ static const struct fault {
     {"$h {send|handle} fail $n"},
     {"$h daemon pause {1ms|150ms|2s}"},
     {"$h daemon flush"},
-    {"$h set {route_prot acm|route_prot sa|resolve_depth 2|sa_depth 1|verify_interval 3}"},
+    {"$h set {route_prot acm|route_prot sa|route_prot auto|resolve_depth 2|sa_depth "
+     "1|verify_interval 3}"},
     {"$h inject {00|012c0101|012c018100000001} to $o"},
     {.write = write_flood},
     {"qos {class=1|service=150} sl=$n"},

@@ -26,11 +26,14 @@ def test_scenario(name):
     assert first == again == with_clang
 
 
-@pytest.mark.parametrize("name", [
+REAL_TOPOLOGIES = [
     "stage-qdr-2014.topo", "dgx-ndr.topo", "director-hdr-puttylog.topo",
     "lab-loopcables-stderr.topo", "manpage-2007-grouped.topo", "plafrim-ports.txt",
-    "ibsim-2sw2path4hca2port.net"])
-@pytest.mark.parametrize("route_prot", ["sa", "acm"])
+    "ibsim-2sw2path4hca2port.net"]
+
+
+@pytest.mark.parametrize("name", REAL_TOPOLOGIES)
+@pytest.mark.parametrize("route_prot", ["sa", "acm", "auto"])
 def test_real_topology_resolves_every_way(name, route_prot, tmp_path):
     lines = [f"fabric file {reference('topologies/' + name)}", "delivery lazy",
              f"set route_prot {route_prot}", "set min_rate 2"]
@@ -40,6 +43,18 @@ def test_real_topology_resolves_every_way(name, route_prot, tmp_path):
     (tmp_path / "real.scn").write_text("\n".join(lines))
     result, = run_json(tmp_path / "real.scn")
     assert result["labels"]["lid"]["ok"] == min(3, result["hosts"]) * result["hosts"]
+
+
+@pytest.mark.parametrize("name", REAL_TOPOLOGIES)
+@pytest.mark.parametrize("window", ["window=1", ""])
+def test_auto_needs_at_most_eight_queries_a_host(name, window, tmp_path):
+    (tmp_path / "real.scn").write_text("\n".join([
+        f"fabric file {reference('topologies/' + name)}", "set route_prot auto", "set min_rate 2",
+        f"60s all resolve all by ipv4 {window} as launch", "+1m expect launch verified"]))
+    result, = run_json(tmp_path / "real.scn")
+    assert result["labels"]["launch"]["ok"] == result["hosts"] ** 2
+    assert result["labels"]["launch"]["stale"] == 0
+    assert result["sa"]["path_queries"] <= 8 * result["hosts"] and result["sa"]["tables"] == 0
 
 
 @pytest.mark.parametrize("hosts, rounds", [(64, 25), (318, 1)])

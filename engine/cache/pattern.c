@@ -1,0 +1,81 @@
+/* Comparing samples, and deriving paths from them. */
+#include "engine/cache/pattern.h"
+
+#include "engine/cache/learn.h"
+
+typedef uint32_t measure_fn(uint8_t code);
+
+static uint32_t mtu_bytes(uint8_t code)
+{
+    return ibway_mtu_bytes(code);
+}
+
+/* Rate codes are not in order of speed. A code of 0 is no limit. */
+static uint8_t lower(measure_fn *measure, uint8_t a, uint8_t b)
+{
+    return b && measure(b) < measure(a) ? b : a;
+}
+
+/* The first sample below both its ends sets the ceiling, unless another has been above it. */
+static void fit_ceiling(struct ceiling *ceiling, measure_fn *measure, uint8_t ends, uint8_t sample)
+{
+    if (!ceiling->code && measure(sample) < measure(ends) &&
+        measure(sample) >= measure(ceiling->highest))
+        ceiling->code = sample;
+    if (measure(sample) > measure(ceiling->highest))
+        ceiling->highest = sample;
+}
+
+static uint8_t with_code(uint8_t selected, uint8_t code)
+{
+    return (uint8_t)(selected - ibway_code_of(selected) + code);
+}
+
+struct cached_path pattern_derive(const struct pattern *pattern, const struct ibway_port_info *port,
+                                  const struct peer *peer)
+{
+    struct cached_path path = pattern->first;
+    uint8_t rate = lower(ibway_rate_mbps, port->rate_code, peer->rate_code);
+    uint8_t mtu = lower(mtu_bytes, port->mtu_code, peer->mtu_code);
+
+    g_assert(pattern->samples > 0);
+    path.origin = IBWAY_ORIGIN_DERIVED;
+    path.fetched_ns = pattern->confirmed_ns;
+    path.dlid = peer->lid;
+    path.rate = with_code(path.rate, lower(ibway_rate_mbps, rate, pattern->rate.code));
+    path.mtu = with_code(path.mtu, lower(mtu_bytes, mtu, pattern->mtu.code));
+    return path;
+}
+
+static void count_sample(struct pattern *pattern, uint16_t lid)
+{
+    for (unsigned i = 0; i < pattern->samples; i++)
+        if (pattern->lids[i] == lid)
+            return;
+    pattern->lids[pattern->samples++] = lid;
+}
+
+bool pattern_sample(struct pattern *pattern, const struct ibway_port_info *port,
+                    const struct peer *peer, const struct cached_path *path, bool any_rate)
+{
+    if (!pattern->samples)
+        pattern->first = *path;
+    /* Once paths have been derived, a new ceiling would mean that some were wrong. */
+    if (pattern->samples < PATTERN_SAMPLES) {
+        count_sample(pattern, peer->lid);
+        fit_ceiling(&pattern->mtu, mtu_bytes, lower(mtu_bytes, port->mtu_code, peer->mtu_code),
+                    ibway_code_of(path->mtu));
+        if (!any_rate)
+            fit_ceiling(&pattern->rate, ibway_rate_mbps,
+                        lower(ibway_rate_mbps, port->rate_code, peer->rate_code),
+                        ibway_code_of(path->rate));
+    }
+    pattern->confirmed_ns = MAX(pattern->confirmed_ns, path->fetched_ns);
+
+    struct cached_path derived = pattern_derive(pattern, port, peer);
+
+    if (any_rate)
+        derived.rate = path->rate;
+    return derived.dlid == path->dlid && derived.source_bits == path->source_bits &&
+           derived.pkey == path->pkey && !learn_path_differs(&derived, path);
+}
