@@ -1,4 +1,5 @@
 """ibwayd beside Debian's unmodified ibacm."""
+import json
 import re
 import socket
 import struct
@@ -46,6 +47,21 @@ def test_they_resolve_each_other_and_after_either_restarts(live, ours, theirs, f
     ibacm.stop()
     start_ibacm(fabric, "node2")
     both_ways()
+
+
+def test_paths_are_derived_for_our_own_kind_and_asked_for_an_ibacm_peer(live):
+    fabric = live("fabric fat-tree hosts=11\nset route_prot auto on node1", start="node[1-10]")
+    start_ibacm(fabric, "node11")
+    for number in range(2, 12):
+        assert_resolves(fabric, "node1", f"node{number}")
+    assert_resolves(fabric, "node11", "node1")
+
+    entries = json.loads(fabric.ctl("node1", "--json", "cache").stdout)["entries"]
+    origins = {entry["address"]: entry["origin"] for entry in entries}
+    assert [origins[fabric.gid(f"node{number}")] for number in range(2, 12)] == (
+        ["sa"] * 7 + ["derived"] * 2 + ["sa"])
+    assert "derived" in fabric.ctl("node1", "cache", "node10").stdout
+    assert "SA verification: success" in fabric.acme("node1", "-v", "-d", "node10")
 
 
 def test_ibacm_runs_alone(live):

@@ -11,7 +11,7 @@ ALLOWED = re.compile("|".join([
     r"g_(malloc0?(_n)?|realloc(_n)?|free|memdup2)",
     r"g_(ascii|utf8|unichar)_\w+", r"g_iconv(_open|_close)?", r"g_(direct|int64|str)_(hash|equal)",
     r"g_(snprintf|strdup(_v?printf)?|strndup|strlcpy|strsplit|strfreev|strchomp|strchug)",
-    r"g_str_has_(prefix|suffix)", r"g_assertion_message_expr",
+    r"g_str_has_(prefix|suffix)", r"g_strjoin", r"g_assertion_message_expr",
     r"mem(chr|cmp|cpy|move|rchr|set)", r"str(chr|cmp|cspn|len|ncmp|nlen|rchr|spn|str)",
     r"inet_(ntop|pton)", r"__stack_chk_fail", r"_GLOBAL_OFFSET_TABLE_",
 ]))
