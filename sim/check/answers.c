@@ -24,6 +24,13 @@ static bool check_quality(struct checker *checker, const struct served *served)
     return false;
 }
 
+/* False where the site's own options let the answer be of any age. */
+static bool age_is_bounded(const struct checker *checker, const struct served *served)
+{
+    return served->daemon->longest_interval_ns != IBWAY_NEVER &&
+           !(served->unverified && served->daemon->options.verify_rate != checker->defaults.verify_rate);
+}
+
 /* Returns whether the answer is true now. What a preload file says is excused, though it is stale.
  */
 static bool check_path(struct checker *checker, struct served *served)
@@ -34,7 +41,7 @@ static bool check_path(struct checker *checker, struct served *served)
     /* A forged packet can say anything. */
     if (checker->forged)
         return true_now;
-    checker->journal->paths_judged += served->daemon->longest_interval_ns != IBWAY_NEVER;
+    checker->journal->paths_judged += age_is_bounded(checker, served);
     if (!fields_check_source(checker, served))
         return false;
     served->port = &served->daemon->ports[claim->from->ordinal - 1];
