@@ -9,12 +9,12 @@
 /* Returns whether the SL, MTU and rate are right now. */
 static bool check_quality(struct checker *checker, const struct served *served)
 {
-    if (served->claim.path_given || fields_quality_holds(checker, served, checker->fabric)) {
+    if (served->claim.path_given || fields_quality_holds(served, checker->fabric)) {
         audits_note(checker, served, IBWAY_NEVER);
         return true;
     }
     for (unsigned i = past_change_count(checker->past); i-- > 0;) {
-        if (fields_quality_holds(checker, served, past_before(checker->past, i))) {
+        if (fields_quality_holds(served, past_before(checker->past, i))) {
             audits_note(checker, served, past_change(checker->past, i)->at_ns);
             staleness_check_quality(checker, served, past_change(checker->past, i));
             return false;
@@ -28,7 +28,8 @@ static bool check_quality(struct checker *checker, const struct served *served)
 static bool age_is_bounded(const struct checker *checker, const struct served *served)
 {
     return served->daemon->longest_interval_ns != IBWAY_NEVER &&
-           !(served->unverified && served->daemon->options.verify_rate != checker->defaults.verify_rate);
+           !(served->unverified &&
+             served->daemon->options.verify_rate != checker->defaults.verify_rate);
 }
 
 /* Returns whether the answer is true now. What a preload file says is excused, though it is stale.
@@ -42,7 +43,7 @@ static bool check_path(struct checker *checker, struct served *served)
     if (checker->forged)
         return true_now;
     checker->journal->paths_judged += age_is_bounded(checker, served);
-    if (!fields_check_source(checker, served))
+    if (!fields_check_source(checker, served) || !claim->from)
         return false;
     served->port = &served->daemon->ports[claim->from->ordinal - 1];
     claim->address_given =

@@ -121,7 +121,7 @@ static void take_options(const struct checker *checker, struct watched_host *hos
         mark_now(checker, &host->used_groups);
     if (host->configured && host->options.route_prot == IBWAY_ROUTE_AUTO)
         mark_now(checker, &host->derived);
-    if (host->configured && fields_qos_is_narrowed(checker, &host->options))
+    if (host->configured && !host->options.qos_service_ids.automatic)
         mark_now(checker, &host->narrowed_qos);
     host->configured = true;
     host->options = *options;

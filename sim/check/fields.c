@@ -1,8 +1,6 @@
 /* Compares an answer, field by field, with what the SA would tell a host that has no daemon. */
 #include "sim/check/fields.h"
 
-#include <string.h>
-
 /* Whether an option is set, or was while the lookup waited. None applies to `query-sa`. */
 static bool applies(const struct served *served, bool now, const struct mark *until)
 {
@@ -15,18 +13,11 @@ static bool may_use_group(const struct served *served)
                    &served->daemon->used_groups);
 }
 
-bool fields_qos_is_narrowed(const struct checker *checker,
-                            const struct ibway_resolver_options *options)
-{
-    return memcmp(&options->qos_service_ids, &checker->defaults.qos_service_ids,
-                  sizeof options->qos_service_ids) != 0;
-}
-
-static bool may_ignore_service(const struct checker *checker, const struct served *served)
+static bool may_ignore_service(const struct served *served)
 {
     const struct ibway_resolver_options *options = &served->daemon->options;
     uint64_t id = served->statement->resolve.service_id;
-    bool left_out = id && fields_qos_is_narrowed(checker, options);
+    bool left_out = id && !options->qos_service_ids.automatic;
 
     for (uint32_t i = 0; i < options->qos_service_ids.count; i++)
         left_out &= id < options->qos_service_ids.ranges[i].low ||
@@ -77,15 +68,14 @@ static bool matches(const struct served *served, struct fabric *fabric,
            (may_use_group(served) && is_group_path(served, from, to));
 }
 
-bool fields_quality_holds(const struct checker *checker, const struct served *served,
-                          struct fabric *fabric)
+bool fields_quality_holds(const struct served *served, struct fabric *fabric)
 {
     struct path_question question = question_of(served);
 
     if (matches(served, fabric, &question))
         return true;
     question.service_id = 0;
-    if (may_ignore_service(checker, served) && matches(served, fabric, &question))
+    if (may_ignore_service(served) && matches(served, fabric, &question))
         return true;
     /* Under `route_prot acm` a path is the same for every class, even one from the SA. */
     question.qos_class = 0;

@@ -9,12 +9,8 @@ bool fields_check_source(struct checker *checker, const struct served *served);
 /* Fails the answer if a field that no change can affect is wrong. */
 void fields_check_constants(struct checker *checker, const struct served *served);
 /* Whether its SL, MTU and rate are right on that fabric, which is the present or a past one. */
-bool fields_quality_holds(const struct checker *checker, const struct served *served,
-                          struct fabric *fabric);
+bool fields_quality_holds(const struct served *served, struct fabric *fabric);
 /* Fails the answer for an SL, MTU and rate that were never right. */
 void fields_fail_quality(struct checker *checker, const struct served *served);
-/* Whether the site has chosen which service IDs count. */
-bool fields_qos_is_narrowed(const struct checker *checker,
-                            const struct ibway_resolver_options *options);
 
 #endif
