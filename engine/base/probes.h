@@ -21,6 +21,7 @@
     X(NEIGHBOUR_FOUND, "neighbour-found") \
     X(NEIGHBOUR_NEWS, "neighbour-news") \
     X(NEXT_PARTITION, "next-partition-tried") \
+    X(NEXT_SUBNET, "next-subnet-tried") \
     X(OVERHEARD_DROPPED, "overheard-record-dropped") \
     X(OVERHEARD_ENDS_QUERY, "overheard-request-ends-query") \
     X(PARTITION_REMOVED, "partition-removed") \

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#define LINK_LOCAL_PREFIX UINT64_C(0xfe80000000000000)
-
 struct keyed_path {
     struct peer *peer;
     struct path_key key;

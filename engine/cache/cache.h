@@ -131,6 +131,8 @@ void path_pack(const struct cache *cache, struct cached_path *cached, const stru
 void path_unpack(const struct cache *cache, const struct peer *peer, const struct path_key *key,
                  const struct cached_path *cached, struct ibway_path *path);
 
+#define LINK_LOCAL_PREFIX UINT64_C(0xfe80000000000000)
+
 /* The link-local prefix, fe80::, stands for the prefix of whichever subnet the port is on. */
 struct ibway_gid gid_on_subnet(const struct ibway_port_info *port, const struct ibway_gid *gid);
 /* The same for an address, which is left alone unless it is a GID. */

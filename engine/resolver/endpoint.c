@@ -59,6 +59,14 @@ bool endpoint_owns(const struct endpoint *ep, const struct ibway_addr *addr)
 }
 
 /* With no address there is nothing to answer for, and a join would only cost the SA. */
+uint64_t endpoint_key_service(const struct endpoint *ep, uint64_t service_id)
+{
+    bool asks_sa =
+        ep->local.context->options.route_prot != IBWAY_ROUTE_ACM && port_has_sa(ep->local.port);
+
+    return service_id && asks_sa && qos_heeds(&ep->port->qos, service_id) ? service_id : 0;
+}
+
 void endpoint_open(struct endpoint *ep)
 {
     if (ep->announcer.addresses->len || ep->groups.ever_joined)

@@ -29,7 +29,7 @@ struct endpoint {
     struct local_endpoint local;
     struct port_clients *port;
     struct waiters *waiters;
-    struct endpoint *next_choice; /* a ring of the port's endpoints, as partitions.h orders them */
+    struct endpoint *next_choice; /* a ring of the port's endpoints, as choices.h orders them */
     struct ibway_conflict *conflict; /* the latest, or NULL */
     GArray *classes;                 /* derive.c's, or NULL */
     struct negative_cache failures;
@@ -47,6 +47,8 @@ struct endpoint *endpoint_new(struct port_clients *port, struct waiters *waiters
 void endpoint_free(struct endpoint *ep);
 /* Whether an address of any type is the endpoint's own. */
 bool endpoint_owns(const struct endpoint *ep, const struct ibway_addr *addr);
+/* The service ID as part of a path's key: itself, or 0 where it cannot change the path. */
+uint64_t endpoint_key_service(const struct endpoint *ep, uint64_t service_id);
 /* Gets a queue pair, if it needs one and has none. */
 void endpoint_open(struct endpoint *ep);
 /* Waiting lookups are kept: they go on with the next queue pair. */

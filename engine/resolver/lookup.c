@@ -3,9 +3,9 @@
 
 #include "engine/cache/evict.h"
 #include "engine/query/path.h"
+#include "engine/resolver/choices.h"
 #include "engine/resolver/derive.h"
 #include "engine/resolver/facts.h"
-#include "engine/resolver/partitions.h"
 #include "engine/resolver/refresh.h"
 
 /* A lookup needs four or five at worst. More means that the peer and the SA keep disagreeing. */
@@ -58,7 +58,7 @@ static void attach(struct waiter *waiter, enum query_kind kind, const struct ibw
             query = path_query_new(&ep->port->sa, &ep->local, addr, key);
     } else {
         query = address_query(&ep->address, addr, waiter->source_hash);
-        at_most_ns = query->off_link ? OFF_LINK_NS : partitions_patience_ns(waiter);
+        at_most_ns = query->off_link ? OFF_LINK_NS : choices_patience_ns(waiter);
     }
     if (waiter->checking)
         at_most_ns = waiter->check_until_ns - time_now(&ep->local);
@@ -74,7 +74,10 @@ static struct waiter hand_over(struct waiter *waiter)
     successor.source_guid = waiter->source_guid;
     successor.source_hash = waiter->source_hash;
     successor.owner = waiter->owner;
+    successor.service_id = waiter->service_id;
     successor.any_partition = waiter->any_partition;
+    successor.any_port = waiter->any_port;
+    successor.link_local = waiter->link_local;
     waiter_fail(waiter, IBWAY_CAUSE_NOT_CACHED);
     return successor;
 }
@@ -346,7 +349,7 @@ void lookup_advance(struct waiter *waiter)
 
 void lookup_fail(struct waiter *waiter, enum ibway_cause cause, enum ibway_status status)
 {
-    if (partitions_on_failure(waiter, cause))
+    if (choices_on_failure(waiter, cause))
         lookup_advance(waiter);
     else
         waiter_finish(waiter, &(struct ibway_answer){.status = status, .cause = cause});

@@ -15,7 +15,7 @@ struct ibway_resolver *ibway_resolver_new(const struct ibway_resolver_options *o
 
     context_init(&resolver->context, options, seed);
     resolver->waiters.context = &resolver->context;
-    resolver->ports = g_ptr_array_new();
+    resolver->waiters.ports = resolver->ports = g_ptr_array_new();
     return resolver;
 }
 

@@ -1,7 +1,7 @@
 /* Matching a lookup to the ports and their partitions. */
 #include "engine/resolver/select.h"
 
-#include "engine/resolver/partitions.h"
+#include "engine/resolver/choices.h"
 
 enum { MULTICAST_GID = 0xff };
 
@@ -109,8 +109,7 @@ static struct path_key select_key(const struct endpoint *ep, const struct ibway_
     if (port->context->options.route_prot != IBWAY_ROUTE_ACM && port_has_sa(port)) {
         key.qos_class = hint->qos_class & 0xfff;
         key.traffic_class = hint->traffic_class;
-        if (hint->service_id && qos_heeds(&ep->port->qos, hint->service_id))
-            key.service_id = hint->service_id;
+        key.service_id = endpoint_key_service(ep, hint->service_id);
     }
     return key;
 }
@@ -119,6 +118,13 @@ static bool names_no_partition(const struct ibway_lookup *lookup)
 {
     return !lookup->hint.pkey && !(lookup->flags & IBWAY_LOOKUP_QUERY_SA) &&
            lookup->source.type != IBWAY_ADDR_NAME && !ibway_addr_is_ip(&lookup->source);
+}
+
+static bool names_no_port(const struct ibway_lookup *lookup, const struct ibway_addr *target)
+{
+    return !lookup->port && lookup->source.type == IBWAY_ADDR_NONE && !lookup->hint.slid &&
+           ibway_gid_is_zero(&lookup->hint.sgid) && !(lookup->flags & IBWAY_LOOKUP_QUERY_SA) &&
+           target->type != IBWAY_ADDR_LID;
 }
 
 enum ibway_cause select_waiter(const GPtrArray *ports, const struct ibway_lookup *lookup,
@@ -137,12 +143,11 @@ enum ibway_cause select_waiter(const GPtrArray *ports, const struct ibway_lookup
         return cause;
 
     const struct ibway_port_info *port = &ep->local.port->info;
-    bool any_partition = ep->next_choice != ep && names_no_partition(lookup);
+    bool any_port = ports->len > 1 && !port->ethernet && names_no_port(lookup, &target);
+    struct ibway_gid given = ibway_addr_gid(&target);
 
     if (target.type == IBWAY_ADDR_GID)
         target = addr_on_subnet(port, &target);
-    if (any_partition)
-        ep = partitions_start(ep, &target);
     *waiter = waiter_make(ep, FOR_CLIENT, &target);
     waiter->cookie = lookup->cookie;
     waiter->owner = lookup->owner;
@@ -152,7 +157,11 @@ enum ibway_cause select_waiter(const GPtrArray *ports, const struct ibway_lookup
     waiter->source_hash = lookup->source.type ? ibway_addr_hash(&lookup->source) : 0;
     waiter->nodelay = lookup->flags & IBWAY_LOOKUP_NODELAY;
     waiter->confirm = lookup->flags & IBWAY_LOOKUP_CONFIRM;
-    waiter->any_partition = any_partition;
+    waiter->any_partition = (any_port || ep->next_choice != ep) && names_no_partition(lookup);
+    waiter->any_port = any_port;
+    waiter->link_local =
+        any_port && target.type == IBWAY_ADDR_GID && ibway_gid_prefix(&given) == LINK_LOCAL_PREFIX;
+    choices_start(waiter);
     if (lookup->max_wait_ns && lookup->max_wait_ns < waiter->deadline_ns - waiter->started_ns)
         waiter->deadline_ns = waiter->started_ns + lookup->max_wait_ns;
     return IBWAY_CAUSE_NONE;

@@ -30,14 +30,18 @@ bool waiter_has_room(const struct waiter *waiter)
                             (size_t)waiter->ep->local.context->options.request_limit);
 }
 
-void waiter_move(struct waiter *waiter, struct endpoint *ep)
+void waiter_move(struct waiter *waiter, struct endpoint *ep, const struct ibway_addr *target)
 {
-    g_assert(!waiter->query && ep->port == waiter->ep->port);
-    if (waiter->rounds) {
+    g_assert(!waiter->query && (ep->port == waiter->ep->port || waiter->any_port));
+    if (waiter->rounds)
         cache_unpin(&waiter->ep->local.cache, &waiter->pin);
+    waiter->target = *target;
+    if (waiter->rounds) {
         cache_pin(&ep->local.cache, &waiter->pin, &waiter->target);
         waiter->rounds = 1;
     }
+    if (ep->port != waiter->ep->port)
+        waiter->key.service_id = endpoint_key_service(ep, waiter->service_id);
     waiter->ep = ep;
     waiter->check_until_ns = 0;
 }

@@ -11,6 +11,7 @@
 /* One resolver's lookups. */
 struct waiters {
     struct context *context;
+    GPtrArray *ports;               /* the resolver's */
     struct shares for_clients, own; /* those that are waiting */
     uint64_t failures[IBWAY_CAUSE_COUNT];
 };
@@ -41,12 +42,13 @@ struct waiter {
     uint32_t owner;
     uint32_t source_hash;
     uint32_t reply_qpn : 24, reply_group : 8;
-    uint16_t moves, refusals; /* between partitions, and by them */
+    uint16_t moves, refusals; /* between endpoints, and by them */
     uint8_t overdue_cause;
-    bool nodelay : 1, confirm : 1; /* the lookup's flags */
-    bool any_partition : 1;
-    bool checking : 1;      /* it waits for a check, and goes on without a verdict */
-    bool has_fallback : 1;  /* it has a doubtful path, and waits only until the SA is away */
+    bool nodelay : 1, confirm : 1;        /* the lookup's flags */
+    bool any_partition : 1, any_port : 1; /* see choices.h */
+    bool link_local : 1;   /* its GID was given with fe80::, which stands for any subnet's prefix */
+    bool checking : 1;     /* it waits for a check, and goes on without a verdict */
+    bool has_fallback : 1; /* it has a doubtful path, and waits only until the SA is away */
     bool awaits_sample : 1; /* the query is for another path, so its failure is not this one's */
     bool sa_failed : 1;     /* its query could not be sent */
 };
@@ -58,8 +60,8 @@ bool waiter_has_room(const struct waiter *waiter);
 /* Takes a waiter off its query. It must then be attached again, or finished. */
 void waiter_detach(struct waiter *waiter);
 
-/* Hands a waiter that is on no query to another endpoint of its port. */
-void waiter_move(struct waiter *waiter, struct endpoint *ep);
+/* Hands a waiter that is on no query to another endpoint, where its target is `target`. */
+void waiter_move(struct waiter *waiter, struct endpoint *ep, const struct ibway_addr *target);
 /* Has a waiter that is on a query woken after this long, or at its deadline if that is sooner. */
 void waiter_wake_in(struct waiter *waiter, uint64_t delay_ns);
 

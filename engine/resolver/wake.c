@@ -1,8 +1,8 @@
 /* Ending queries, and moving their waiters on. */
 #include "engine/resolver/wake.h"
 
+#include "engine/resolver/choices.h"
 #include "engine/resolver/lookup.h"
-#include "engine/resolver/partitions.h"
 
 /* The query must be gone before its waiters move on, since one of them may ask the same again. */
 static GQueue end_query(struct query *query)
@@ -129,7 +129,7 @@ static void remember_failure(struct endpoint *ep, const struct query *query, enu
     negative_cache_add(&ep->failures, &failure, time_now(query->ep));
 }
 
-/* A lookup that has been round the partitions speaks for them all. */
+/* A lookup that has been round its choices speaks for them all. */
 static void remember_no_owner(const struct waiter *waiter)
 {
     struct endpoint *ep = waiter->ep;
@@ -139,7 +139,7 @@ static void remember_no_owner(const struct waiter *waiter)
         return;
     do
         remember_failure(ep, waiter->query, FAILED_ADDRESS);
-    while (waiter->moves && (ep = ep->next_choice) != waiter->ep);
+    while (waiter->moves && (ep = choices_next(waiter, ep)) != waiter->ep);
 }
 
 static void end_check(const struct query *query)
@@ -169,7 +169,7 @@ void wake_on_timer(struct waiter *waiter)
         stop_waiting(waiter);
     } else if (time_now(query->ep) < waiter->deadline_ns) {
         waiter_detach(waiter);
-        partitions_on_silence(waiter);
+        choices_on_silence(waiter);
         lookup_advance(waiter);
     } else {
         remember_no_owner(waiter);
