@@ -8,7 +8,8 @@ static bool expired(uint64_t at_ns, int32_t minutes, uint64_t since_ns, uint64_t
 
 static void find_by_lid(const struct cache *cache, uint16_t lid, struct found *found)
 {
-    uint16_t bits = lid & lmc_mask(cache->port);
+    /* No range starts at LID 0, so the lowest LIDs are switches', which have no LMC. */
+    uint16_t bits = lid > lmc_mask(cache->port) ? lid & lmc_mask(cache->port) : 0;
 
     found->peer = cache_peer_at(cache, lid);
     if (!found->peer && bits) {

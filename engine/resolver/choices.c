@@ -48,9 +48,13 @@ static bool has_heard(const struct port *port, const struct port *other)
 {
     struct ibway_addr gid = ibway_addr_of_gid(&port_info(other)->gids[0]);
 
-    for (unsigned i = 0; i < port->endpoints->len; i++)
-        if (cache_peer_named(&endpoint_at(port, i)->local.cache, &gid))
+    for (unsigned i = 0; i < port->endpoints->len; i++) {
+        const struct peer *peer = cache_peer_named(&endpoint_at(port, i)->local.cache, &gid);
+
+        /* A preload file makes peers too, but gives no QPN. */
+        if (peer && peer->qpn)
             return true;
+    }
     return false;
 }
 

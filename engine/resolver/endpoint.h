@@ -29,7 +29,7 @@ struct endpoint {
     struct local_endpoint local;
     struct port_clients *port;
     struct waiters *waiters;
-    struct endpoint *next_choice; /* a ring of the port's endpoints, as choices.h orders them */
+    struct endpoint *next_choice;    /* a ring of the port's endpoints, as choices.h orders them */
     struct ibway_conflict *conflict; /* the latest, or NULL */
     GArray *classes;                 /* derive.c's, or NULL */
     struct negative_cache failures;
