@@ -24,7 +24,9 @@ static void on_change(void *data, const struct fabric_change *change)
 {
     struct checker *checker = data;
 
-    mark_now(checker, change->type == FABRIC_CHANGE_SA_UP ? &checker->loss : &checker->change);
+    bool loses = change->type == FABRIC_CHANGE_SA_UP || change->type == FABRIC_CHANGE_CABLING;
+
+    mark_now(checker, loses ? &checker->loss : &checker->change);
 }
 
 struct checker *checker_new(struct journal *journal)

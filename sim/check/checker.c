@@ -36,7 +36,8 @@ bool checker_change_was_alone(const struct checker *checker)
 
 bool checker_has_sa(const struct fabric_port *port)
 {
-    return port->active && !port->ethernet && fabric_port_pkey(port, IBWAY_PKEY_DEFAULT);
+    return port->active && !port->ethernet && !port->cut_off &&
+           fabric_port_pkey(port, IBWAY_PKEY_DEFAULT);
 }
 
 bool checker_is_calm(const struct checker *checker, const struct request *request)
@@ -70,7 +71,7 @@ bool checker_can_talk(const struct checker *checker, const struct fabric_port *f
 {
     struct ibway_path path;
 
-    return is_live(checker, from) && is_live(checker, to) &&
+    return is_live(checker, from) && is_live(checker, to) && fabric_reachable(from, to) &&
            options_on(checker, from)->min_rate_code == options_on(checker, to)->min_rate_code &&
            options_on(checker, from)->min_mtu_code == options_on(checker, to)->min_mtu_code &&
            (fabric_port_pkey(from, pkey) | fabric_port_pkey(to, pkey)) & IBWAY_PKEY_FULL &&

@@ -236,7 +236,8 @@ static bool holds_in(const struct history *history, const struct claim *claim,
         claim->path_given ? FULL
                           : membership_in(history, to, &path->dgid, path->dlid, path->pkey, window);
 
-    return ours && theirs && (ours == FULL || theirs == FULL || to == claim->from) &&
+    return ours && theirs && (!to || to->subnet == claim->from->subnet) &&
+           (ours == FULL || theirs == FULL || to == claim->from) &&
            owned_in(history, claim, to, window);
 }
 

@@ -27,7 +27,8 @@ static void on_change(void *data, const struct fabric_change *change)
     struct past *past = data;
     struct era era = {{fabric_now(past->present), change->port}, past->statements};
 
-    if (change->type != FABRIC_CHANGE_LINK && change->type != FABRIC_CHANGE_QOS)
+    if (change->type != FABRIC_CHANGE_LINK && change->type != FABRIC_CHANGE_QOS &&
+        change->type != FABRIC_CHANGE_CABLING)
         return;
     /* If a statement is making the change, the era ends before that statement. */
     era.statements -= past->scenario->statements[past->statements - 1].at_ns == era.end.at_ns;

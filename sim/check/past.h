@@ -1,6 +1,6 @@
 /*
- * The fabric as it was before each change of a link or of QoS. It is built again from the
- * scenario when it is wanted, so whatever decides a path's SL and rate is covered.
+ * The fabric as it was before each change of a link, of the cabling or of QoS. It is built again
+ * from the scenario when it is wanted, so whatever decides a path's SL and rate is covered.
  */
 #ifndef IBWAY_SIM_CHECK_PAST_H
 #define IBWAY_SIM_CHECK_PAST_H

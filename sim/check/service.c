@@ -53,7 +53,7 @@ static bool can_resolve(const struct checker *checker, const struct fabric_port 
     const struct files *files = watched(checker, from->host)->ports[from->ordinal - 1].files;
     struct ibway_path path;
 
-    if (!(pkey & IBWAY_PKEY_DEFAULT) || !to->active || to->ethernet ||
+    if (!(pkey & IBWAY_PKEY_DEFAULT) || !to->active || to->ethernet || to->cut_off ||
         !((fabric_port_pkey(from, pkey) | fabric_port_pkey(to, pkey)) & IBWAY_PKEY_FULL) ||
         !fabric_true_path(checker->fabric, from, to, &(struct path_question){pkey}, &path))
         return false;
@@ -86,6 +86,25 @@ static bool may_be_bound_elsewhere(const struct checker *checker, const struct w
                daemon->longest_interval_ns;
 }
 
+/* With no port named, a target in another of the host's subnets is sought from there. */
+static const struct fabric_port *port_to_ask(const struct checker *checker,
+                                             const struct fabric_host *host,
+                                             const struct statement *statement,
+                                             const struct ibway_addr *target)
+{
+    const struct fabric_port *owner = fabric_owner(checker->fabric, target);
+    const struct fabric_port *first = &host->ports[MAX(statement->resolve.port, 1) - 1];
+
+    if (statement->resolve.port || statement->resolve.kernel || statement->resolve.gid_index ||
+        statement->resolve.flags & IBWAY_LOOKUP_QUERY_SA || target->type == IBWAY_ADDR_LID ||
+        !owner || !checker_has_sa(first))
+        return first;
+    for (uint32_t i = 0; i < host->port_count; i++)
+        if (host->ports[i].subnet == owner->subnet)
+            return &host->ports[i];
+    return first;
+}
+
 void check_failure(struct checker *checker, const struct watched_host *daemon,
                    const struct request *request, const struct ibway_addr *target,
                    const struct ibway_answer *answer)
@@ -93,7 +112,7 @@ void check_failure(struct checker *checker, const struct watched_host *daemon,
     const struct statement *statement = request_statement(checker->journal, request);
     const struct fabric_address *source = workload_source(daemon->host, statement, target);
     const struct fabric_port *from =
-        source ? source->port : &daemon->host->ports[MAX(statement->resolve.port, 1) - 1];
+        source ? source->port : port_to_ask(checker, daemon->host, statement, target);
     const struct fabric_port *to = fabric_owner_in(from->subnet, target);
     uint16_t pkey = request->afresh ? request->path[PATH_PKEY]
                     : source        ? source->pkey

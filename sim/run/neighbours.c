@@ -86,7 +86,7 @@ static bool gets_through(const struct neighbour *entry, const struct fabric_port
         if (ibway_random_below(&fate, FABRIC_CERTAIN) < fabric_impairments(fabric)->loss_ppm)
             return false;
     return owner->active && !owner->remote && entry->port->active &&
-           is_on_partition(owner, entry) &&
+           fabric_reachable(entry->port, owner) && is_on_partition(owner, entry) &&
            fabric_true_path(fabric, entry->port, owner, &question, &path);
 }
 
@@ -101,7 +101,7 @@ static void on_probe_due(struct fabric_timer *timer)
     else if (entry->requests++ == MOST_REQUESTS)
         set_owner(entry, (struct ibway_gid){0});
     /* IPoIB needs the SA for the path of the reply. */
-    else if (owner && gets_through(entry, owner, 2) && !fabric_sa_stats(fabric)->down)
+    else if (owner && gets_through(entry, owner, 2) && fabric_reaches_sa(entry->port))
         set_owner(entry, owner->gid);
     else
         fabric_timer_set(fabric, timer, fabric_now(fabric) + RETRANSMIT_NS);

@@ -72,7 +72,7 @@ struct fabric_subnet *next_subnet(const struct fabric *fabric, const struct stat
     return fabric_subnet(fabric, index);
 }
 
-enum { NAME, PREFIX, MTU, HOSTS, PORTS, SPEED, LMC };
+enum { NAME, PREFIX, MTU, HOSTS, PORTS, SPEED, LMC, RADIX };
 
 #define SUBNET_SETTINGS \
     [NAME] = {"subnet", SETTING_TEXT}, [PREFIX] = {"prefix", SETTING_TEXT}, \
@@ -144,6 +144,7 @@ static bool parse_fat_tree(struct parser *parser, struct statement *statement)
         [PORTS] = {"ports", SETTING_NUMBER, 1, MAX_HOST_PORTS, .value = 1},
         [SPEED] = {"speed", SETTING_TEXT},
         [LMC] = {"lmc", SETTING_NUMBER, 0, TOPOLOGY_MAX_LMC},
+        [RADIX] = {"radix", SETTING_NUMBER, 4, 254},
     };
     struct fat_tree shape;
 
@@ -155,6 +156,7 @@ static bool parse_fat_tree(struct parser *parser, struct statement *statement)
         return add_file(parser, parser->fabric_file, settings);
     shape.hosts = (uint32_t)settings[HOSTS].value;
     shape.ports = (uint8_t)settings[PORTS].value;
+    shape.radix = (uint8_t)settings[RADIX].value;
     shape.lmc = (uint8_t)settings[LMC].value;
     return add_subnet(parser, topology_fat_tree(&shape, statement->line, parser->problems),
                       settings);

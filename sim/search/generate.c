@@ -49,19 +49,36 @@ static const struct {
     {5, "delivery lazy"},
 };
 
-static void write_header(struct generator *g, uint64_t seed)
+static void write_fabric(struct generator *g, bool derives)
 {
     /* A table is fetched only after 32 misses, and a path derived only after seven samples. */
-    bool derives = one_in(g, 16);
-
     g->hosts = one_in(g, 25) ? 34 + below(g, 4)
                : derives     ? 11 + below(g, 4)
                              : 2 + below(g, MAX_SMALL_HOSTS - 1);
     g->ports = g->hosts <= MAX_SMALL_HOSTS && one_in(g, 5) ? 2 : 1;
-    g_string_append_printf(g->text, "fabric fat-tree hosts=%u ports=%u", g->hosts, g->ports);
     g->lmc = one_in(g, 3) ? 1 + below(g, 2) : 0;
-    g_string_append_printf(g->text, " lmc=%u", g->lmc);
+    g->has_subnets = g->ports == 2 && one_in(g, 2);
+
+    unsigned ports = g->has_subnets ? 1 : g->ports;
+
+    /* Small switches put two hosts on a leaf, under one or two more levels. */
+    g->has_uplinks = g->hosts * ports <= 16 && g->hosts * ports > 4 && one_in(g, 2);
+    g_string_append_printf(g->text, "fabric fat-tree hosts=%u ports=%u lmc=%u%s%s", g->hosts, ports,
+                           g->lmc, g->has_uplinks ? " radix=4" : "",
+                           g->has_subnets ? " subnet=a" : "");
     header_line(g, " speed={HDR|HDR|QDR|NDR}");
+    if (!g->has_subnets)
+        return;
+    /* A host more is in the second subnet alone. */
+    g_string_append_printf(g->text, "fabric fat-tree hosts=%u", g->hosts + below(g, 2));
+    header_line(g, " subnet=b speed={HDR|QDR} lmc={0|0|1}{|| prefix=0xfec0000000000002}");
+}
+
+static void write_header(struct generator *g, uint64_t seed)
+{
+    bool derives = one_in(g, 16);
+
+    write_fabric(g, derives);
     g_string_append_printf(g->text, "seed %" PRIu64 "\n", seed);
     for (size_t i = 0; i < G_N_ELEMENTS(header_lines); i++)
         if (one_in(g, header_lines[i].rarity))
@@ -70,8 +87,8 @@ static void write_header(struct generator *g, uint64_t seed)
         header_line(g, "set route_prot auto{||| on @1-8}");
     if (derives && one_in(g, 8))
         header_line(g, "qos pairs=16");
-    g->has_router = one_in(g, 12);
-    g->shares_lids = g->has_router || one_in(g, 5);
+    g->has_router = one_in(g, 12) && !g->has_subnets;
+    g->shares_lids = g->has_router || (one_in(g, 5) && !g->has_subnets);
     if (g->has_router)
         header_line(g, "remote {@2|@2-3|@3-4} via node1");
     else if (g->shares_lids)
@@ -127,6 +144,24 @@ static void write_flood(struct generator *g)
     labelled_line(g, "$h resolve @$n {kernel|user=1002|by gid user=1002}");
 }
 
+static void write_cabling_fault(struct generator *g)
+{
+    if (!g->has_uplinks || one_in(g, 4))
+        timed_line(g, "switch leaf:$h {down|up|up}");
+    else if (one_in(g, 4))
+        timed_line(g, "switch switch{4|5} {down|up}");
+    else
+        timed_line(g, "cable leaf:$h {uplink down|uplinks down|uplinks up|uplinks up|"
+                      "uplink width=1|uplinks width=2|uplinks width=4|uplinks speed=SDR}");
+}
+
+/* Each subnet has an SM of its own. */
+static void write_subnet_fault(struct generator *g)
+{
+    if (g->has_subnets)
+        timed_line(g, "{sa down|sa up|sa up|sm restart new-lids|sm failover} subnet={a|b}");
+}
+
 static const struct fault {
     const char *pattern;
     void (*write)(struct generator *g); /* where a pattern will not do */
@@ -162,6 +197,8 @@ static const struct fault {
     {.write = write_flood},
     {"qos {class=1|service=150} sl=$n"},
     {"link $h speed={SDR|QDR|HDR|NDR}{|| width=2}"},
+    {.write = write_cabling_fault, .cure = "switch leaf:node1 up"},
+    {.write = write_subnet_fault, .cure = "sa up"},
 };
 
 /* Gaps of every scale: within one exchange, within a check, within a backoff, past an interval. */

@@ -19,7 +19,7 @@ struct generator {
     GString *text;
     uint64_t now_ns;
     unsigned hosts, ports, lmc;
-    bool has_router, shares_lids, has_files;
+    bool has_uplinks, has_subnets, has_router, shares_lids, has_files;
     unsigned connects; /* their labels count from c1 */
     unsigned labels, spare_lids, spare_guids;
     unsigned holders[FLOATING_IPS]; /* host numbers; 0 for none */

@@ -1,14 +1,14 @@
-/* Generates fat trees of one, two or three levels from 64-port switches. */
+/* Generates fat trees of one, two or three levels. */
 #include "sim/topology/builder.h"
 
-#define RADIX 64U
-#define HALF (RADIX / 2)
+#define DEFAULT_RADIX 64U
 #define LARGEST_UNTAPERED 32768U
 #define ADAPTER_GUIDS UINT64_C(0x0002c90300000000)
 #define SWITCH_GUIDS UINT64_C(0x0002c90200000000)
 
 /* Leaves come first, then the spines of each pod, then the cores of each plane. */
 struct plan {
+    uint32_t half; /* of a switch's ports */
     uint32_t down; /* a leaf's ports */
     uint32_t up;
     uint32_t leaves;
@@ -22,20 +22,20 @@ static uint32_t divide_up(uint32_t count, uint32_t each)
     return (count + each - 1) / each;
 }
 
-static struct plan make_plan(uint32_t hosts, uint32_t host_ports)
+static struct plan make_plan(uint32_t hosts, uint32_t host_ports, uint32_t radix)
 {
-    struct plan plan = {.down = HALF, .up = HALF, .pods = 1};
+    struct plan plan = {.half = radix / 2, .down = radix / 2, .up = radix / 2, .pods = 1};
 
-    if (host_ports <= RADIX)
-        return (struct plan){.down = RADIX, .leaves = 1};
+    if (host_ports <= radix)
+        return (struct plan){.down = radix, .leaves = 1};
     if (hosts > LARGEST_UNTAPERED) {
-        plan.up = RADIX / 3;
+        plan.up = radix / 3;
         plan.down = 2 * plan.up;
     }
     plan.leaves = divide_up(host_ports, plan.down);
     plan.spines_a_pod = divide_up(plan.leaves, 2);
-    if (plan.leaves > RADIX) {
-        plan.pods = divide_up(plan.leaves, HALF);
+    if (plan.leaves > radix) {
+        plan.pods = divide_up(plan.leaves, plan.half);
         plan.spines_a_pod = plan.up;
         plan.cores_a_plane = divide_up(plan.pods, 2);
     }
@@ -67,14 +67,14 @@ static void cable_switches(GPtrArray *switches, const struct plan *plan,
 
     for (uint32_t link = 0; link < plan->leaves * plan->up; link++) {
         uint32_t leaf = link / plan->up;
-        uint32_t pod = plan->pods > 1 ? leaf / HALF : 0;
+        uint32_t pod = plan->pods > 1 ? leaf / plan->half : 0;
         uint32_t spine = pod * plan->spines_a_pod + link % plan->spines_a_pod;
 
         cable(switches->pdata[leaf], switches->pdata[plan->leaves + spine], speed);
     }
-    for (uint32_t link = 0; plan->cores_a_plane && link < spines * HALF; link++) {
-        uint32_t spine = link / HALF;
-        uint32_t in_plane = spine / plan->spines_a_pod * HALF + link % HALF;
+    for (uint32_t link = 0; plan->cores_a_plane && link < spines * plan->half; link++) {
+        uint32_t spine = link / plan->half;
+        uint32_t in_plane = spine / plan->spines_a_pod * plan->half + link % plan->half;
         uint32_t core =
             spine % plan->spines_a_pod * plan->cores_a_plane + in_plane % plan->cores_a_plane;
 
@@ -110,7 +110,8 @@ struct topology *topology_fat_tree(const struct fat_tree *shape, unsigned line,
                                    struct ibway_problems *problems)
 {
     uint64_t host_ports = (uint64_t)shape->hosts * shape->ports;
-    struct plan plan = make_plan(shape->hosts, (uint32_t)MIN(host_ports, INT32_MAX));
+    uint32_t radix = shape->radix ? shape->radix : DEFAULT_RADIX;
+    struct plan plan = make_plan(shape->hosts, (uint32_t)MIN(host_ports, INT32_MAX), radix);
     uint64_t lids = (host_ports << shape->lmc) + switch_count(&plan);
     /* No port can have the range that starts at LID 0, though switches can use the rest of it. */
     uint64_t last_host_lid = ((host_ports + 1) << shape->lmc) - 1;
@@ -123,13 +124,20 @@ struct topology *topology_fat_tree(const struct fat_tree *shape, unsigned line,
                            lids);
         return NULL;
     }
+    if (radix % 2 || plan.pods > radix) {
+        ibway_problems_add(problems, line, IBWAY_PROBLEM_ERROR,
+                           "switches of %u ports cannot make this tree: 'radix' must be even, and "
+                           "large enough for three levels",
+                           radix);
+        return NULL;
+    }
 
     struct topology *topology = topology_new();
 
     for (uint32_t number = 1; number <= switch_count(&plan); number++)
         topology_add_node(topology, true, SWITCH_GUIDS + number,
                           g_strdup_printf("switch%u", number))
-            ->port_count = RADIX;
+            ->port_count = (uint8_t)radix;
     add_hosts(topology, shape, &plan);
     cable_switches(topology->switches, &plan, shape->speed);
     g_ptr_array_foreach(topology->switches, mark_generated, NULL);

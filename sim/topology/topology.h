@@ -84,6 +84,7 @@ struct fat_tree {
     uint8_t ports;
     uint8_t lmc;
     const struct link_speed *speed;
+    uint8_t radix; /* a switch's ports: an even number, or 0 for 64 */
 };
 
 /* Both return NULL after adding an error. */
