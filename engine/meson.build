@@ -33,6 +33,7 @@ engine_sources = files(
   'query/queue_pair.c',
   'query/respond.c',
   'query/sa_client.c',
+  'query/sa_patience.c',
   'query/table.c',
   'query/table_policy.c',
   'query/table_state.c',

@@ -5,7 +5,7 @@
 
 uint32_t fabric_size_get(const struct fabric_size *size)
 {
-    return sa_client_fabric_size(size->sa);
+    return port_fabric_size(size->sa->port);
 }
 
 static void ask(struct fabric_size *size, struct local_endpoint *ep, enum query_kind kind,
@@ -53,7 +53,7 @@ void fabric_size_end(struct fabric_size *size, struct query *query,
     if (lid && is_link)
         ask(size, ep, QUERY_SWITCH, lid);
     else if (lid)
-        size->sa->fabric_ports = (uint32_t)MIN(lid, IBWAY_MAX_UNICAST_LID) >> ep->port->info.lmc;
+        ep->port->fabric_ports = (uint32_t)MIN(lid, IBWAY_MAX_UNICAST_LID) >> ep->port->info.lmc;
     else if (response)
         ibway_tables_fail(&size->state, IBWAY_TABLES_SIZE_REFUSED, time_now(ep));
     else if (sa_client_has_passed(size->sa, query))

@@ -11,7 +11,7 @@
 
 /* One for each port. With `sa` set and the rest zero, it knows nothing. */
 struct fabric_size {
-    struct sa_client *sa; /* which keeps the size, since its patience depends on it */
+    struct sa_client *sa;
     struct table_state state;
 };
 

@@ -30,6 +30,22 @@ bool port_has_sa(const struct local_port *port)
     return !port->info.ethernet || !ibway_gid_is_zero(&port->context->options.sa_gid);
 }
 
+uint32_t port_fabric_size(const struct local_port *port)
+{
+    int32_t given = port->context->options.fabric_size;
+
+    return given ? (uint32_t)given : port->fabric_ports;
+}
+
+uint32_t port_fabric_guess(const struct local_port *port)
+{
+    const struct ibway_port_info *info = &port->info;
+    uint32_t known = port_fabric_size(port);
+    uint32_t top_lid = MAX(2U * info->lid, port->highest_lid);
+
+    return known ? known : MIN(top_lid, IBWAY_MAX_UNICAST_LID) >> info->lmc;
+}
+
 /* ibacm's sum, which takes a subnet timeout of 2^n x 4.096 us as 2^(n - 8) ms. */
 uint64_t port_deadline_ns(const struct local_port *port)
 {

@@ -12,6 +12,7 @@ struct local_port {
     struct context *context;
     uint32_t id;
     struct ibway_port_info info; /* the last active reading, even while the port is down */
+    uint32_t fabric_ports;       /* as the SA has said, or 0 */
     uint16_t highest_lid; /* of the peers whose paths were asked for: a hint of the fabric's size */
     uint8_t epoch;        /* as in struct ibway_acm_port */
     uint64_t suspect_ns;  /* when the SA was last seen to have changed a path unannounced */
@@ -38,6 +39,10 @@ bool port_has_gid(const struct local_port *port, const struct ibway_gid *gid);
 bool port_has_lid(const struct local_port *port, uint16_t lid);
 /* A RoCE port has none, unless `sa_gid` names one. */
 bool port_has_sa(const struct local_port *port);
+/* The number of ports on the subnet: the option `fabric_size`, or what the SA has said, or 0. */
+uint32_t port_fabric_size(const struct local_port *port);
+/* The same, or else a guess that costs no query: the highest peer's LID, or twice our own. */
+uint32_t port_fabric_guess(const struct local_port *port);
 /* The longest that a lookup waits on this port. */
 uint64_t port_deadline_ns(const struct local_port *port);
 /* What our datagrams say of the port. */

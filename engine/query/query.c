@@ -14,6 +14,11 @@ struct query *query_find(const struct local_endpoint *ep, enum query_kind kind,
     return questions_find(&ep->queries, &key);
 }
 
+bool query_is_for_path(const struct query *query)
+{
+    return query->key.kind == QUERY_PATH || query->key.kind == QUERY_DIRECT;
+}
+
 bool query_is_plain_path(const struct query *query)
 {
     return query->key.kind == QUERY_PATH && path_key_is_plain(&query->key.path);

@@ -41,6 +41,7 @@ struct query *query_find(const struct local_endpoint *ep, enum query_kind kind,
 /* No such query may exist. `size` is that of the client's structure, which begins with a query. */
 struct query *query_new(struct local_endpoint *ep, size_t size, enum query_kind kind,
                         const struct ibway_addr *addr, const struct path_key *path);
+bool query_is_for_path(const struct query *query);
 /* Whether it asks for a path of no particular class, as a table holds them. */
 bool query_is_plain_path(const struct query *query);
 /* The endpoint's queries, or those of one kind, oldest first. Free the list with g_list_free. */

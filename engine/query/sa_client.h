@@ -21,7 +21,6 @@ struct sa_client {
     uint32_t silent_rounds; /* resends since it went away */
     uint64_t next_resend_ns;
     uint64_t newest_answered; /* the highest transaction id that has had a response */
-    uint32_t fabric_ports;    /* as the SA has said, or 0 */
     bool sparing; /* until the next response or timeout, paths get only half of the credits */
 };
 
@@ -43,8 +42,7 @@ struct sa_response {
 void sa_client_init(struct sa_client *sa, struct local_port *port);
 /* Has a query wait for a credit. */
 void sa_client_enqueue(struct sa_client *sa, struct query *query);
-/* The query whose turn it is, or NULL if there is none or no credit. Send it, or queue it
- * elsewhere. */
+/* The query to send next, or NULL if there is none or no credit. */
 struct query *sa_client_next(const struct sa_client *sa);
 void sa_client_send(struct sa_client *sa, struct query *query, const struct sa_request *request);
 /* Matches a MAD to its query. False if no query is waiting for it. */
@@ -52,16 +50,10 @@ bool sa_client_receive(struct sa_client *sa, const uint8_t *bytes, size_t size,
                        struct sa_response *response);
 /* Whether the SA has answered something that was sent after the query's last packet. */
 bool sa_client_has_passed(const struct sa_client *sa, const struct query *query);
-/* The number of ports on the subnet: the option `fabric_size`, or what the SA has said, or 0. */
-uint32_t sa_client_fabric_size(const struct sa_client *sa);
-/* The same, or else a guess that costs no query: the highest peer's LID, or twice our own. */
-uint32_t sa_client_fabric_guess(const struct sa_client *sa);
 /* Takes a request that could not be sent. Returns its query, or NULL if that has gone. */
 struct query *sa_client_on_send_failed(struct sa_client *sa, const uint8_t *bytes, size_t size);
 /* For TIMER_SA_QUERY. False if the query is overdue, and of a kind that is never resent. */
 bool sa_client_resend(struct sa_client *sa, struct query *query);
-/* For TIMER_SA_ATTEMPT. True if that shows the SA to have gone away. */
-bool sa_client_on_overdue(struct sa_client *sa, struct attempt *attempt);
 /* Drops the answers to all that was asked so far. Call sa_client_ask_again for each endpoint. */
 void sa_client_restart(struct sa_client *sa);
 /* Resends the endpoint's path queries, and ends those that can be done without. */

@@ -14,7 +14,7 @@ static uint64_t interval_ns(const struct endpoint *ep)
 
 static uint64_t spacing_ns(const struct endpoint *ep)
 {
-    return MAX(interval_ns(ep), sa_client_fabric_guess(&ep->port->sa) * SPACING_PER_HOST_NS);
+    return MAX(interval_ns(ep), port_fabric_guess(ep->local.port) * SPACING_PER_HOST_NS);
 }
 
 static uint32_t *last_audit(struct auditor *auditor, const struct audit_candidate *candidate)

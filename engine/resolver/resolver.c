@@ -1,6 +1,7 @@
 /* The resolver's entry points: each event and each timer goes to the module that it is for. */
 #include "engine/resolver/resolver.h"
 
+#include "engine/query/sa_patience.h"
 #include "engine/resolver/from_files.h"
 #include "engine/resolver/from_peers.h"
 #include "engine/resolver/from_sa.h"
@@ -46,7 +47,7 @@ static void on_sa_attempt_timer(struct attempt *attempt)
 {
     struct port *port = IBWAY_OWNER(attempt->credits, struct port, clients.sa.credits);
 
-    if (!sa_client_on_overdue(&port->clients.sa, attempt))
+    if (!sa_patience_on_overdue(&port->clients.sa, attempt))
         return;
     for (unsigned i = 0; i < port->endpoints->len; i++)
         wake_on_sa_away(endpoint_at(port, i));
