@@ -31,6 +31,7 @@ int command_misused(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* Each takes its own name as argv[0], and returns an enum exit_status. */
 int run_scenarios_command(int argc, char **argv);
 int search_command(int argc, char **argv);
+int replay_command(int argc, char **argv);
 int topology_command(int argc, char **argv);
 int diff_command(int argc, char **argv);
 int live_command(int argc, char **argv);

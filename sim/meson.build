@@ -122,6 +122,7 @@ sim_program_sources = files(
   'commands.c',
   'cli/diff_command.c',
   'cli/main.c',
+  'cli/replay_command.c',
   'cli/run_command.c',
   'search/changes.c',
   'search/connections.c',

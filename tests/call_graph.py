@@ -18,7 +18,7 @@ LONGEST_CYCLE = {"engine": 2, "hw": 4, "sim": 4}
 # Each top-level folder's layers, lowest first. A file may use its own folder and the layers below
 # it, but no other folder of its layer. A folder that is not named belongs with its parent.
 LAYERS = {
-    "engine": ["base", "wire config", "cache", "query", "resolver", "driver cm", "connect"],
+    "engine": ["base", "wire config", "cache", "query", "resolver", "record", "driver cm", "connect"],
     "hw": ["loop", "rdma host", "driver provider connect", "daemon", "ctl", "check"],
     "sim": [".", "topology", "policy", "fabric", "scenario changes", "record",
             "report check connect", "run", "search live", "cli"],

@@ -218,6 +218,18 @@ void cache_drop_all_paths(struct cache *cache)
         cache_drop_paths(cache, peer);
 }
 
+const struct cached_path *cache_next_keyed_path(const struct cache *cache, uint32_t *cursor,
+                                                const struct peer **peer, struct path_key *key)
+{
+    const struct keyed_path *keyed = ibway_set_next(&cache->keyed_paths, cursor);
+
+    if (!keyed)
+        return NULL;
+    *peer = keyed->peer;
+    *key = keyed->key;
+    return &keyed->path;
+}
+
 void cache_set_lid(struct cache *cache, struct peer *peer, uint16_t lid)
 {
     if (peer->lid && cache_peer_at(cache, peer->lid) == peer)

@@ -80,6 +80,7 @@ struct cache {
     uint64_t distrust_ns; /* what is older than this must be confirmed, if it can be */
     uint64_t moved_ns;    /* what is older than this was about another local LID or GID */
     uint64_t up_ns;       /* when the port last came up in this partition */
+    uint64_t restored_ns; /* what is older than this is from a saved cache, and never served so */
     uint64_t arrival_ns;  /* when a new or changed peer last announced itself */
 };
 
@@ -94,6 +95,10 @@ struct peer *cache_peer_named(const struct cache *cache, const struct ibway_addr
 struct binding *cache_binding(const struct cache *cache, const struct ibway_addr *addr);
 struct cached_path *cache_path(const struct cache *cache, struct peer *peer,
                                const struct path_key *key);
+
+/* Each path that has not the plain key in turn, then NULL. Start `cursor` at 0. */
+const struct cached_path *cache_next_keyed_path(const struct cache *cache, uint32_t *cursor,
+                                                const struct peer **peer, struct path_key *key);
 
 /* These two add a record that is not there, whatever the cache's size. */
 struct peer *cache_insert_peer(struct cache *cache, const struct ibway_gid *gid);

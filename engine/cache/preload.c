@@ -197,3 +197,36 @@ const struct preloaded_path *preload_path(const struct preload *preload,
 
     return path ? path : find_path(preload, &preload->previous, target);
 }
+
+void preload_visit(const struct preload *preload, const struct preload_reading *reading,
+                   void (*path)(void *context, const struct ibway_path *path, uint64_t read_ns),
+                   void (*address)(void *context, const struct ibway_addr *addr, uint16_t pkey,
+                                   const struct ibway_gid *gid),
+                   void *context)
+{
+    const struct preloaded_address *named;
+    const struct preloaded_path *stored;
+
+    /* The LID that a GID leads to comes before that port's others. */
+    for (int first = 1; first >= 0; first--) {
+        for (uint32_t cursor = 0; (stored = ibway_set_next(&reading->paths_by_lid, &cursor));) {
+            struct ibway_path line = {.dgid = ibway_gid_make(0, stored->guid),
+                                      .dlid = stored->dlid,
+                                      .slid = stored->slid,
+                                      .sl = stored->sl,
+                                      .mtu = stored->mtu,
+                                      .rate = stored->rate};
+            struct ibway_addr gid = ibway_addr_of_gid(&line.dgid);
+
+            if ((find_path(preload, reading, &gid) == stored) == first)
+                path(context, &line, stored->read_ns);
+        }
+    }
+    for (uint32_t cursor = 0; (named = ibway_set_next(&reading->addresses, &cursor));) {
+        const struct ibway_addr *cut = (const void *)named->addr;
+        struct ibway_addr addr = {0};
+
+        memcpy(&addr, cut, offsetof(struct ibway_addr, bytes) + cut->length);
+        address(context, &addr, named->pkey, &named->gid);
+    }
+}

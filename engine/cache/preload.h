@@ -53,6 +53,13 @@ const struct ibway_gid *preload_gid(const struct preload *preload, const struct 
 const struct preloaded_path *preload_path(const struct preload *preload,
                                           const struct ibway_addr *target);
 
+/* Calls back with each line of a reading, in an order in which adding them gives the same again. */
+void preload_visit(const struct preload *preload, const struct preload_reading *reading,
+                   void (*path)(void *context, const struct ibway_path *path, uint64_t read_ns),
+                   void (*address)(void *context, const struct ibway_addr *addr, uint16_t pkey,
+                                   const struct ibway_gid *gid),
+                   void *context);
+
 static inline bool preload_is_empty(const struct preload *preload)
 {
     return !(preload->latest.address_count | preload->latest.paths.size |

@@ -1,6 +1,8 @@
 /* The action queue, and timers relative to the time of the step. */
 #include "engine/query/context.h"
 
+#include <string.h>
+
 /* After a burst, a longer action queue gives its memory back. */
 enum { KEPT_ACTIONS = 16 };
 
@@ -36,6 +38,8 @@ struct ibway_action *context_emit(struct context *context, enum ibway_action_typ
 
     struct ibway_action *action = &context->actions[context->action_count++];
 
+    /* A replay compares every field, so none may be left as the memory was. */
+    memset(action, 0, sizeof *action);
     action->type = type;
     action->port = port;
     action->qp = qp;

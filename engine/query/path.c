@@ -33,6 +33,12 @@ struct query *path_query_direct(struct sa_client *sa, struct local_endpoint *ep,
     return query;
 }
 
+const struct ibway_path *path_query_direct_fields(const struct query *query)
+{
+    g_assert(query->key.kind == QUERY_DIRECT);
+    return &((const struct direct_query *)query)->fields;
+}
+
 void path_on_peer_changed(struct sa_client *sa, struct local_endpoint *ep,
                           const struct ibway_gid *gid)
 {
@@ -65,7 +71,7 @@ static struct ibway_path fields_of(const struct query *query)
     const struct question *key = &query->key;
 
     if (key->kind == QUERY_DIRECT)
-        return ((const struct direct_query *)query)->fields;
+        return *path_query_direct_fields(query);
 
     struct ibway_path path = {
         .service_id = key->path.service_id,

@@ -23,6 +23,7 @@ struct query *path_query_new(struct sa_client *sa, struct local_endpoint *ep,
 /* Starts a query with a program's own fields, which no other lookup shares. */
 struct query *path_query_direct(struct sa_client *sa, struct local_endpoint *ep,
                                 const struct ibway_path *fields);
+const struct ibway_path *path_query_direct_fields(const struct query *query);
 /* Asks again for the paths to this peer, as an answer on its way may describe it as it was. */
 void path_on_peer_changed(struct sa_client *sa, struct local_endpoint *ep,
                           const struct ibway_gid *gid);

@@ -5,6 +5,7 @@
 
 #define SOONEST_NS (400 * IBWAY_MS)
 #define LATEST_NS (30 * IBWAY_SECOND)
+#define SILENT_PAUSE_NS IBWAY_SECOND
 #define LAST_RETRY_NS (10 * IBWAY_MINUTE)
 
 void qos_forget(struct qos_client *qos)
@@ -12,6 +13,14 @@ void qos_forget(struct qos_client *qos)
     qos->was_off |= qos_is_off(qos);
     qos->known = false;
     qos->tries = 0;
+}
+
+static bool is_needed(const struct qos_client *qos)
+{
+    const struct ibway_resolver_options *options = &qos->sa->port->context->options;
+
+    return !qos->known && options->qos_service_ids.automatic &&
+           options->route_prot != IBWAY_ROUTE_ACM;
 }
 
 /*
@@ -24,16 +33,15 @@ void qos_plan(struct qos_client *qos)
     struct context *context = port->context;
     uint64_t spread_ns = CLAMP(port->info.lid * IBWAY_MS, SOONEST_NS, LATEST_NS);
 
-    if (qos->known || !port->info.active || !port_has_sa(port) ||
-        !context->options.qos_service_ids.automatic ||
-        context->options.route_prot == IBWAY_ROUTE_ACM) {
+    if (!port->info.active || !port_has_sa(port) || (!is_needed(qos) && !qos->sa->reported)) {
         ibway_timers_stop(&context->timers, &qos->timer);
         return;
     }
 
-    uint64_t delay_ns = qos->tries
-                            ? context_backoff_ns(context, spread_ns, qos->tries - 1, LAST_RETRY_NS)
-                            : ibway_random_below(&context->random, spread_ns);
+    uint64_t delay_ns =
+        qos->sa->reported ? SILENT_PAUSE_NS + ibway_random_below(&context->random, spread_ns)
+        : qos->tries      ? context_backoff_ns(context, spread_ns, qos->tries - 1, LAST_RETRY_NS)
+                          : ibway_random_below(&context->random, spread_ns);
 
     context_start_timer(context, &qos->timer, TIMER_QOS, delay_ns);
 }
@@ -42,7 +50,12 @@ void qos_ask(struct qos_client *qos, struct local_endpoint *ep)
 {
     if (query_find(ep, QUERY_QOS, NULL, NULL))
         return;
-    qos->tries++;
+    /* Any other query shows as well whether a silent SA is back. */
+    if (qos->sa->reported && qos->sa->port->sa_queries && !is_needed(qos)) {
+        qos_plan(qos);
+        return;
+    }
+    qos->tries += !qos->sa->reported;
     sa_client_enqueue(qos->sa, query_new(ep, sizeof(struct query), QUERY_QOS, NULL, NULL));
 }
 

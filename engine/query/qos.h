@@ -1,6 +1,8 @@
 /*
  * Asking the SA whether it applies a QoS policy. OpenSM says so in its ClassPortInfo. Where it does
  * not, every service ID has the same path, and one query serves them all.
+ *
+ * The same cheap question is repeated while the SA is silent, so that an idle host sees it return.
  */
 #ifndef IBWAY_QUERY_QOS_H
 #define IBWAY_QUERY_QOS_H
@@ -19,7 +21,7 @@ struct qos_client {
 
 /* There may be a new SM, or a new policy. Call qos_plan next. */
 void qos_forget(struct qos_client *qos);
-/* Starts TIMER_QOS if the answer is needed and not known, or stops it if the port is down. */
+/* Starts TIMER_QOS if the answer is needed or the SA is silent, or stops it if the port is down. */
 void qos_plan(struct qos_client *qos);
 /* For TIMER_QOS. Any of the port's endpoints will do. */
 void qos_ask(struct qos_client *qos, struct local_endpoint *ep);

@@ -22,7 +22,7 @@ static bool check_is_due(const struct waiter *waiter, uint64_t confirmed_ns, uin
     const struct local_endpoint *ep = &waiter->ep->local;
     uint64_t interval_ns = (uint64_t)ep->context->options.verify_interval_s * IBWAY_SECOND;
 
-    return confirmed_ns < ep->cache.distrust_ns ||
+    return confirmed_ns < MAX(ep->cache.distrust_ns, ep->cache.restored_ns) ||
            (waiter->confirm && confirmed_ns < waiter->started_ns) ||
            (interval_ns && now_ns - confirmed_ns > interval_ns);
 }
@@ -186,9 +186,18 @@ static void view_address(struct view *view, const struct waiter *waiter, uint64_
     /* An IP address that is still there answers ARP, daemon or not. A name has no such witness. */
     facts->needs_address =
         view->found.needs_address ||
-        (view->lapsed && ibway_addr_is_ip(&view->target) && !ep->port->info.ethernet);
+        (view->lapsed && ibway_addr_is_ip(&view->target) && !ep->port->info.ethernet) ||
+        (view->lapsed && view->found.binding->heard_ns < ep->cache.restored_ns);
     if (facts->needs_address)
         facts->address_asked = query_find(ep, QUERY_ADDRESS, &view->target, NULL) != NULL;
+}
+
+/* A peer from a saved cache is confirmed as surely as one that was not there would be found. */
+static void insist_on_proof(struct ibway_facts *facts, const struct waiter *waiter, uint64_t now_ns)
+{
+    facts->needs_certainty = true;
+    facts->sa_may_confirm = true;
+    facts->sa_is_late = waiter->sa_failed || now_ns >= waiter->deadline_ns;
 }
 
 void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns)
@@ -224,4 +233,6 @@ void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns)
     if (facts->peer != IBWAY_CONFIRMED)
         facts->sa_may_confirm =
             facts->path_asked || waiter->confirm || checks_may_start(&waiter->ep->port->checks);
+    if (facts->peer != IBWAY_CONFIRMED && peer_confirmed_ns(found->peer) < ep->cache.restored_ns)
+        insist_on_proof(facts, waiter, now_ns);
 }

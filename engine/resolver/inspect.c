@@ -136,10 +136,15 @@ enum ibway_state ibway_resolver_state(const struct ibway_resolver *resolver, uin
 }
 
 static void add_entry(GArray *entries, struct endpoint *ep, const struct ibway_addr *addr,
-                      const struct peer *peer, const struct binding *binding, uint64_t now_ns)
+                      const struct path_key *key, const struct peer *peer,
+                      const struct binding *binding, uint64_t now_ns)
 {
     struct waiter waiter = waiter_make(ep, FOR_CLIENT, addr);
     struct view view;
+
+    if (key)
+        waiter.key = *key;
+
     struct ibway_entry entry = {
         .port = ep->local.port->id,
         .pkey = ep->local.pkey,
@@ -159,12 +164,31 @@ static void add_entry(GArray *entries, struct endpoint *ep, const struct ibway_a
     if (view.found.peer && view.found.path) {
         path_unpack(&ep->local.cache, view.found.peer, &view.found.key, view.found.path,
                     &entry.path);
+        entry.origin = key ? view.found.path->origin : entry.origin;
         entry.path_age_ns = now_ns - MIN(view.found.path->fetched_ns, now_ns);
     } else if (view.found.peer) {
         entry.path.dgid = view.found.peer->gid;
         entry.path.dlid = view.found.peer->lid;
     }
     g_array_append_val(entries, entry);
+}
+
+/* A path for a service, a class or another of our LIDs or GIDs has an entry of its own. */
+static void add_keyed_entry(GArray *entries, struct endpoint *ep, const struct peer *peer,
+                            const struct path_key *key, uint64_t now_ns)
+{
+    struct ibway_addr addr = key->target_bits ? ibway_addr_of_lid(peer->lid + key->target_bits)
+                                              : ibway_addr_of_gid(&peer->gid);
+
+    if (key->source_index >= ep->local.port->info.gid_count)
+        return;
+    add_entry(entries, ep, &addr, key, peer, NULL, now_ns);
+
+    struct ibway_entry *entry = &g_array_index(entries, struct ibway_entry, entries->len - 1);
+
+    entry->path.service_id = key->service_id;
+    entry->path.qos_class = key->qos_class;
+    entry->asked_traffic_class = key->traffic_class;
 }
 
 static int compare_entries(const void *first, const void *second)
@@ -190,7 +214,7 @@ static GArray *list_entries(struct endpoint *ep, uint64_t now_ns, const struct i
         if (binding->origin == IBWAY_ORIGIN_PRELOAD && !binding_holds(&ep->local.cache, binding))
             continue;
         if (binding->origin && (!target || binding->peer == only))
-            add_entry(entries, ep, &addr, binding->peer, binding, now_ns);
+            add_entry(entries, ep, &addr, NULL, binding->peer, binding, now_ns);
     }
 
     for (uint32_t cursor = 0; (key = ibway_set_next(&ep->local.cache.peers, &cursor));) {
@@ -198,7 +222,7 @@ static GArray *list_entries(struct endpoint *ep, uint64_t now_ns, const struct i
         struct ibway_addr addr = ibway_addr_of_gid(&peer->gid);
 
         if (!target || peer == only)
-            add_entry(entries, ep, &addr, peer, NULL, now_ns);
+            add_entry(entries, ep, &addr, NULL, peer, NULL, now_ns);
     }
 
     for (uint32_t cursor = 0; (key = ibway_set_next(&ep->local.queries.set, &cursor));) {
@@ -208,8 +232,15 @@ static GArray *list_entries(struct endpoint *ep, uint64_t now_ns, const struct i
         if ((plain || asked->kind == QUERY_ADDRESS) &&
             !cache_peer_named(&ep->local.cache, &asked->addr) &&
             (!target || ibway_addr_equal(target, &asked->addr)))
-            add_entry(entries, ep, &asked->addr, NULL, NULL, now_ns);
+            add_entry(entries, ep, &asked->addr, NULL, NULL, NULL, now_ns);
     }
+
+    const struct peer *owner;
+    struct path_key class;
+
+    for (uint32_t cursor = 0; cache_next_keyed_path(&ep->local.cache, &cursor, &owner, &class);)
+        if (!target || owner == only)
+            add_keyed_entry(entries, ep, owner, &class, now_ns);
     g_array_sort(entries, compare_entries);
     return entries;
 }

@@ -103,11 +103,12 @@ struct ibway_entry {
     uint16_t pkey;
     struct ibway_addr addr; /* a name or IP address, or the GID for the peer's own entry */
     enum ibway_state state;
-    enum ibway_origin origin; /* of the binding, or of the path in a GID's entry */
-    uint64_t age_ns;          /* since it was last confirmed */
-    uint64_t path_age_ns;     /* since its path was fetched, which a peer cannot confirm */
-    uint32_t qpn;             /* 0 if unknown */
-    struct ibway_path path;   /* the DGID and DLID once resolved; the rest when READY */
+    enum ibway_origin origin;    /* of the binding, or of the path in a GID's entry */
+    uint64_t age_ns;             /* since it was last confirmed */
+    uint64_t path_age_ns;        /* since its path was fetched, which a peer cannot confirm */
+    uint32_t qpn;                /* 0 if unknown */
+    struct ibway_path path;      /* the DGID and DLID once resolved; the rest when READY */
+    uint8_t asked_traffic_class; /* with the path's service ID and QoS class, what chooses it */
 };
 
 /*

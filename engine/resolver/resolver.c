@@ -6,6 +6,7 @@
 #include "engine/resolver/from_peers.h"
 #include "engine/resolver/from_sa.h"
 #include "engine/resolver/lookup.h"
+#include "engine/resolver/restore.h"
 #include "engine/resolver/select.h"
 #include "engine/resolver/wake.h"
 
@@ -46,10 +47,12 @@ uint64_t ibway_resolver_deadline(const struct ibway_resolver *resolver)
 static void on_sa_attempt_timer(struct attempt *attempt)
 {
     struct port *port = IBWAY_OWNER(attempt->credits, struct port, clients.sa.credits);
+    bool was_silent = port->clients.sa.reported;
+    bool gone_away = sa_patience_on_overdue(&port->clients.sa, attempt);
 
-    if (!sa_patience_on_overdue(&port->clients.sa, attempt))
-        return;
-    for (unsigned i = 0; i < port->endpoints->len; i++)
+    if (port->clients.sa.reported && !was_silent)
+        qos_plan(&port->clients.qos);
+    for (unsigned i = 0; gone_away && i < port->endpoints->len; i++)
         wake_on_sa_away(endpoint_at(port, i));
 }
 
@@ -263,6 +266,9 @@ static void dispatch(struct ibway_resolver *resolver, const struct ibway_event *
         break;
     case IBWAY_EVENT_FLUSH:
         for_each_endpoint(resolver->ports, flush, &event->address.addr);
+        break;
+    case IBWAY_EVENT_RESTORE:
+        on_restore(&resolver->waiters, port_find(resolver->ports, event->port), event->saved);
         break;
     case IBWAY_EVENT_OPTIONS:
         on_options(resolver, event->options);

@@ -64,6 +64,8 @@ bool command_cache(struct invocation *invocation, GError **error)
         {"SL", "sl", as_is},
         {"MTU", "mtu_bytes", as_is},
         {"RATE", "rate_mbps", as_rate},
+        {"SERVICE", "service_id", as_hex},
+        {"QOS", "qos_class", as_hex},
         {0},
     };
     json_auto_t *entries = cache_entries(invocation, error);

@@ -77,6 +77,25 @@ static bool read_more(struct channel *channel, GError **error)
     return true;
 }
 
+static ssize_t send_text(const struct channel *channel, const char *text)
+{
+    _Alignas(struct cmsghdr) char room[CMSG_SPACE(sizeof(int))] = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){(char *)text, strlen(text)},
+                             .msg_iovlen = 1};
+
+    if (channel->descriptor) {
+        message.msg_control = room;
+        message.msg_controllen = sizeof room;
+
+        struct cmsghdr *passed = CMSG_FIRSTHDR(&message);
+
+        *passed = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(passed), channel->descriptor, sizeof(int));
+    }
+    return sendmsg(channel->fd, &message, MSG_NOSIGNAL);
+}
+
 bool channel_send(struct channel *channel, json_t *request, GError **error)
 {
     g_autofree char *text = json_dumps(request, JSON_COMPACT);
@@ -86,7 +105,7 @@ bool channel_send(struct channel *channel, json_t *request, GError **error)
     if (!channel->input && !open_channel(channel, error))
         return false;
     for (const char *rest = line; *rest;) {
-        ssize_t sent = send(channel->fd, rest, strlen(rest), MSG_NOSIGNAL);
+        ssize_t sent = send_text(channel, rest);
 
         if (sent >= 0) {
             rest += sent;

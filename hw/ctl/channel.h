@@ -13,8 +13,9 @@
 struct channel {
     const char *run_dir;
     int64_t began_us;
-    double timeout_s; /* counted from `began_us`; it may be changed at any time */
-    bool no_daemon;   /* nothing listens on the socket */
+    double timeout_s;      /* counted from `began_us`; it may be changed at any time */
+    const int *descriptor; /* if set, it is passed with each request */
+    bool no_daemon;        /* nothing listens on the socket */
     bool timed_out;
 
     int fd;

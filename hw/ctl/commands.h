@@ -19,6 +19,7 @@ struct invocation {
     uint64_t rate;
     uint64_t service_id;
     uint64_t qos_class;
+    uint64_t max_mib;
     bool query_sa;
 };
 
@@ -31,6 +32,7 @@ bool command_check(struct invocation *invocation, GError **error);
 bool command_flush(struct invocation *invocation, GError **error);
 bool command_warm(struct invocation *invocation, GError **error);
 bool command_reload(struct invocation *invocation, GError **error);
+bool command_record(struct invocation *invocation, GError **error);
 bool command_metrics(struct invocation *invocation, GError **error);
 
 #endif

@@ -8,6 +8,7 @@
 #include <ibway/text.h>
 
 #define MAX_RATE 1000000
+#define MAX_SIZE_MIB 1048576
 #define MAX_QOS_CLASS 0xfff
 #define MAX_TIMEOUT_S 1000000
 #define USAGE "usage: ibwayctl [--run-dir DIR] [--json] [--timeout SECONDS] "
@@ -18,6 +19,7 @@ enum {
     LOOKUP_FLAGS = 1 << 1,
     QUERY_SA_FLAG = 1 << 2,
     RATE_FLAG = 1 << 3,
+    SIZE_FLAG = 1 << 4,
 };
 
 static const struct command {
@@ -44,12 +46,14 @@ static const struct command {
      "fill the cache, at a pace that spares the SA"},
     {"reload", "reload", 0, 0, 0, 30, command_reload,
      "reread the files; a bad one changes nothing"},
+    {"record", "record start PATH | stop", 1, 2, SIZE_FLAG, 30, command_record,
+     "record the engine's events, for 'ibway-sim replay'"},
     {"metrics", "metrics", 0, 0, 0, 10, command_metrics, "metrics in Prometheus's text format"},
 };
 
 /* The command line as it was typed. */
 struct arguments {
-    char *run_dir, *timeout, *source, *pkey, *service, *qos, *rate;
+    char *run_dir, *timeout, *source, *pkey, *service, *qos, *rate, *max_size;
     gboolean json, query_sa, help, version;
     char **words;
 };
@@ -58,7 +62,7 @@ static void print_help(void)
 {
     puts(USAGE "COMMAND\n\nLooks into, and steers, a running ibwayd.\n");
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        printf("  %-18s %s\n", commands[i].synopsis, commands[i].purpose);
+        printf("  %-25s %s\n", commands[i].synopsis, commands[i].purpose);
     puts("\n"
          "  --run-dir DIR      where the daemon keeps its sockets (" DEFAULT_RUN_DIR ")\n"
          "  --json             print one JSON object\n"
@@ -70,6 +74,7 @@ static void print_help(void)
          "  --qos N            resolve, warm: in this QoS class\n"
          "  --query-sa         resolve: ask the SA, past the cache\n"
          "  --rate N           warm, check: at most N new lookups a second (200, 20)\n"
+         "  --max-size MIB     record: end at this size (256)\n"
          "  -h, --help         show this help\n"
          "  --version          show the version\n"
          "\n"
@@ -91,6 +96,7 @@ static bool parse_arguments(struct arguments *arguments, int argc, char **argv, 
         {"qos", 0, 0, G_OPTION_ARG_FILENAME, &arguments->qos},
         {"query-sa", 0, 0, G_OPTION_ARG_NONE, &arguments->query_sa},
         {"rate", 0, 0, G_OPTION_ARG_FILENAME, &arguments->rate},
+        {"max-size", 0, 0, G_OPTION_ARG_FILENAME, &arguments->max_size},
         {"help", 'h', 0, G_OPTION_ARG_NONE, &arguments->help},
         {"version", 0, 0, G_OPTION_ARG_NONE, &arguments->version},
         {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &arguments->words},
@@ -107,8 +113,9 @@ static bool parse_arguments(struct arguments *arguments, int argc, char **argv, 
 
 static void clear_arguments(struct arguments *arguments)
 {
-    char *values[] = {arguments->run_dir, arguments->timeout, arguments->source, arguments->pkey,
-                      arguments->service, arguments->qos,     arguments->rate};
+    char *values[] = {arguments->run_dir, arguments->timeout, arguments->source,
+                      arguments->pkey,    arguments->service, arguments->qos,
+                      arguments->rate,    arguments->max_size};
 
     for (size_t i = 0; i < G_N_ELEMENTS(values); i++)
         g_free(values[i]);
@@ -143,6 +150,8 @@ static bool check_usage(const struct command *command, const struct arguments *a
         return fail_input(error, "--query-sa goes only with resolve");
     if (arguments->rate && !(command->takes & RATE_FLAG))
         return fail_input(error, "--rate goes only with warm and check");
+    if (arguments->max_size && !(command->takes & SIZE_FLAG))
+        return fail_input(error, "--max-size goes only with record");
     return true;
 }
 
@@ -183,6 +192,8 @@ static bool read_values(struct invocation *invocation, const struct arguments *a
            read_number("--service", arguments->service, 0, UINT64_MAX, &invocation->service_id,
                        error) &&
            read_number("--qos", arguments->qos, 0, MAX_QOS_CLASS, &invocation->qos_class, error) &&
+           read_number("--max-size", arguments->max_size, 1, MAX_SIZE_MIB, &invocation->max_mib,
+                       error) &&
            read_number("--rate", arguments->rate, 1, MAX_RATE, &invocation->rate, error);
 }
 

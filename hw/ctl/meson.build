@@ -7,6 +7,7 @@ ctl_sources = files(
   'lookups.c',
   'main.c',
   'metrics.c',
+  'record.c',
   'reload.c',
   'status.c',
   'table.c',

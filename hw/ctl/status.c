@@ -170,12 +170,15 @@ bool command_status(struct invocation *invocation, GError **error)
 
     const json_t *ports = json_object_get(status, "ports");
     const json_t *endpoints = json_object_get(status, "endpoints");
+    const json_t *recording = json_object_get(status, "recording");
     json_auto_t *groups = groups_of(endpoints);
     json_auto_t *conflicts = conflicts_of(endpoints);
     json_auto_t *failures = failures_seen(json_object_get(status, "failures"));
 
     print_summary(status);
     print_what_ports_lack(ports);
+    if (g_str_equal(text_at(recording, "state"), "recording"))
+        printf("Recording: %lld bytes so far\n", number_at(recording, "bytes"));
     if (json_array_size(ports) == 0)
         puts("\nThere is no port to serve. See what ibv_devinfo lists; RoCE ports need "
              "'ethernet_ports yes'.");

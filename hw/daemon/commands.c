@@ -2,6 +2,7 @@
 #include "hw/daemon/clients.h"
 #include "hw/daemon/control.h"
 #include "hw/daemon/describe.h"
+#include "hw/daemon/recorder.h"
 #include "hw/daemon/session.h"
 #include "hw/loop/log.h"
 
@@ -291,6 +292,28 @@ static json_t *do_reload(struct session *session, const json_t *request G_GNUC_U
     return NULL;
 }
 
+static json_t *do_record(struct session *session, const json_t *request)
+{
+    struct recorder *recorder = session->control->daemon->recorder;
+    json_int_t max_size = json_integer_value(json_object_get(request, "max_size"));
+    int fd = session->descriptor;
+
+    if (json_is_true(json_object_get(request, "stop"))) {
+        recorder_stop(recorder);
+        return recorder_describe(recorder);
+    }
+    if (fd < 0 || max_size <= 0)
+        return session_refusal("a recording needs a file and a size cap");
+    session->descriptor = -1;
+
+    const char *refusal = recorder_start(recorder, fd, (uint64_t)max_size);
+
+    if (refusal)
+        return session_refusal(refusal);
+    log_notice("%s starts a recording", session->user->name);
+    return recorder_describe(recorder);
+}
+
 static const struct command {
     const char *name;
     bool privileged;
@@ -299,7 +322,7 @@ static const struct command {
 } commands[] = {
     {"status", false, do_status}, {"resolve", false, do_resolve}, {"cache", false, do_cache},
     {"warm", true, do_resolve},   {"check", true, do_resolve},    {"flush", true, do_flush},
-    {"reload", true, do_reload},
+    {"reload", true, do_reload},  {"record", true, do_record},
 };
 
 static json_t *run_line(struct session *session, const char *line, size_t size)

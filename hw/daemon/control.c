@@ -44,12 +44,20 @@ static bool send_output(struct session *session)
     return sent >= 0 || errno == EAGAIN;
 }
 
+static void drop_descriptor(struct session *session)
+{
+    if (session->descriptor >= 0)
+        close(session->descriptor);
+    session->descriptor = -1;
+}
+
 static void close_session(struct session *session)
 {
     struct loop *loop = session->control->daemon->loop;
 
     send_output(session);
     session_abandon(session);
+    drop_descriptor(session);
     g_queue_unlink(&session->control->sessions, &session->link);
     loop_cancel(&session->attend);
     loop_timer_set(loop, &session->idle, IBWAY_NEVER);
@@ -87,13 +95,31 @@ static void attend(struct session *session)
     loop_timer_set(loop, &session->idle, session->waiting ? IBWAY_NEVER : loop_now(loop) + IDLE_NS);
 }
 
+/* `ibwayctl record` passes its file. The kernel closes any that another user sends. */
+static ssize_t receive(struct session *session, struct iovec piece)
+{
+    _Alignas(struct cmsghdr) char room[CMSG_LEN(sizeof(int))];
+    struct msghdr message = {.msg_iov = &piece,
+                             .msg_iovlen = 1,
+                             .msg_control = room,
+                             .msg_controllen = session->user->privileged ? sizeof room : 0};
+    ssize_t size = recvmsg(session->watch.fd, &message, MSG_CMSG_CLOEXEC);
+    const struct cmsghdr *passed = size > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+
+    if (passed && passed->cmsg_type == SCM_RIGHTS && passed->cmsg_len == sizeof room) {
+        drop_descriptor(session);
+        memcpy(&session->descriptor, CMSG_DATA(passed), sizeof(int));
+    }
+    return size;
+}
+
 static void on_ready(struct loop_watch *watch, uint32_t events)
 {
     struct session *session = IBWAY_OWNER(watch, struct session, watch);
     char piece[MAX_LINE];
 
     if (events & EPOLLIN) {
-        ssize_t size = recv(watch->fd, piece, sizeof piece, 0);
+        ssize_t size = receive(session, (struct iovec){piece, sizeof piece});
 
         if (size > 0)
             g_string_append_len(session->input, piece, size);
@@ -130,6 +156,7 @@ void control_accept(void *context, int fd)
                                 .attend.run = on_deferred,
                                 .control = control,
                                 .user = user,
+                                .descriptor = -1,
                                 .input = g_string_new(NULL),
                                 .output = g_string_new(NULL)};
     user->controls++;

@@ -31,6 +31,7 @@ struct daemon {
     struct names *names;
     struct preload *preload;
     struct reload *reload;
+    struct recorder *recorder;
 };
 
 #endif

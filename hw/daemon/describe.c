@@ -2,6 +2,7 @@
 #include "hw/daemon/describe.h"
 
 #include "hw/daemon/clients.h"
+#include "hw/daemon/recorder.h"
 #include "hw/loop/log.h"
 
 #include <unistd.h>
@@ -164,6 +165,8 @@ json_t *describe_entry(const struct daemon *daemon, const struct ibway_entry *en
             PUT_FIELD(object, &entry->path, dlid);
     }
     PUT_FIELD(object, entry, pkey);
+    if (entry->asked_traffic_class)
+        PUT_FIELD(object, entry, asked_traffic_class);
     if (entry->qpn)
         PUT_FIELD(object, entry, qpn);
     return object;
@@ -376,6 +379,7 @@ json_t *describe_daemon(const struct daemon *daemon)
     put_number(object, "uptime_ns", now_ns - daemon->started_ns);
     PUT_FIELD(object, daemon, reloads);
     PUT_FIELD(object, daemon, failed_reloads);
+    put(object, "recording", recorder_describe(daemon->recorder));
     put(object, "ports", ports);
     put(object, "endpoints", endpoints);
     put(object, "clients", describe_clients(clients_counters(daemon->clients)));

@@ -2,6 +2,7 @@
 daemon_shared_sources = files('failure.c', 'sockets.c')
 
 daemon_sources = files(
+  'cache_file.c',
   'check.c',
   'clients.c',
   'commands.c',
@@ -12,6 +13,7 @@ daemon_sources = files(
   'main.c',
   'names.c',
   'preload.c',
+  'recorder.c',
   'reload.c',
   'requests.c',
   'rounds.c',

@@ -111,6 +111,11 @@ static void clear_place(const struct run_dir *run_dir, const struct place *place
     unlinkat(run_dir->fd, place->name, 0);
 }
 
+char *run_dir_path(const struct run_dir *run_dir, const char *name)
+{
+    return g_build_filename(run_dir->path, name, NULL);
+}
+
 void run_dir_free(struct run_dir *run_dir)
 {
     if (run_dir->made_place && !run_dir->systemd)

@@ -1,12 +1,14 @@
 /* Starts, wires and stops the daemon's parts. */
 #include "hw/daemon/service.h"
 
+#include "hw/daemon/cache_file.h"
 #include "hw/daemon/clients.h"
 #include "hw/daemon/control.h"
 #include "hw/daemon/failure.h"
 #include "hw/daemon/listener.h"
 #include "hw/daemon/names.h"
 #include "hw/daemon/preload.h"
+#include "hw/daemon/recorder.h"
 #include "hw/daemon/reload.h"
 #include "hw/daemon/run_dir.h"
 #include "hw/daemon/users.h"
@@ -256,6 +258,7 @@ static bool open_parts(struct service *service, struct inheritance *inheritance,
     daemon->names = names_new(daemon);
     daemon->preload = preload_new(daemon);
     daemon->reload = reload_new(daemon);
+    daemon->recorder = recorder_new(daemon);
     if (!watch_signals(service, error) ||
         !driver_start(&daemon->driver, daemon->loop, &options->resolver, &calls, daemon, error))
         return false;
@@ -296,6 +299,7 @@ bool service_start(struct service *service, const struct arguments *arguments,
     inheritance->kernel_fd = -1;
     log_notice("ibwayd %s is starting", ibway_version());
     reload_apply(daemon);
+    cache_file_restore(daemon);
     if (adapters_counters(daemon->driver.adapters).ports == 0)
         log_warning("there is no port to serve yet; lookups fail until one appears");
     await_preload(service);
@@ -325,6 +329,7 @@ void service_run(struct service *service)
         systemd_notify("READY=1");
     on_watchdog(&service->watchdog);
     loop_run(daemon->loop);
+    cache_file_save(daemon);
     fail_what_waits(daemon);
     log_notice("stopped");
 }
@@ -338,6 +343,7 @@ void service_clear(struct service *service)
     g_clear_pointer(&daemon->control, control_free);
     g_clear_pointer(&daemon->preload, preload_free);
     workers_stop(&daemon->workers);
+    g_clear_pointer(&daemon->recorder, recorder_free);
     g_clear_pointer(&daemon->reload, reload_free);
     g_clear_pointer(&daemon->providers, providers_free);
     driver_clear(&daemon->driver);

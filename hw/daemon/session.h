@@ -25,6 +25,7 @@ struct session {
     struct user *user;
     GString *input;
     GString *output;
+    int descriptor; /* the last that a privileged user has passed, or -1 */
     bool ended;
     unsigned waiting; /* for replies that come later */
     GQueue questions;

@@ -78,12 +78,30 @@ static void on_deadline(struct loop_timer *timer)
     driver_step(driver, &(struct ibway_event){.type = IBWAY_EVENT_TICK});
 }
 
+static void on_replaced(struct ibway_driver *engine)
+{
+    IBWAY_OWNER(engine, struct driver, engine)->resolver = engine->resolver;
+}
+
+static uint64_t draw_seed(void)
+{
+    uint64_t seed = (uint64_t)g_random_int() << 32;
+
+    return seed | g_random_int();
+}
+
+void driver_record(struct driver *driver, struct ibway_recorder *recorder,
+                   struct ibway_recording_header *header)
+{
+    header->seed = draw_seed();
+    ibway_driver_record(&driver->engine, recorder, header);
+}
+
 bool driver_start(struct driver *driver, struct loop *loop,
                   const struct ibway_resolver_options *options, const struct driver_calls *calls,
                   void *owner, GError **error)
 {
-    uint64_t seed = (uint64_t)g_random_int() << 32;
-    struct ibway_resolver *resolver = ibway_resolver_new(options, seed | g_random_int());
+    struct ibway_resolver *resolver = ibway_resolver_new(options, draw_seed());
 
     *driver = (struct driver){
         .loop = loop,
@@ -92,7 +110,7 @@ bool driver_start(struct driver *driver, struct loop *loop,
         .host = host_new(loop, calls->host_event, owner, error),
         .calls = *calls,
         .owner = owner,
-        .engine = {resolver, perform, wake_at},
+        .engine = {resolver, perform, wake_at, on_replaced},
         .deadline.fire = on_deadline,
         .kernel_lookups = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
     };

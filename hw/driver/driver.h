@@ -40,6 +40,9 @@ void driver_clear(struct driver *driver);
 
 /* Every event enters the resolver here. What results has been performed when it returns. */
 void driver_step(struct driver *driver, const struct ibway_event *event);
+/* As ibway_driver_record(), with a seed that it draws. `resolver` is another afterwards. */
+void driver_record(struct driver *driver, struct ibway_recorder *recorder,
+                   struct ibway_recording_header *header);
 /* Performs an action that is not the resolver's. */
 void driver_perform(struct driver *driver, const struct ibway_action *action);
 

@@ -198,6 +198,9 @@ enum ibway_event_type {
      */
     IBWAY_EVENT_PRELOAD_BEGIN,
     IBWAY_EVENT_PRELOAD_END,
+    /* port, saved: something that another resolver knew. ibwayd's own, and not for other drivers.
+     */
+    IBWAY_EVENT_RESTORE,
 };
 
 struct ibway_packet {
@@ -210,6 +213,8 @@ struct ibway_packet {
     uint8_t path_bits; /* of the LID that it was sent to */
     uint64_t age_ns;   /* how long ago it arrived; 0 but for a simulator's late delivery */
 };
+
+struct ibway_saved;
 
 struct ibway_event {
     enum ibway_event_type type;
@@ -243,6 +248,7 @@ struct ibway_event {
         } neighbour;
         const struct ibway_path *path;
         const struct ibway_resolver_options *options;
+        const struct ibway_saved *saved;
     };
 };
 

@@ -10,6 +10,7 @@
 static const struct command commands[] = {
     {"run", "FILE...", "Replay scenarios in virtual time", run_scenarios_command},
     {"search", "--seeds A-B", "Run a random fault scenario for each seed", search_command},
+    {"replay", "FILE", "Feed a daemon's recording to the engine, and compare", replay_command},
     {"topology", "FILE", "Read a topology and count what is in it", topology_command},
     {"diff", "TOPOLOGY", "List the paths that a new policy would change", diff_command},
     {"live", "FILE --dir DIR", "Serve a scenario's fabric to real programs", live_command},

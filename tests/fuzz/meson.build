@@ -14,6 +14,7 @@ fuzz_targets = {
   'client': [engine],
   'hosts': [engine],
   'options': [engine],
+  'recording': [engine],
   'routes': [engine],
 }
 

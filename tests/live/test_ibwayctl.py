@@ -153,6 +153,43 @@ def test_resolve_chooses_the_port_and_the_partition(live):
     assert result["slid"] == fabric.host("node1")["ports"][1]["lid"]
 
 
+def test_resolve_asks_as_a_program_could(live):
+    fabric = live("fabric fat-tree hosts=2\nqos class=5 sl=3\nqos service=0x8000000000001234 sl=2")
+    run_dir = fabric.run_dir("node1")
+
+    def sl(*arguments):
+        return ctl_json(run_dir, "resolve", *arguments)["results"][0]["sl"]
+    assert [sl("node2", *flags) for flags in (
+        [], ["--qos", "5"], ["--service", "0x8000000000001234"])] == [0, 3, 2]
+    fabric.do("qos class=5 sl=4")
+    assert sl("node2", "--qos", "5") == 3
+    for target in ("node2", ipv4(2), fabric.gid("node2"), f"lid:{fabric.lid('node2')}"):
+        assert sl(target, "--qos", "5", "--query-sa") == 4
+
+
+def test_check_lists_and_corrects_the_paths_that_differ(live):
+    fabric = live("fabric fat-tree hosts=5\nqos class=5 sl=3" + QUICK, start="node[1-2]")
+    run_dir, silent = fabric.run_dir("node1"), [fabric.gid(f"node{number}") for number in (3, 4, 5)]
+    wait_until(lambda: ctl(run_dir, "resolve", "node2", *silent).returncode == 0)
+    ctl(run_dir, "resolve", "node2", "--qos", "5")
+    result = ctl(run_dir, "check")
+    assert (result.returncode, result.stdout) == (
+        0, "Checked 5 of 5 paths against the SA; 0 differed.\n")
+
+    fabric.do("node3 lid 900", "node4 port down", "qos class=5 sl=4")
+    assert ctl(run_dir, "check", silent[2]).returncode == 0
+    result = ctl(run_dir, "check")
+    assert result.returncode == 1 and result.stdout.count(": corrected\n") == 3
+    for said in ("but the SA says 900", "SL 3, but the SA says 4", "the SA has no such path"):
+        assert said in result.stdout
+    assert ctl(run_dir, "check").returncode == 0
+    assert ctl_json(run_dir, "resolve", silent[0])["results"][0]["dlid"] == 900
+
+    fabric.do("sa down")
+    result = ctl(run_dir, "check", silent[0])
+    assert result.returncode == 1 and "not checked: the SA did not answer" in result.stdout
+
+
 def test_failed_resolve_names_the_stage_and_what_to_check(fabric, run_dir):
     def stages(*arguments):
         return [result.get("stage") for result in
@@ -229,7 +266,7 @@ def test_only_root_and_the_daemons_user_may_change_things(run_dir):
             pass_fds=[folder, program], user=NOBODY, cwd="/", capture_output=True, text=True)
     for arguments in (["status"], ["resolve", "node2"], ["cache"], ["cache"], ["metrics"]):
         assert run(*arguments).returncode == 0
-    for arguments in (["flush"], ["warm", "node[2-3]"], ["reload"]):
+    for arguments in (["flush"], ["warm", "node[2-3]"], ["reload"], ["check"], ["record", "stop"]):
         result = run(*arguments)
         assert result.returncode == 1 and "permission denied" in result.stderr
     assert "node2" in ctl(run_dir, "cache").stdout

@@ -39,6 +39,17 @@ def test_health_names_each_problem_and_recovers(live):
     assert problems(run_dir) == ["no-daemon"] and ctl(run_dir, "health").returncode == 1
 
 
+def test_an_idle_host_sees_the_sa_return(live):
+    fabric = live("fabric fat-tree hosts=2\nset timeout 1500\nset retries 0", start="node1")
+    run_dir = fabric.run_dir("node1")
+    wait_until(lambda: problems(run_dir) == [])
+    fabric.do("sa down")
+    wait_until(lambda: ctl(run_dir, "resolve", "lid:2").returncode and problems(run_dir))
+    assert 'ibway_sa_silent{device="mlx5_0",port="1"} 1' in ctl(run_dir, "metrics").stdout
+    fabric.do("sa up")
+    wait_until(lambda: problems(run_dir) == [])
+
+
 def test_a_second_port_with_no_cable_is_healthy(live, tmp_path):
     topology = tmp_path / "fabric.net"
     topology.write_text('Switch 8 "s"\n[1] "a"[1]\n\nHca 2 "a"\n[1] "s"[1]\n')
