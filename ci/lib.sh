@@ -84,3 +84,15 @@ build() {
         return 1
     }
 }
+
+# The least that a program can do with the installed library.
+# shellcheck disable=SC2034
+library_user='#include <ibway/resolver.h>
+
+int main(void)
+{
+    struct ibway_options options;
+
+    ibway_options_init(&options);
+    ibway_resolver_free(ibway_resolver_new(&options.resolver, 1));
+}'

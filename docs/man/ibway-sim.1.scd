@@ -22,6 +22,10 @@ command's options.
 	the same run. *--compare* also runs each with no daemons, with *route_prot sa*
 	and with *route_prot auto*, and prints one table of times, failures and SA load.
 
+*replay* _file_ [*--json*] [*--trace* _file_]
+	Feed a recording from *ibwayctl record* to the engine, and exit 1 at the
+	first action that differs.
+
 *topology* _file_ [*--json*] [*--ports*] [*--cables*]
 	Read the output of *ibnetdiscover*(8) or *iblinkinfo*(8), OpenSM's
 	_opensm-subnet.lst_, Slurm's _topology.conf_ or an ibsim file, and count what

@@ -59,8 +59,8 @@ It needs CAP_NET_RAW for ibacm's Q_Key, and CAP_NET_ADMIN to answer the kernel.
 	Reread the files and reopen the log. A bad file changes nothing.
 
 *SIGTERM*, *SIGINT*
-	Answer what is in flight, waiting at most 3 s, and stop. A second signal
-	ends the wait.
+	Answer what is in flight, waiting at most 3 s, save the cache, and stop. A
+	second signal ends the wait.
 
 # FILES
 
@@ -76,6 +76,9 @@ _/run/ibacm-tcp.port_, _/run/ibacm.port_
 _/run/ibway-control.sock_
 	The socket of *ibwayctl*(1).
 
+_/run/ibway-cache_
+	The cache, from a stop until the next start.
+
 _/run/ibacm.pid_
 	The lock, which also keeps out ibacm.
 
@@ -89,5 +92,5 @@ for bad usage or a bad file.
 
 # SEE ALSO
 
-*ibwayctl*(1), *ibacm_opts.cfg*(5), *ibacm_addr.cfg*(5), *ibway-sim*(1), and
+*ibwayctl*(1), *ibway-check*(8), *ibacm_opts.cfg*(5), *ibacm_addr.cfg*(5), *ibway-sim*(1), and
 _operations.md_ in the package's documentation.

@@ -117,7 +117,8 @@ static void read_line(struct reader *reader, char *line)
 
     /* Only `provider` has two words of value. */
     bool two = count > 2 && g_ascii_strcasecmp(words[0], "provider") == 0;
-    g_autofree char *value = two ? g_strdup_printf("%s %s", words[1], words[2]) : g_strdup(words[1]);
+    g_autofree char *value =
+        two ? g_strdup_printf("%s %s", words[1], words[2]) : g_strdup(words[1]);
     const char *extra = words[two ? 3 : 2];
 
     if (set_option(reader, words[0], value) && extra)

@@ -2,6 +2,7 @@
 #include "sim/run/daemon.h"
 
 #include "engine/base/random.h"
+#include "engine/driver/saved_cache.h"
 #include "sim/check/check.h"
 #include "sim/run/neighbours.h"
 #include "sim/run/preload.h"
@@ -272,6 +273,24 @@ void daemon_halt(struct daemon *daemon)
     fabric_timer_set(run->fabric, &daemon->timer, IBWAY_NEVER);
     g_clear_pointer(&daemon->ports, g_free);
     g_clear_pointer(&daemon->resolver, ibway_resolver_free);
+}
+
+/* A paused daemon has not heard of what happened to its ports, so it is killed instead. */
+bool daemon_upgrade(struct daemon *daemon, GError **error)
+{
+    const struct ibway_recording_header now = {.began_ns = daemon_now(daemon),
+                                               .options = daemon->options->resolver};
+    g_autoptr(GByteArray) saved = daemon->resolver && !daemon_is_paused(daemon)
+                                      ? ibway_cache_save(daemon->resolver, &now)
+                                      : NULL;
+    struct ibway_restored restored;
+
+    daemon_halt(daemon);
+    if (!daemon_launch(daemon, error))
+        return false;
+    if (saved)
+        ibway_cache_restore(&daemon->driver, &now, saved->data, saved->len, &restored);
+    return true;
 }
 
 void daemon_empty_cache(struct daemon *daemon)

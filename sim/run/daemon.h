@@ -38,6 +38,8 @@ void daemon_init(struct daemon *daemon, struct run *run, struct fabric_host *hos
 /* Each does nothing where the daemon is in that state already. */
 bool daemon_launch(struct daemon *daemon, GError **error);
 void daemon_halt(struct daemon *daemon);
+/* A restart that keeps the cache, as a real daemon that is stopped cleanly does. */
+bool daemon_upgrade(struct daemon *daemon, GError **error);
 
 /* Passes an event to a running daemon's resolver, and performs what comes of it. */
 void daemon_step(struct daemon *daemon, const struct ibway_event *event);

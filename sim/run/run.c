@@ -97,6 +97,8 @@ static bool apply_to_daemon(struct daemon *daemon, const struct statement *state
         daemon_halt(daemon);
         break;
     case STATEMENT_DAEMON_RESTART:
+        if (statement->keeps_cache)
+            return daemon_upgrade(daemon, error);
         daemon_halt(daemon);
         return daemon_launch(daemon, error);
     case STATEMENT_DAEMON_START:

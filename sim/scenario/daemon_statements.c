@@ -83,6 +83,12 @@ static bool parse_resolve(struct parser *parser, struct statement *statement)
                                       statement->targets.count);
 }
 
+static bool parse_upgrade(struct parser *parser G_GNUC_UNUSED, struct statement *statement)
+{
+    statement->keeps_cache = true;
+    return true;
+}
+
 static bool parse_pause(struct parser *parser, struct statement *statement)
 {
     return take_duration(parser, &statement->duration_ns);
@@ -246,6 +252,7 @@ const struct statement_form daemon_statements[] = {
     {SUBJECT_HOSTS, "daemon stop", "", STATEMENT_DAEMON_STOP},
     {SUBJECT_HOSTS, "daemon start", "", STATEMENT_DAEMON_START},
     {SUBJECT_HOSTS, "daemon restart", "", STATEMENT_DAEMON_RESTART},
+    {SUBJECT_HOSTS, "daemon upgrade", "", STATEMENT_DAEMON_RESTART, parse_upgrade},
     {SUBJECT_HOSTS, "daemon flush", "", STATEMENT_DAEMON_FLUSH},
     {SUBJECT_HOSTS, "daemon reload", "", STATEMENT_DAEMON_RELOAD},
     {SUBJECT_HOSTS, "daemon pause", "DURATION", STATEMENT_DAEMON_PAUSE, parse_pause},

@@ -135,6 +135,7 @@ struct statement {
             const char *text;
         } file;
         uint64_t duration_ns;
+        bool keeps_cache; /* a restart */
         struct {
             const uint8_t *bytes;
             size_t size;

@@ -6,6 +6,7 @@ import re
 import resource
 import selectors
 import subprocess
+import sys
 import tempfile
 import time
 from statistics import median
@@ -14,6 +15,7 @@ import acm_client
 from fairness import measure_flood, measure_pause
 from harness import Fabric, ipv4, wait_until
 from project import BUILD, ROOT
+from recording import measure_handover, measure_recording
 
 PROGRAMS = BUILD / "tests" / "bench"
 DAEMONS = ("ibwayd", "ibacm")
@@ -193,7 +195,13 @@ def measure_cold(folder, settings):
                  for title, a, b in zip(titles, ours, theirs)])
 
 
+def measure_recordings(folder, settings):
+    print_table(*measure_recording(folder, settings, sys.modules[__name__]))
+    print_table(*measure_handover(folder / "handover", settings))
+
+
 PARTS = {"hits": measure_hits, "memory": measure_memory, "cold": measure_cold,
+         "recording": measure_recordings,
          "flood": lambda *arguments: print_table(*measure_flood(*arguments)),
          "pause": lambda *arguments: print_table(*measure_pause(*arguments))}
 

@@ -27,11 +27,6 @@ def ctl_json(run_dir, *arguments):
     return json.loads(result.stdout)
 
 
-def replay(path, *flags, build=BUILD):
-    return subprocess.run([build / "sim" / "ibway-sim", "replay", path, *flags],
-                          capture_output=True, text=True, timeout=PATIENCE)
-
-
 def client_counts(run_dir):
     return ctl_json(run_dir, "status")["clients"]
 

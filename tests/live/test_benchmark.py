@@ -18,4 +18,5 @@ def test_a_small_benchmark_prints_every_table():
         env={**os.environ, "PYTHONPATH": f"{ROOT}/tests:{ROOT}/tests/live"}).stdout
     assert output.count("\n1 of 1000 ") == 2 and "1,000 cached destinations" in output
     assert re.search(r"^SA path queries +6 +6 ", output, re.MULTILINE), output
+    assert "with its writer" in output and "\nrecord start " in output
     assert "They are all replaced" in output and ("QUERY_SA" in output) == (os.geteuid() == 0)

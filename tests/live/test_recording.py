@@ -7,9 +7,10 @@ import signal
 import pytest
 
 import acm_client as acm
-from daemon_tools import ctl, ctl_json, replay
+from daemon_tools import ctl, ctl_json
 from harness import ipv4, wait_until
 from project import BUILD, SANITIZED
+from replaying import assert_a_planted_bug_shows, replay
 
 
 def status(fabric):
@@ -63,6 +64,8 @@ def test_flap_new_lid_and_reload_replay_under_both_compilers(live, tmp_path, rec
         for words in ("prompt=port-error", "lid=901", "sa_depth=2", "target=node2", "dlid=900",
                       "address request for", "SA response, path", "preload-address"):
             assert words in trace
+    if recorder == BUILD:
+        assert_a_planted_bug_shows(path, tmp_path)
 
 
 def test_starting_one_keeps_the_cache_the_queue_pair_the_counts_and_waiting_lookups(fabric,

@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from project import BUILD, SANITIZED
+from replaying import assert_a_planted_bug_shows, replay
 from rxe.daemons import Daemon
 
 
@@ -92,6 +94,21 @@ def test_lookups_fail_while_the_link_is_down_and_work_once_it_is_back(daemons):
     second.ctl("flush")
     assert first.acme(second.name)["dgid"] == second.guest.gid
     assert second.acme(first.name)["dgid"] == first.guest.gid
+
+
+def test_recording_through_a_flap_and_a_reload_replays_outside_the_guest(daemons, tmp_path):
+    first, second = daemons
+    assert first.acme(second.name)
+    assert first.ctl("record start /share/recording")["state"] == "recording"
+    set_link(first, "down")
+    set_link(first, "up")
+    assert first.ctl("reload")["reloaded"] and first.acme(second.name)
+    assert first.ctl("record stop")["state"] == "stopped"
+    for build in (BUILD, SANITIZED):
+        result = replay(first.guest.share / "recording", "--trace", "-", build=build)
+        assert result.returncode == 0 and "no difference." in result.stdout, result.stdout
+        assert all(word in result.stdout for word in ("< close-qp", "> options", "> packet"))
+    assert_a_planted_bug_shows(first.guest.share / "recording", tmp_path)
 
 
 def test_link_flaps_leave_nothing_behind(daemons):

@@ -21,6 +21,17 @@ def test_seeds_pass_under_the_sanitizers(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+def test_seeds_pass_when_restarts_keep_the_cache(tmp_path):
+    paths = []
+    for seed in range(1, 601):
+        text = sim("search", "--seeds", seed, "--print").stdout
+        if "daemon restart" in text:
+            paths.append(tmp_path / f"{seed}.scn")
+            paths[-1].write_text(text.replace("daemon restart", "daemon upgrade"))
+    result = sim("run", *paths)
+    assert len(paths) > 20 and result.returncode == 0, result.stdout[-3000:] + result.stderr
+
+
 def test_ranges_are_independent():
     def hits(seeds, jobs):
         lines = sim("search", "--seeds", seeds, "--jobs", jobs, "--probes").stdout.splitlines()
