@@ -17,6 +17,8 @@ LONGEST_CYCLE = {"engine": 2, "hw": 4, "sim": 4}
 
 # Each top-level folder's layers, lowest first. A file may use its own folder and the layers below
 # it, but no other folder of its layer. A folder that is not named belongs with its parent.
+# It defines functions of the C library, and nothing is linked against it.
+PRELOAD = "sim/live/preload/"
 LAYERS = {
     "engine": ["base", "wire config", "cache", "query", "resolver", "record", "driver cm", "connect"],
     "hw": ["loop", "rdma host", "driver provider connect", "daemon", "ctl", "check"],
@@ -54,7 +56,8 @@ def read_calls(build):
     calls = collections.defaultdict(set)
     for user, symbol in uses:
         # Separate programs may define the same name, and the linker gives each the nearest.
-        linked = [name for name in definers[symbol] if top_of(name) in (top_of(user), "engine")]
+        linked = [name for name in definers[symbol] if top_of(name) in (top_of(user), "engine")
+                  and (user.startswith(PRELOAD) or not name.startswith(PRELOAD))]
         if linked:
             nearest = max(sorted(linked), key=lambda name: len(os.path.commonpath([name, user])))
             calls[user, nearest].add(symbol)

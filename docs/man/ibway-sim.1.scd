@@ -40,12 +40,13 @@ command's options.
 	Run one random fault scenario for each seed, and write each failure,
 	shrunk, as a scenario file.
 
-*live* _file_ *--dir* _dir_ [*--start* _hosts_] [*--fabric* _topology_] [*--sa* _socket_] [*--pcap* _file_] [*--strict*]
+*live* _file_ *--dir* _dir_ [*--start* _hosts_] [*--fabric* _topology_] [*--sa* _socket_] [*--pcap* _file_] [*--strict*] [*--ipoib*]
 	Serve the fabric of a scenario's header lines until SIGTERM, and print
 	*ready* once it can be used. *--start* names the hosts that get an
 	*ibwayd*(8): *none*, or by default all, on up to 64 hosts. *--sa* takes
 	the SA's answers from the program that listens on that socket.
 	*--strict* aborts programs that free or change what posted work still uses.
+	*--ipoib* shows each host's _eth0_ as an IPoIB interface.
 
 *exec* *--dir* _dir_ _host_ *--* _command_...
 	Become a program running as on that host of a live fabric, with its

@@ -1,6 +1,6 @@
 /* `ibway-sim exec`, `rsh` and `do`: one request each to a running fabric. */
 #include "sim/commands.h"
-#include "sim/live/live.h"
+#include "sim/live/system.h"
 #include "sim/terminal.h"
 
 #include <fcntl.h>

@@ -2,6 +2,7 @@
 #include "sim/live/connections.h"
 
 #include "sim/commands.h"
+#include "sim/live/system.h"
 
 #include <fcntl.h>
 #include <sys/epoll.h>

@@ -46,7 +46,4 @@ void connections_end(struct live *live);
 void connection_reply(struct connection *to, int error, const void *payload, size_t size, int fd);
 void connection_reply_text(struct connection *to, int status, const char *text);
 
-handler on_enter; /* namespaces.c */
-handler on_do;    /* orders.c */
-
 #endif

@@ -1,5 +1,10 @@
 /* The daemons that `live` starts: their starting, stopping, pausing and reloading. */
+#include "sim/live/daemons.h"
+
 #include "sim/live/connections.h"
+#include "sim/live/files.h"
+#include "sim/live/namespaces.h"
+#include "sim/live/system.h"
 #include "sim/terminal.h"
 
 #include <fcntl.h>

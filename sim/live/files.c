@@ -1,5 +1,8 @@
 /* Each host's folder, with an options file and an address file that suit ibwayd and ibacm. */
-#include "sim/live/live.h"
+
+#include "sim/live/files.h"
+
+#include "sim/live/system.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

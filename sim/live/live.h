@@ -1,4 +1,4 @@
-/* The state of `ibway-sim live`, and what its parts ask of each other. */
+/* The state of `ibway-sim live`, which its parts share. */
 #ifndef SIM_LIVE_LIVE_H
 #define SIM_LIVE_LIVE_H
 
@@ -45,6 +45,7 @@ struct live {
     GError *no_namespaces;
     char *preload_path;
     struct nl_sock *hub;
+    bool ipoib;       /* hosts' interfaces are shown as IPoIB ones */
     int bridge_index; /* 0 if there is none */
     GArray *far_ips;  /* of struct ibway_addr: those outside the hosts' own ranges */
 
@@ -92,80 +93,5 @@ struct live_host {
     uint64_t overflows;
     bool holds_completions;
 };
-
-struct connection;
-
-/* system.c, which `exec` and `do` use too. */
-/* Sets a LIVE_ERROR of the text and errno's description, and returns false. */
-bool system_fail(GError **error, const char *format, ...) IBWAY_PRINTF(2, 3);
-/* Reaches into the folder through its descriptor, however long its path is. */
-struct sockaddr_un socket_address(int dir_fd, const char *name);
-/* As send(), with up to LIVE_NAMESPACES descriptors. */
-ssize_t send_with_descriptors(int socket, const void *bytes, size_t size, const int *fds,
-                              size_t count);
-enum companion { COMPANION_DAEMON, COMPANION_CONTROL, COMPANION_PRELOAD };
-/* Where the file is that was built or installed with this program. */
-char *find_companion(enum companion which, GError **error);
-/* Moves this process onto a host, and sets the environment for the program that it becomes. */
-bool enter_host(const int namespaces[LIVE_NAMESPACES], const char *name, GError **error);
-
-/* files.c */
-#define OPTIONS_FILE "ibacm_opts.cfg"
-#define ADDRESS_FILE "ibacm_addr.cfg"
-#define HOSTS_FILE ".ibway-hosts"
-char *host_path(const struct live *live, const struct fabric_host *host, const char *name);
-/* Writes the list of hosts, and on a small fabric every host's files. */
-bool files_write(struct live *live, GError **error);
-/* Writes a host's files, unless this fabric has done so. */
-bool files_provide(struct live *live, const struct fabric_host *host, GError **error);
-void files_end(struct live *live);
-bool files_set_option(struct live *live, const struct statement *set, GError **error);
-bool files_change_address(struct live *live, const struct fabric_address *address, bool added,
-                          GError **error);
-
-/* namespaces.c */
-/* Moves the server into the namespaces that every host's are made in, or notes why it cannot. */
-void namespaces_begin(struct live *live);
-bool namespaces_make(struct live_host *host, GError **error);
-void namespaces_free(struct live_host *host);
-
-/* network.c */
-bool network_begin(struct live *live, GError **error);
-void network_end(struct live *live);
-bool network_connect(struct live_host *host, GError **error);
-bool network_change_address(struct live *live, const struct fabric_address *address, bool added,
-                            GError **error);
-
-/* daemons.c */
-bool daemons_listen(struct live *live, GError **error);
-void daemons_reap(struct live *live);
-/* Whether every daemon has done, or failed to do, what was asked of it. */
-bool daemons_settled(struct live *live);
-/* Takes the failures noted since the last call, one a line; NULL if there are none. */
-char *daemons_take_failures(struct live *live);
-/* Tells each ibwayd whose files have changed. */
-void daemons_reload(struct live *live);
-void daemon_start(struct live_host *host);
-void daemon_stop(struct live_host *host);
-void daemon_pause(struct live_host *host, uint64_t duration_ns);
-void daemon_flush(struct live_host *host);
-
-/* statements.c */
-/* Makes files and interfaces follow the fabric's addresses. */
-void statements_begin(struct live *live);
-/* Begins what the text says, and adds to `output` whatever it has to show. */
-bool statement_perform(struct live *live, const char *text, GString *output, GError **error);
-
-/* orders.c */
-/* Answers each `do` whose statement has taken effect. */
-void orders_advance(struct live *live);
-void orders_drop(struct live *live, const struct connection *owner);
-
-/* outside_sa.c */
-bool outside_sa_begin(struct live *live, const char *path, GError **error);
-void outside_sa_end(struct live *live);
-
-/* status.c */
-void status_show(struct live *live, const struct host_set *hosts, GString *output);
 
 #endif

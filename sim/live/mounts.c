@@ -1,7 +1,7 @@
 /* Bind mounts for folders, and links for everything else. */
 #include "sim/live/mounts.h"
 
-#include "sim/live/live.h"
+#include "sim/live/system.h"
 
 #include <fcntl.h>
 #include <sys/mount.h>

@@ -3,11 +3,16 @@
  * makes a host's namespaces there when they are first needed, and holds them by their descriptors,
  * so that no process is needed to keep them and none can be left behind.
  */
+#include "sim/live/namespaces.h"
+
 #include "sim/commands.h"
 #include "sim/live/connections.h"
+#include "sim/live/files.h"
 #include "sim/live/kernel/kernel.h"
 #include "sim/live/kernel/sysfs.h"
 #include "sim/live/mounts.h"
+#include "sim/live/network.h"
+#include "sim/live/system.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -122,7 +127,7 @@ void namespaces_begin(struct live *live)
 
     if (!become_root() || unshare(HOST_NAMESPACES) < 0)
         system_fail(error, "user namespaces are forbidden here, so nothing can run on a host");
-    else if (sysfs_prepare(error) && open_namespaces(live->namespaces, error))
+    else if (sysfs_prepare(live->ipoib, error) && open_namespaces(live->namespaces, error))
         network_begin(live, error);
 }
 

@@ -2,12 +2,18 @@
  * The hosts' IP network, which stands where a cluster's management Ethernet would: an eth0 on each
  * host, all on one bridge. It carries set-up traffic, and no fault of the fabric touches it.
  */
-#include "sim/live/live.h"
+
+#include "sim/live/network.h"
+
+#include "engine/base/bytes.h"
+#include "sim/live/system.h"
 
 #include <linux/if.h>
+#include <linux/neighbour.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link/bridge.h>
 #include <netlink/route/link/veth.h>
+#include <netlink/route/neighbour.h>
 #include <netlink/route/route.h>
 #include <sched.h>
 #include <stdio.h>
@@ -83,11 +89,22 @@ void network_end(struct live *live)
     g_clear_pointer(&live->hub, nl_socket_free);
 }
 
+static struct nl_addr *mac_of(const struct fabric_host *host)
+{
+    uint8_t mac[6] = LIVE_MAC_PREFIX;
+
+    ibway_put32(mac + 2, host->index + 1);
+    return nl_addr_build(AF_LLC, mac, sizeof(mac));
+}
+
 static bool lay_cable(const struct live_host *host)
 {
     struct rtnl_link *near = rtnl_link_veth_alloc(), *far = rtnl_link_veth_get_peer(near);
     g_autofree char *name = g_strdup_printf("host%u", host->model->index + 1);
+    struct nl_addr *mac = mac_of(host->model);
 
+    rtnl_link_set_addr(far, mac);
+    nl_addr_put(mac);
     rtnl_link_set_name(near, name);
     rtnl_link_set_master(near, host->live->bridge_index);
     rtnl_link_set_flags(near, IFF_UP);
@@ -224,6 +241,24 @@ static bool is_routed(const struct live *live, const struct ibway_addr *ip)
     return routed;
 }
 
+/* As a gratuitous ARP would, this updates the host's entry for the address, if it has one. */
+static void announce(struct nl_sock *socket, const struct live_host *to,
+                     const struct fabric_address *address)
+{
+    struct rtnl_neigh *entry = rtnl_neigh_alloc();
+    struct nl_addr *ip = prefix_of(&address->addr, address->addr.length * 8);
+    struct nl_addr *mac = mac_of(address->port->host);
+
+    rtnl_neigh_set_ifindex(entry, to->interface_index);
+    rtnl_neigh_set_dst(entry, ip);
+    rtnl_neigh_set_lladdr(entry, mac);
+    rtnl_neigh_set_state(entry, NUD_STALE);
+    rtnl_neigh_add(socket, entry, NLM_F_REPLACE);
+    nl_addr_put(ip);
+    nl_addr_put(mac);
+    rtnl_neigh_put(entry);
+}
+
 bool network_change_address(struct live *live, const struct fabric_address *address, bool added,
                             GError **error)
 {
@@ -236,7 +271,7 @@ bool network_change_address(struct live *live, const struct fabric_address *addr
         const struct live_host *host = live->hosts->pdata[i];
         bool is_owner = host->model == address->port->host;
 
-        if (!host->has_namespaces || !(is_owner || new_route))
+        if (!host->has_namespaces || !(is_owner || added))
             continue;
 
         struct nl_sock *socket = connect_on(host, error);
@@ -244,7 +279,9 @@ bool network_change_address(struct live *live, const struct fabric_address *addr
         /* An interface loses its IPv4 routes with its last address, so the owner's are renewed. */
         done = socket &&
                (!is_owner || change_address(socket, host->interface_index, ip, added, error)) &&
-               (!added || add_routes(socket, host, error));
+               (!added || !(is_owner || new_route) || add_routes(socket, host, error));
+        if (done && added && !is_owner)
+            announce(socket, host, address);
         nl_socket_free(socket);
     }
     return done;

@@ -1,7 +1,11 @@
 /* Holds each `do` until its statement has taken effect. */
+#include "sim/live/orders.h"
+
 #include "sim/commands.h"
 #include "sim/input.h"
 #include "sim/live/connections.h"
+#include "sim/live/daemons.h"
+#include "sim/live/statements.h"
 
 #define CHECK_EVERY_NS IBWAY_MS
 

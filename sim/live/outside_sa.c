@@ -1,6 +1,8 @@
 /* `live --sa SOCKET`: hands the SA's requests to another program, such as a relay to OpenSM. */
+#include "sim/live/outside_sa.h"
+
 #include "engine/base/bytes.h"
-#include "sim/live/live.h"
+#include "sim/live/system.h"
 
 #include <stdio.h>
 #include <sys/epoll.h>

@@ -42,6 +42,7 @@ enum live_type {
     LIVE_MAP,      /* a ring -> the device file that it is in */
     LIVE_CHANNEL,  /* a CQ -> the writing end of its completion channel */
     LIVE_WAKE,     /* a CQ whose completion event is due */
+    LIVE_IPOIB,    /* a host's number; struct live_buffer, which gets a struct live_ipoib */
     LIVE_NOTHING,  /* only collects what the server has to say */
     LIVE_REPLY,
     LIVE_TYPES,
@@ -66,6 +67,17 @@ struct live_buffer {
     uint64_t size;
 };
 
+/* A host's Ethernet address is these two bytes and then its number. */
+#define LIVE_MAC_PREFIX "\x02\x1c"
+/* This file is there under `live --ipoib`. */
+#define LIVE_IPOIB_MARK "/dev/.ibway/ipoib"
+
+/* The port and the partition of a host's IPoIB interface. */
+struct live_ipoib {
+    struct ibway_gid gid;
+    uint16_t pkey;
+};
+
 enum live_file_kind {
     LIVE_FILE_UVERBS = 1,
     LIVE_FILE_ASYNC_EVENTS,
@@ -73,6 +85,7 @@ enum live_file_kind {
     LIVE_FILE_UMAD,
     LIVE_FILE_RDMA_CM,
     LIVE_FILE_NETLINK,
+    LIVE_FILE_ROUTING, /* a real routing socket, of which the server knows nothing */
 };
 
 struct live_result {

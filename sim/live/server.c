@@ -1,8 +1,16 @@
 /* `ibway-sim live`: its start and end, and the loop that runs the fabric in real time. */
 #include "sim/commands.h"
 #include "sim/input.h"
+#include "sim/live/daemons.h"
+#include "sim/live/files.h"
 #include "sim/live/kernel/calls.h"
 #include "sim/live/kernel/kernel.h"
+#include "sim/live/namespaces.h"
+#include "sim/live/network.h"
+#include "sim/live/orders.h"
+#include "sim/live/outside_sa.h"
+#include "sim/live/statements.h"
+#include "sim/live/system.h"
 #include "sim/report/pcap.h"
 #include "sim/scenario/outputs.h"
 #include "sim/terminal.h"
@@ -18,12 +26,17 @@
 
 #define RXE_DRIVER_FILE "/etc/libibverbs.d/rxe.driver"
 
+struct server_options {
+    const char *sa_path;
+    gboolean strict;
+    gboolean ipoib;
+};
+
 struct server {
     struct live live;
     struct watch signals;
     uint64_t origin_ns;
-    const char *sa_path;
-    bool strict;
+    struct server_options options;
     struct pcap_writer *pcap; /* NULL without --pcap */
 };
 
@@ -164,6 +177,17 @@ static bool choose_hosts(struct host_set *hosts, const struct scenario *scenario
                       hosts->count, LIVE_MAX_DAEMONS);
 }
 
+/* A host answers ARP only once it has its namespaces, so under --ipoib all get them at once. */
+static bool bring_up_interfaces(struct live *live, GError **error)
+{
+    uint32_t count = fabric_host_count(live->fabric);
+
+    for (uint32_t i = 0; live->ipoib && count <= LIVE_MAX_DAEMONS && i < count; i++)
+        if (!namespaces_make(live_host(live, fabric_host(live->fabric, i)), error))
+            return false;
+    return true;
+}
+
 static bool start_daemons(struct server *server, const struct host_set *hosts, GError **error)
 {
     struct live *live = &server->live;
@@ -225,8 +249,8 @@ static bool serve(struct server *server, const char *dir, const struct host_set 
     raise_descriptor_limit();
     if (!(live->preload_path = find_companion(COMPANION_PRELOAD, error)) ||
         !watch_signals(server, error) || !claim_folder(live, dir, error) ||
-        (server->sa_path && !outside_sa_begin(live, server->sa_path, error)) ||
-        !files_write(live, error) || !kernel_begin(live, server->strict, error))
+        (server->options.sa_path && !outside_sa_begin(live, server->options.sa_path, error)) ||
+        !files_write(live, error) || !kernel_begin(live, server->options.strict, error))
         return false;
 
     bool started =
@@ -240,7 +264,7 @@ static bool serve(struct server *server, const char *dir, const struct host_set 
         namespaces_begin(live);
         statements_begin(live);
         server->origin_ns = monotonic_ns() - fabric_now(live->fabric);
-        started = start_daemons(server, hosts, error);
+        started = bring_up_interfaces(live, error) && start_daemons(server, hosts, error);
     }
     if (started && !live->stopping) {
         puts("ready");
@@ -257,7 +281,7 @@ static bool serve(struct server *server, const char *dir, const struct host_set 
 }
 
 static bool run_scenario(struct scenario *scenario, const char *dir, const struct host_set *hosts,
-                         const char *sa_path, bool strict, struct pcap_writer *pcap, GError **error)
+                         struct server_options options, struct pcap_writer *pcap, GError **error)
 {
     struct server server = {.live = {
                                 .scenario = scenario,
@@ -268,8 +292,8 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
                             }};
     struct live *live = &server.live;
 
-    server.sa_path = sa_path;
-    server.strict = strict;
+    server.options = options;
+    live->ipoib = options.ipoib;
     server.pcap = pcap;
     live->captures = pcap;
     if (pcap)
@@ -313,7 +337,7 @@ int live_command(int argc, char **argv)
 {
     g_autofree char *dir = NULL, *start = NULL, *fabric_file = NULL, *sa_path = NULL;
     g_autofree char *pcap_path = NULL;
-    gboolean strict = FALSE;
+    gboolean strict = FALSE, ipoib = FALSE;
     const GOptionEntry flags[] = {
         {"dir", 0, 0, G_OPTION_ARG_FILENAME, &dir, "Keep sockets and hosts' files here", "DIR"},
         {"start", 0, 0, G_OPTION_ARG_FILENAME, &start,
@@ -326,6 +350,8 @@ int live_command(int argc, char **argv)
          "Write datagrams and CM messages for Wireshark", "FILE"},
         {"strict", 0, 0, G_OPTION_ARG_NONE, &strict,
          "Abort programs that free or change what posted work still uses", NULL},
+        {"ipoib", 0, 0, G_OPTION_ARG_NONE, &ipoib,
+         "Show each host's eth0 as the IPoIB interface of its first port", NULL},
         {NULL},
     };
     g_autoptr(GError) error = NULL;
@@ -341,7 +367,8 @@ int live_command(int argc, char **argv)
 
     if (scenario && choose_hosts(&hosts, scenario, start, &error) &&
         open_capture(pcap_path, scenario, &pcap, &error))
-        run_scenario(scenario, dir, &hosts, sa_path, strict, pcap, &error);
+        run_scenario(scenario, dir, &hosts, (struct server_options){sa_path, strict, ipoib}, pcap,
+                     &error);
     if (pcap)
         pcap_close(pcap, error ? NULL : &error);
     host_set_clear(&hosts);

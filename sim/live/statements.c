@@ -1,6 +1,12 @@
 /* What each statement does to a live fabric, with the few that only a live fabric has. */
+#include "sim/live/statements.h"
+
 #include "sim/input.h"
+#include "sim/live/daemons.h"
+#include "sim/live/files.h"
 #include "sim/live/kernel/kernel.h"
+#include "sim/live/network.h"
+#include "sim/live/status.h"
 
 #define MAX_WORDS 4
 

@@ -1,4 +1,6 @@
 /* `show`: the SA's counters, the fate of packets, and what hosts have and hold, as JSON. */
+#include "sim/live/status.h"
+
 #include "sim/live/kernel/kernel.h"
 
 #include <jansson.h>

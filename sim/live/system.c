@@ -1,6 +1,7 @@
 /* What `live`, `exec` and `do` share: finding their files, and moving a process onto a host. */
+#include "sim/live/system.h"
+
 #include "sim/commands.h"
-#include "sim/live/live.h"
 #include "sim/terminal.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* `ibway-sim with`: starts a fabric, runs one command on a host of it, and leaves nothing behind.
  */
 #include "sim/commands.h"
-#include "sim/live/live.h"
+#include "sim/live/system.h"
 #include "sim/terminal.h"
 
 #include <fcntl.h>
@@ -169,6 +169,7 @@ static bool add_scenario(GStrvBuilder *arguments, const char *named, const char 
 int with_command(int argc, char **argv)
 {
     g_autofree char *dir = NULL, *host = NULL, *start = NULL, *fabric = NULL, *pcap = NULL;
+    gboolean strict = FALSE, ipoib = FALSE;
     int hosts = DEFAULT_HOSTS, own = 1;
     const GOptionEntry flags[] = {
         {"hosts", 0, 0, G_OPTION_ARG_INT, &hosts, "With no file, a fat tree of so many (default 2)",
@@ -179,6 +180,8 @@ int with_command(int argc, char **argv)
         {"start", 0, 0, G_OPTION_ARG_FILENAME, &start, "As for `live`", "HOSTS"},
         {"fabric", 0, 0, G_OPTION_ARG_FILENAME, &fabric, "As for `live`", "FILE"},
         {"pcap", 0, 0, G_OPTION_ARG_FILENAME, &pcap, "As for `live`", "FILE"},
+        {"strict", 0, 0, G_OPTION_ARG_NONE, &strict, "As for `live`", NULL},
+        {"ipoib", 0, 0, G_OPTION_ARG_NONE, &ipoib, "As for `live`", NULL},
         {NULL},
     };
 
@@ -204,6 +207,8 @@ int with_command(int argc, char **argv)
     add_flag(live, "--start", start);
     add_flag(live, "--fabric", fabric);
     add_flag(live, "--pcap", pcap);
+    add_words(live, (const char *[]){strict ? "--strict" : NULL, NULL});
+    add_words(live, (const char *[]){ipoib ? "--ipoib" : NULL, NULL});
     add_words(exec, (const char *[]){"ibway-sim", "exec", "--dir", folder, NULL});
     add_flag(exec, host ? host : "@1", "--");
     add_words(exec, (const char **)command);

@@ -1,5 +1,6 @@
-"""RC, UC and UD between two hosts: the bytes, the errors, and what the model's faults do to them."""
+"""RC, UC and UD between two hosts: their bytes and errors, and what the model's faults do."""
 import hashlib
+import itertools
 import random
 import signal
 import time
@@ -63,7 +64,7 @@ def test_every_byte_of_large_scattered_transfers(fabric, kind, fault):
         fabric.do(fault)
 
     opcodes = ["SEND", "RDMA_WRITE", "RDMA_WRITE_WITH_IMM", *(["RDMA_READ"] * (kind == "RC"))]
-    for opcode, total in ((opcode, total) for total in (9_000_001, 131_073, 33) for opcode in opcodes):
+    for opcode, total in itertools.product(opcodes, (9_000_001, 131_073, 33)):
         near, at = scatter(chance, total, room), chance.randrange(room - total)
         far = scatter(chance, total, room) if opcode == "SEND" else [(at, total)]
         receives = opcode in ("SEND", "RDMA_WRITE_WITH_IMM")
@@ -100,7 +101,8 @@ def test_data_flows_while_the_server_is_stopped_and_is_counted(fabric, kind):
 
 def test_atomics_return_the_old_value(fabric):
     first, second = connected(fabric)
-    for opcode, operands, old, new in (("FETCH_AND_ADD", (5, 0), 0, 5), ("CMP_AND_SWP", (4, 9), 5, 5),
+    for opcode, operands, old, new in (("FETCH_AND_ADD", (5, 0), 0, 5),
+                                       ("CMP_AND_SWP", (4, 9), 5, 5),
                                        ("CMP_AND_SWP", (5, 2**63), 5, 2**63)):
         assert first.attempt(f"ATOMIC_{opcode}", [(0, 8)], 16, operands=operands)[0] == "SUCCESS"
         assert (first.number(), second.number(16)) == (old, new)
@@ -160,7 +162,8 @@ def test_under_loss_uc_loses_messages_and_says_nothing(fabric):
     second.receive(count=100)
     first.post(count=100)
     assert first.statuses(100) == ["SUCCESS"] * 100
-    assert len(second.statuses(100, patience=0)) == 100 - fabric.show()["packets"]["dropped"]["lost"]
+    lost = fabric.show()["packets"]["dropped"]["lost"]
+    assert len(second.statuses(100, patience=0)) == 100 - lost
 
 
 def test_delay_holds_up_both_ways(fabric):

@@ -1,6 +1,6 @@
 """
-One end of a connection, through stock libibverbs. Run as a program on a host, it does what each line
-of its input says; `Peer` starts that program and makes those calls.
+One end of a connection, through stock libibverbs. Run as a program on a host, it does what each
+line of its input says; `Peer` starts that program and makes those calls.
 """
 import hashlib
 import json
@@ -30,14 +30,14 @@ def pattern(seed, size):
     return random.Random(seed).randbytes(size)
 
 
-def named(prefix, value):
-    return next(name[len(prefix):] for name in prefix_names(prefix) if getattr(verbs, name) == value)
+def named(prefix, value, endings=""):
+    return next(name[len(prefix):] for name, known in vars(verbs).items()
+                if name.startswith(prefix) and name.endswith(endings) and known == value)
 
 
-def prefix_names(prefix):
-    """The statuses, but not the opcodes and flags, which begin alike."""
-    return [name for name in dir(verbs) if name.startswith(prefix)
-            and (prefix != "IBV_WC_" or name.endswith(("_ERR", "SUCCESS")))]
+def status_of(completion):
+    """Opcodes and flags begin as the statuses do."""
+    return named("IBV_WC_", completion.status, ("_ERR", "SUCCESS"))
 
 
 class End:
@@ -47,7 +47,8 @@ class End:
         self.mr = MR(self.pd, size, access)
         self.srq = SRQ(self.pd, SrqInitAttr(SrqAttr(max_wr=DEPTH))) if shared else None
         self.qp = QP(self.pd, QPInitAttr(getattr(verbs, f"IBV_QPT_{kind}"), scq=self.cq,
-                                         rcq=self.cq, srq=self.srq, cap=QPCap(DEPTH, DEPTH, 32, 32)))
+                                         rcq=self.cq, srq=self.srq,
+                                         cap=QPCap(DEPTH, DEPTH, 32, 32)))
         self.ah = None
         os.set_blocking(self.async_fd(), False)
         return {"qpn": self.qp.qp_num, "lid": self.context.query_port(1).lid, "pid": os.getpid(),
@@ -105,7 +106,7 @@ class End:
         found, deadline = [], time.monotonic() + patience
         while len(found) < count:
             got = self.cq.poll(count - len(found))[1]
-            found += [(named("IBV_WC_", wc.status), wc.byte_len, wc.imm_data) for wc in got]
+            found += [(status_of(wc), wc.byte_len, wc.imm_data) for wc in got]
             if not got and time.monotonic() >= deadline:
                 break
             time.sleep(0 if got else 0.0005)

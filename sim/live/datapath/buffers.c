@@ -84,7 +84,7 @@ static unsigned slice(struct iovec *list, struct iovec first, const struct buffe
             offset -= part.iov_len;
             continue;
         }
-        part.iov_base = (char *)part.iov_base + offset;
+        part.iov_base = (void *)((uintptr_t)part.iov_base + offset);
         part.iov_len = part.iov_len - offset < size ? part.iov_len - offset : size;
         list[count++] = part;
         size -= part.iov_len;

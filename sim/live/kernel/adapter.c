@@ -7,6 +7,7 @@
 
 #define PHYSICAL_POLLING 2
 #define PHYSICAL_LINK_UP 5
+#define MIN_GID_TABLE_SIZE 8
 #define FOUR_DATA_LANES 3
 
 G_STATIC_ASSERT(FABRIC_MAX_PKEYS <= PKEY_TABLE_SIZE);
@@ -94,7 +95,7 @@ void adapter_read_port(const struct adapter *adapter, unsigned number, struct po
     facts->attributes = (struct ib_uverbs_query_port_resp){
         .port_cap_flags = AGENTS_PORT_CAPABILITIES | IBV_PORT_CLIENT_REG_SUP,
         .max_msg_sz = MAX_MESSAGE,
-        .gid_tbl_len = (uint32_t)info.gid_count,
+        .gid_tbl_len = (uint32_t)MAX(info.gid_count, MIN_GID_TABLE_SIZE),
         .pkey_tbl_len = PKEY_TABLE_SIZE,
         .lid = info.lid,
         .sm_lid = info.sm_lid,

@@ -159,13 +159,33 @@ static int share_object(struct process *process, const struct live_message *mess
     return channel ? give_descriptor(process, channel->pipe_fd) : EINVAL;
 }
 
+/* The interface is on the port and in the partition of the host's first IP address. */
+static int describe_ipoib(struct process *process, const struct live_message *message,
+                          const void *payload)
+{
+    const struct fabric_host *host = fabric_host(process->host->live->fabric, message->id - 1);
+    const struct live_buffer *buffer = payload;
+
+    if (!host || message->size != sizeof(*buffer))
+        return EINVAL;
+
+    struct live_ipoib ipoib = {host->ports->gid, host->ports->pkeys[0]};
+
+    for (uint32_t i = host->address_count; i-- > 0;)
+        if (ibway_addr_is_ip(&host->addresses[i].addr))
+            ipoib = (struct live_ipoib){host->addresses[i].port->gid, host->addresses[i].pkey};
+    return process_write(process, buffer->address, &ipoib, sizeof(ipoib)) ? 0 : EFAULT;
+}
+
 void on_system_call(struct connection *from, const struct live_message *message,
                     const void *payload)
 {
     static system_call *const calls[LIVE_TYPES] = {
-        [LIVE_OPEN] = open_file,   [LIVE_CLOSE] = close_file,     [LIVE_READ] = use_file,
-        [LIVE_WRITE] = use_file,   [LIVE_IOCTL] = use_file,       [LIVE_DOORBELL] = ring_doorbell,
-        [LIVE_MAP] = share_object, [LIVE_CHANNEL] = share_object, [LIVE_WAKE] = share_object,
+        [LIVE_OPEN] = open_file,    [LIVE_CLOSE] = close_file,
+        [LIVE_READ] = use_file,     [LIVE_WRITE] = use_file,
+        [LIVE_IOCTL] = use_file,    [LIVE_DOORBELL] = ring_doorbell,
+        [LIVE_MAP] = share_object,  [LIVE_CHANNEL] = share_object,
+        [LIVE_WAKE] = share_object, [LIVE_IPOIB] = describe_ipoib,
     };
     struct process *process = from->process;
     int error = calls[message->type] ? calls[message->type](process, message, payload) : 0;

@@ -2,6 +2,7 @@
 #include "sim/live/kernel/cm_addresses.h"
 
 #include "sim/live/kernel/sa_client.h"
+#include "sim/live/system.h"
 
 #define FIRST_FREE_PORT 32768
 #define FREE_PORTS 28232

@@ -4,6 +4,7 @@
 #include "sim/live/kernel/cm_addresses.h"
 #include "sim/live/kernel/kernel.h"
 #include "sim/live/kernel/manager.h"
+#include "sim/live/system.h"
 
 #define MAX_RETRIES 7
 #define NO_DATA ((struct ibway_data){0})

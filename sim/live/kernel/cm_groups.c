@@ -4,6 +4,7 @@
 #include "engine/base/bytes.h"
 #include "sim/live/kernel/cm_addresses.h"
 #include "sim/live/kernel/sa_client.h"
+#include "sim/live/system.h"
 
 #define FULL_MEMBER 0x1
 #define SENDING_FULL_MEMBER 0x8

@@ -3,6 +3,7 @@
 
 #include "sim/live/kernel/cm_addresses.h"
 #include "sim/live/kernel/manager.h"
+#include "sim/live/system.h"
 
 static union socket_address as_gid(const struct cm_id *id, const union socket_address *address,
                                    const struct ibway_gid *gid)

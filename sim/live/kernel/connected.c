@@ -16,8 +16,12 @@
 #define MAX_RNR_POLL_NS (5 * IBWAY_MS)
 /* With a timeout of 0, which is for ever, probes are repeated at this interval. */
 #define ENDLESS_RETRY_NS (50 * IBWAY_MS)
-/* The server turns to other work after copying this much for one queue pair. */
-#define BYTES_PER_TURN (16 * 1024 * 1024)
+/*
+ * After copying this much for one queue pair, the server pauses. That lets it do other work, and
+ * lets the program, which copies faster, take the rest.
+ */
+#define BYTES_PER_TURN (UINT64_C(1) << 20)
+#define PAUSE_NS (100 * IBWAY_US)
 
 /* It is shorter than a MAD's header, so `drop next` takes it for a plain datagram. */
 struct probe {
@@ -342,5 +346,5 @@ void connected_start(struct qp *qp)
     if (state->timeout_ns)
         qp_wake(qp, state->timeout_ns);
     else if (qp_has_work(qp))
-        qp_wake(qp, MAX(state->resume_ns, now_ns(qp) + IBWAY_US));
+        qp_wake(qp, MAX(state->resume_ns, now_ns(qp) + PAUSE_NS));
 }

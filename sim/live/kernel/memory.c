@@ -20,10 +20,8 @@ static int destroy(const struct command *command, enum record_kind kind, const c
 
     if (!object)
         return EINVAL;
-    if (object->users > 0) {
-        process_say(command->process, "%s: %u objects still use it", verb, object->users);
-        return EBUSY;
-    }
+    if (object->users > 0)
+        return strict_busy(object, verb);
     strict_check_destroy(object);
     context_remove(object);
     return 0;

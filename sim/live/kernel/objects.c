@@ -1,6 +1,8 @@
 /* Handles, and the shared memory that the tables are in. */
 #include "sim/live/kernel/objects.h"
 
+#include "sim/live/system.h"
+
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>

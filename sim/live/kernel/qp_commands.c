@@ -2,6 +2,7 @@
 #include "sim/live/kernel/commands.h"
 #include "sim/live/kernel/queues.h"
 #include "sim/live/kernel/sending.h"
+#include "sim/live/kernel/strict.h"
 
 #define FIRST_QPN 0x1000
 #define MAX_GROUPS 8192
@@ -207,10 +208,8 @@ int destroy_qp(const struct command *command)
 
     if (!qp)
         return EINVAL;
-    if (qp->groups->len > 0 && !command->context->file.removed) {
-        process_say(command->process, "ibv_destroy_qp: it is still attached to a multicast group");
-        return EBUSY;
-    }
+    if (qp->groups->len > 0 && !command->context->file.removed)
+        return strict_busy(&qp->object, "ibv_destroy_qp");
     command->process->result.value = qp->user_handle;
     context_remove(&qp->object);
     return 0;

@@ -3,6 +3,7 @@
 
 #include "sim/live/datapath/completions.h"
 #include "sim/live/kernel/commands.h"
+#include "sim/live/kernel/strict.h"
 
 #include <rdma/ib_user_ioctl_verbs.h>
 
@@ -238,10 +239,8 @@ static int destroy_queue(const struct command *command, enum record_kind kind, c
 
     if (!object)
         return EINVAL;
-    if (object->users > 0) {
-        process_say(command->process, "%s: a queue pair still uses it", verb);
-        return EBUSY;
-    }
+    if (object->users > 0)
+        return strict_busy(object, verb);
     command->process->result.value =
         kind == RECORD_CQ ? object->record.cq.user_handle : ((struct srq *)object)->user_handle;
     context_remove(object);

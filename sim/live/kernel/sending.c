@@ -107,7 +107,8 @@ void sending_run(struct qp *qp)
         if (qp->attributes.en_sqd_async_notify && record->state == IBV_QPS_SQD)
             qp_raise(qp, IBV_EVENT_SQ_DRAINED);
     }
-    if (ring->completed == queue_posted(&qp->sender.queue) && !qp->connection.timeout_ns) {
+    /* What has not been started may be done by whichever of the two comes to it first. */
+    if (ring->completed == ring->started && !qp->connection.timeout_ns) {
         qp->taken_over = false;
         ring->delegated = false;
     }

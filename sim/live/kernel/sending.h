@@ -1,6 +1,6 @@
 /*
  * The server's work on a queue pair. It takes the send queue over from the program for as long as
- * anything in it waits for the model, a timer or a lock, and then gives it back.
+ * a request that has started waits for the model or a lock, and then gives it back.
  */
 #ifndef SIM_LIVE_KERNEL_SENDING_H
 #define SIM_LIVE_KERNEL_SENDING_H

@@ -67,6 +67,13 @@ static bool is_used_by(const struct object *user, const struct object *object)
             (is_region && receives_use(&user->kernel->engine, record->qp.receive_ring, key)));
 }
 
+int strict_busy(const struct object *object, const char *verb)
+{
+    if (object->kernel->tables->strict)
+        process_say(context_process(object->context), "%s: it is still in use", verb);
+    return EBUSY;
+}
+
 void strict_check_destroy(const struct object *object)
 {
     enum record_kind kind = object->record.kind;

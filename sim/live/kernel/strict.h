@@ -4,6 +4,9 @@
 
 #include "sim/live/kernel/qp.h"
 
+/* Returns EBUSY for an object that is in use, and under --strict says so. */
+int strict_busy(const struct object *object, const char *verb);
+
 /* Without --strict, these do nothing. */
 
 /* Aborts the call if posted work still uses the region or address handle. */

@@ -3,6 +3,7 @@
 
 #include "sim/live/kernel/adapter.h"
 #include "sim/live/mounts.h"
+#include "sim/live/system.h"
 
 #include <fcntl.h>
 #include <ftw.h>
@@ -212,13 +213,15 @@ void sysfs_update(struct live_host *host)
     umask(mask);
 }
 
-bool sysfs_prepare(GError **error)
+bool sysfs_prepare(bool ipoib, GError **error)
 {
     static const char *const devices[] = {"infiniband", ".ibway"};
 
     if (!mounts_make_room("/dev", devices, G_N_ELEMENTS(devices), error) ||
         !mounts_make_room("/sys/class", classes, G_N_ELEMENTS(classes), error))
         return false;
+    if (ipoib)
+        put("/", LIVE_IPOIB_MARK, "%s", "");
     put(STORE, "order/older", "%s", "");
     put(STORE, "order/newer", "%s", "");
     put(STORE, "empty-pkey", "0x0000");

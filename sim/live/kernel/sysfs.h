@@ -6,7 +6,7 @@
 
 /* Call in the mount namespace that every host's is copied from. Makes room in /dev and /sys/class.
  */
-bool sysfs_prepare(GError **error);
+bool sysfs_prepare(bool ipoib, GError **error);
 /* Call in the host's new namespaces. Writes its files, and mounts them. */
 bool sysfs_mount(struct live_host *host, GError **error);
 /* Rewrites what has changed. It does nothing before the host's files are mounted. */

@@ -23,6 +23,11 @@ struct descriptor *descriptor_find(int fd)
     return is_listed(fd) && libc_inode(fd) == descriptors[fd].inode ? &descriptors[fd] : NULL;
 }
 
+struct descriptor *descriptor_expect(int fd, enum live_file_kind kind)
+{
+    return is_listed(fd) && descriptors[fd].kind == kind ? &descriptors[fd] : NULL;
+}
+
 static void list(int fd, const struct descriptor *descriptor)
 {
     pthread_mutex_lock(&lock);
@@ -81,6 +86,12 @@ void descriptor_remove(int fd)
     if (is_last)
         link_call(LIVE_CLOSE, removed.file, NULL, 0, NULL, NULL);
     errno = saved_errno;
+}
+
+void descriptors_remove_range(unsigned first, unsigned last)
+{
+    for (unsigned fd = first; fd <= last && fd < (unsigned)limit; fd++)
+        descriptor_remove((int)fd);
 }
 
 ssize_t descriptor_read(int fd, uint32_t file, void *bytes, size_t size)

@@ -18,6 +18,11 @@ struct descriptor {
 
 /* NULL for any other descriptor, which costs no lock and no system call. */
 struct descriptor *descriptor_find(int fd);
+/*
+ * The same, for a descriptor of that kind, without the system call that checks whether it has been
+ * closed unseen. This is for the data path.
+ */
+struct descriptor *descriptor_expect(int fd, enum live_file_kind kind);
 /* Notes the file that a call has made. False, with the descriptor closed, if its number is too
  * high. */
 bool descriptor_add(int fd, const struct live_result *result);
@@ -25,6 +30,7 @@ bool descriptor_add(int fd, const struct live_result *result);
 void descriptor_copy(int fd, int copy);
 /* Call before the descriptor is closed. With a file's last one, the server closes the file. */
 void descriptor_remove(int fd);
+void descriptors_remove_range(unsigned first, unsigned last);
 /*
  * Reads the pipe behind a descriptor. Under Linux, a call goes on waiting if another thread closes
  * its file, and so does this. It returns 0 only if the fabric has gone.

@@ -6,6 +6,7 @@
 #include "sim/live/preload/uverbs.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <string.h>
@@ -166,7 +167,8 @@ static bool has_bell(const struct descriptor *file)
 
 INTERPOSED ssize_t read(int fd, void *bytes, size_t size)
 {
-    struct descriptor *file = descriptor_find(fd);
+    struct descriptor *file =
+        descriptor_expect(fd, LIVE_FILE_COMPLETION_EVENTS) ?: descriptor_find(fd);
 
     if (has_bell(file))
         return call(fd, file, LIVE_READ, (struct live_buffer){(uintptr_t)bytes, size});
@@ -183,7 +185,7 @@ INTERPOSED ssize_t __read_chk(int fd, void *bytes, size_t size, size_t room)
 
 INTERPOSED ssize_t write(int fd, const void *bytes, size_t size)
 {
-    struct descriptor *file = descriptor_find(fd);
+    struct descriptor *file = descriptor_expect(fd, LIVE_FILE_UVERBS) ?: descriptor_find(fd);
 
     if (has_bell(file))
         return call(fd, file, LIVE_WRITE, (struct live_buffer){(uintptr_t)bytes, size});
@@ -207,6 +209,20 @@ INTERPOSED int close(int fd)
 {
     descriptor_remove(fd);
     return LIBC(close)(fd);
+}
+
+/* With flags, it does not close them, or not for this process's other threads. */
+INTERPOSED int close_range(unsigned first, unsigned last, int flags)
+{
+    if (!flags)
+        descriptors_remove_range(first, last);
+    return LIBC(close_range)(first, last, flags);
+}
+
+INTERPOSED void closefrom(int first)
+{
+    descriptors_remove_range(first < 0 ? 0 : (unsigned)first, UINT_MAX);
+    LIBC(closefrom)(first);
 }
 
 static int copied(int fd, int copy)

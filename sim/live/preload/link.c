@@ -51,7 +51,7 @@ static int exchange(struct live_message request, const void *payload, struct liv
     *fd = -1;
     *result = (struct live_result){0};
     if (libc_inode(socket_fd) == socket_inode && live_write(socket_fd, request, payload))
-        got = TEMP_FAILURE_RETRY(recvmsg(socket_fd, &in, MSG_CMSG_CLOEXEC));
+        got = TEMP_FAILURE_RETRY(LIBC(recvmsg)(socket_fd, &in, MSG_CMSG_CLOEXEC));
     if (got <= 0 || !live_read(socket_fd, (char *)&reply + got, sizeof(reply) - (size_t)got))
         return EIO;
     if (CMSG_FIRSTHDR(&in))
@@ -131,7 +131,7 @@ static int greet(const char *host)
     int tables_fd;
 
     snprintf(hello.host, sizeof(hello.host), "%s", host);
-    socket_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    socket_fd = LIBC(socket)(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (socket_fd < 0 || connect(socket_fd, (struct sockaddr *)&address, sizeof(address)) < 0)
         return errno;
     socket_inode = libc_inode(socket_fd);

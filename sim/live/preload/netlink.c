@@ -25,13 +25,15 @@ static bool is_netlink(int fd)
 
 INTERPOSED int socket(int domain, int type, int protocol)
 {
-    if (domain != AF_NETLINK || protocol != NETLINK_RDMA)
-        return LIBC(socket)(domain, type, protocol);
+    bool is_rdma = domain == AF_NETLINK && protocol == NETLINK_RDMA;
+    bool shows_ipoib =
+        domain == AF_NETLINK && protocol == NETLINK_ROUTE && access(LIVE_IPOIB_MARK, F_OK) == 0;
+    int fd =
+        is_rdma ? LIBC(socket)(AF_UNIX, SOCK_SEQPACKET | (type & (SOCK_CLOEXEC | SOCK_NONBLOCK)), 0)
+                : LIBC(socket)(domain, type, protocol);
+    struct live_result made = {.kind = is_rdma ? LIVE_FILE_NETLINK : LIVE_FILE_ROUTING};
 
-    int fd = LIBC(socket)(AF_UNIX, SOCK_SEQPACKET | (type & (SOCK_CLOEXEC | SOCK_NONBLOCK)), 0);
-
-    return fd >= 0 && descriptor_add(fd, &(struct live_result){.kind = LIVE_FILE_NETLINK}) ? fd
-                                                                                           : -1;
+    return fd >= 0 && (is_rdma || shows_ipoib) && !descriptor_add(fd, &made) ? -1 : fd;
 }
 
 static int join_local_service(int fd)

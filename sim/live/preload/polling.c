@@ -10,6 +10,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
+/* Fewer than this in a row are no sign that the program is waiting. */
+#define POLLS_BEFORE_YIELD 32
 #define BUCKETS 1021
 /* The lock is in the provider's structure for the CQ, which begins with the struct ibv_cq. */
 #define MAX_LOCK_OFFSET 1024
@@ -109,12 +111,15 @@ static bool follow_poll(uint32_t handle)
 /* A program that spins gives way, as the process that it waits for may need this processor. */
 INTERPOSED int pthread_spin_unlock(pthread_spinlock_t *lock)
 {
+    static _Thread_local unsigned vain_polls;
     const struct entry *entry = find((uintptr_t)lock, (uintptr_t)lock);
     int saved_errno = errno;
     bool in_vain = entry && follow_poll(entry->cq);
     int result = LIBC(pthread_spin_unlock)(lock);
 
-    if (in_vain)
+    if (entry)
+        vain_polls = in_vain ? vain_polls + 1 : 0;
+    if (in_vain && vain_polls % POLLS_BEFORE_YIELD == 0)
         sched_yield();
     errno = saved_errno;
     return result;
