@@ -7,8 +7,8 @@
 
 #define COLUMN_WIDTH 17
 
-const char *const mode_keys[MODE_COUNT] = {"none", "sa"};
-static const char *const headings[MODE_COUNT] = {"no daemon", "route_prot sa"};
+const char *const mode_keys[MODE_COUNT] = {"none", "sa", "auto"};
+static const char *const headings[MODE_COUNT] = {"no daemon", "route_prot sa", "route_prot auto"};
 
 enum row_kind { ROW_TIME, ROW_COUNT, ROW_FAILURES, ROW_RARE /* shown only where it is not 0 */ };
 

@@ -4,7 +4,7 @@
 
 #include "sim/record/journal.h"
 
-enum compared_mode { MODE_NONE, MODE_SA, MODE_COUNT };
+enum compared_mode { MODE_NONE, MODE_SA, MODE_AUTO, MODE_COUNT };
 
 /* The key of each mode in JSON, which for a daemon is also its `route_prot`. */
 extern const char *const mode_keys[MODE_COUNT];

@@ -261,7 +261,8 @@ static void add_lines(GString *page, const struct scenario *scenario, const char
 
 void story_add_settings(GString *page, const struct journal *journal)
 {
-    static const char *const protocols[] = {[IBWAY_ROUTE_SA] = "sa", [IBWAY_ROUTE_ACM] = "acm"};
+    static const char *const protocols[] = {
+        [IBWAY_ROUTE_SA] = "sa", [IBWAY_ROUTE_ACM] = "acm", [IBWAY_ROUTE_AUTO] = "auto"};
     const struct ibway_resolver_options *first = &scenario_options(journal->scenario, 0)->resolver;
     const struct sa_costs *costs = fabric_sa_costs(journal->fabric);
 

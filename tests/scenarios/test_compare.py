@@ -87,9 +87,18 @@ def test_the_table_has_each_mode_and_the_status_is_the_scenarios(tmp_path, compa
                                        + f"+1s expect sa-queries {comparison} 2000\n")
     result = sim("run", "--compare", tmp_path / "case.scn")
     assert result.returncode == status
-    assert re.search(r"no daemon +route_prot sa", result.stdout)
+    assert re.search(r"no daemon +route_prot sa +route_prot auto", result.stdout)
     assert re.search(r"SA: path queries +2,048 +992", result.stdout)
     assert re.search(r"warm: time +21\.\d+ms +0s", result.stdout)
+
+
+def test_only_derived_paths_carry_a_launch_through_a_failover():
+    result, = run_json("--compare", ROOT / "scenarios" / "what-if" / "sm-failover.scn")
+    launch = {name: mode["labels"]["launch"] for name, mode in result["compare"].items()}
+    for name in ("none", "sa"):
+        assert launch[name]["failed"] > 0 and launch[name]["span_ns"] > 39e9
+    assert (launch["auto"]["failed"], launch["auto"]["stale"]) == (0, 0)
+    assert launch["auto"]["span_ns"] < 1e9
 
 
 def test_the_what_ifs_run_on_default_options():
