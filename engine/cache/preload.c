@@ -222,11 +222,14 @@ void preload_visit(const struct preload *preload, const struct preload_reading *
                 path(context, &line, stored->read_ns);
         }
     }
-    for (uint32_t cursor = 0; (named = ibway_set_next(&reading->addresses, &cursor));) {
-        const struct ibway_addr *cut = (const void *)named->addr;
-        struct ibway_addr addr = {0};
+    for (const struct ibway_set *shard = reading->addresses;
+         shard < reading->addresses + PRELOAD_SHARDS; shard++) {
+        for (uint32_t cursor = 0; (named = ibway_set_next(shard, &cursor));) {
+            const struct ibway_addr *cut = (const void *)named->addr;
+            struct ibway_addr addr = {0};
 
-        memcpy(&addr, cut, offsetof(struct ibway_addr, bytes) + cut->length);
-        address(context, &addr, named->pkey, &named->gid);
+            memcpy(&addr, cut, offsetof(struct ibway_addr, bytes) + cut->length);
+            address(context, &addr, named->pkey, &named->gid);
+        }
     }
 }

@@ -30,7 +30,7 @@ static void export_port_facts(const struct export *export, const struct port_cli
     struct ibway_saved_port saved = {
         .suspect_ns = port->local.suspect_ns,
         .next_audit_ns = port->auditor.next_ns,
-        .fabric_ports = port->sa.fabric_ports,
+        .fabric_ports = port->local.fabric_ports,
         .highest_lid = port->local.highest_lid,
         .epoch = port->local.epoch,
         .qos_known = port->qos.known,

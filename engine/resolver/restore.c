@@ -23,7 +23,7 @@ static void restore_port(struct port_clients *port, const struct ibway_saved_por
     port->qos.known = saved->qos_known;
     port->qos.on = saved->qos_on;
     port->qos.was_off = saved->qos_was_off;
-    port->sa.fabric_ports = MIN(saved->fabric_ports, IBWAY_MAX_UNICAST_LID);
+    port->local.fabric_ports = MIN(saved->fabric_ports, IBWAY_MAX_UNICAST_LID);
     port->sa.reported = saved->sa_silent;
     port->sa.latency_ns = past(context, saved->sa_latency_ns);
     if (saved->sa_answered_ns != IBWAY_NEVER)
