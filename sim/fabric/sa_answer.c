@@ -5,7 +5,6 @@
 
 #include <string.h>
 
-#define CLASS_PORT_INFO 0x0001
 #define CAPABILITIES 0x2602
 #define CAPABILITY_2_QOS 0x2
 #define RESPONSE_TIME_EXPONENT 16
@@ -29,7 +28,7 @@ static uint16_t answer_class_port_info(struct query *query)
 static uint16_t find_records(struct query *query)
 {
     switch (query->header.attribute) {
-    case CLASS_PORT_INFO:
+    case IBWAY_SA_CLASS_PORT_INFO:
         query->record_size = IBWAY_SA_SEGMENT_SIZE;
         return answer_class_port_info(query);
     case IBWAY_SA_PATH:
@@ -74,8 +73,9 @@ size_t sa_answer(struct fabric *fabric, const struct fabric_port *requester, con
     } else if (header->method == IBWAY_SA_GET_TABLE) {
         header->rmpp_flags = IBWAY_RMPP_ACTIVE;
     }
-    header->record_size =
-        query.records && header->attribute != CLASS_PORT_INFO ? (uint32_t)query.record_size : 0;
+    header->record_size = query.records && header->attribute != IBWAY_SA_CLASS_PORT_INFO
+                              ? (uint32_t)query.record_size
+                              : 0;
     header->method =
         (header->method == IBWAY_SA_SET ? IBWAY_SA_GET : header->method) | IBWAY_SA_RESPONSE;
     header->sm_key = 0;

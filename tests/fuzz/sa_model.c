@@ -23,9 +23,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         if (!response->len)
             continue;
         g_assert(ibway_sa_header_decode(&answer, response->data, response->len));
-        g_assert(
-            response->len ==
-            (answer.status ? IBWAY_MAD_SIZE : IBWAY_SA_HEADER_SIZE + records * answer.record_size));
+
+        /* As from OpenSM, ClassPortInfo fills its MAD and gives no size of a record. */
+        if (answer.status || answer.attribute == IBWAY_SA_CLASS_PORT_INFO)
+            g_assert(response->len == IBWAY_MAD_SIZE);
+        else
+            g_assert(response->len == IBWAY_SA_HEADER_SIZE + records * answer.record_size);
     }
     fabric_free(fabric);
     scenario_free(scenario);
