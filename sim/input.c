@@ -1,6 +1,8 @@
 /* Reading a user's file, and reporting what is wrong with it. */
 #include "sim/input.h"
 
+#include "sim/terminal.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -53,7 +55,7 @@ void input_warn(const char *name, struct ibway_problems *problems)
     g_autofree char *text = list_problems(name, problems);
 
     if (*text)
-        fprintf(stderr, "%s\n", text);
+        terminal_print(stderr, "%s\n", text);
 }
 
 bool input_ends_line(const char *text, size_t size)

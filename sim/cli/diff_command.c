@@ -1,6 +1,7 @@
 /* ibway-sim diff: lists the paths that a new partitions.conf or qos-policy.conf would change. */
 #include "sim/changes/changes.h"
 #include "sim/commands.h"
+#include "sim/terminal.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -134,7 +135,7 @@ static int run(const char *path, const struct settings *settings)
     int status = topology ? compare(topology, settings, &error) : STATUS_BAD_INPUT;
 
     if (error)
-        fprintf(stderr, "%s\n", error->message);
+        terminal_print(stderr, "%s\n", error->message);
     topology_free(topology);
     return status;
 }

@@ -220,9 +220,14 @@ def test_no_control_character_reaches_the_terminal(tmp_path, bad):
     path.write_bytes(HEADER.encode() + b"1s node1 resolve name:a" + bad + b" as b" + bad
                      + b"\n20s expect b" + bad + b" ok\n")
     missing = os.fsdecode(b"missing" + bad)
+    cabling, policy = ROOT / "scenarios/site/campus/topology.conf", path.with_suffix(".conf")
+    policy.write_text("Default=0x7fff : 0xdead;\n")
     for arguments in (["run", "--trace", "-", path], ["run", "--json", path], ["run", missing],
                       ["topology", missing], ["run", "--seed", missing, path], [missing],
                       ["run", "--report", f"{tmp_path}/{missing}/x", path],
+                      ["diff", missing, "--new-qos", missing], ["replay", missing],
+                      ["diff", cabling, "--new-qos", "/dev/null", "--sm", missing],
+                      ["diff", cabling, "--new-partitions", policy],
                       ["live", missing, "--dir", tmp_path], ["do", "--dir", missing, "show"]):
         result = subprocess.run([BUILD / "sim" / "ibway-sim", *arguments], capture_output=True)
         shown = (result.stdout + result.stderr).decode()
