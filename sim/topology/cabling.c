@@ -145,8 +145,11 @@ static bool check_connected(struct topology_reader *reader)
 
         if (!g_hash_table_contains(reached, port)) {
             reader->line = port->line;
-            reader_fail(reader, "no cable leads from here to line %u: a file holds one subnet",
-                        start->line);
+            reader_fail(reader, "no cable leads from here to line %u: %s", start->line,
+                        reader->format == FORMAT_SLURM ? CUT_OFF
+                            ", or lacks a line 'SwitchName=top Switches=...' that joins "
+                            "its topmost switches"
+                                                       : "a file holds one subnet");
             return false;
         }
     }

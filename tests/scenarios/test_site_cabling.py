@@ -95,7 +95,7 @@ def test_slurms_file_may_have_rails_directors_and_continued_lines():
     ('Switch 2 "s"\n[1] "a"[1] e=16\nHca 1 "a"\n[1] "s"[1]\n', 2, "unknown speed code"),
     ('Switch 2 "s"\n[1] "a"[1] 4xDRD\nHca 1 "a"\n[1] "s"[1]\n', 2, "did you mean 'DDR'"),
     ("SwitchName=a Nodes=n[1-2]\nSwitchName=top Switches=a,b\n", 2, "the switch b has no line"),
-    ("SwitchName=a Nodes=n1\nSwitchName=b Nodes=n2\n", 2, "a file holds one subnet"),
+    ("SwitchName=a Nodes=n1\nSwitchName=b Nodes=n2\n", 2, "SwitchName=top Switches="),
     ("SwitchName=a Nodes=n[1-\n", 1, "a '[' is not closed"),
     ("SwitchName=a Node=n1\n", 1, "did you mean 'Nodes'"),
     ("SwitchName=a Nodes=n1 \\\n", 1, "cut off"),
