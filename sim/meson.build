@@ -64,6 +64,7 @@ sim_sources = files(
   'policy/qos_statements.c',
   'policy/ranges.c',
   'record/journal.c',
+  'record/rates.c',
   'record/requests.c',
   'report/chart.c',
   'report/comparison.c',

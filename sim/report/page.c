@@ -35,7 +35,7 @@ static const char head[] =
     "td:first-child,th:first-child{text-align:left;padding-left:0}\n"
     ".bar{background:linear-gradient(to left,var(--bar) var(--part),#0000 0) no-repeat "
     "100% 100%/calc(100% - 24px) 4px}\n"
-    ".comparison,.failures table{table-layout:fixed}.settings "
+    ".comparison,.rates,.failures table{table-layout:fixed}.settings "
     "td{text-align:left;vertical-align:top}"
     ".settings td:first-child{width:220px;color:var(--soft)}\n"
     ".failures{display:grid;grid-template-columns:2fr 1fr 1fr;gap:0 28px;align-items:start}"
@@ -154,6 +154,7 @@ void page_add_section(GString *page, const struct report *report,
     if (comparison)
         comparison_add_to_page(comparison, page);
     story_add_failures(page, report->journal);
+    story_add_rates(page, report->journal);
     timeline_add(page, report, &view.axis);
     add_load(page, &view);
     add_labels(page, report);

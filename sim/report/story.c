@@ -1,6 +1,7 @@
 /* Leads with how the requests came out. Whether the scenario's expectations held comes second. */
 #include "sim/report/story.h"
 
+#include "sim/record/rates.h"
 #include "sim/report/chart.h"
 #include "sim/scenario/grammar.h"
 
@@ -241,6 +242,31 @@ void story_add_failures(GString *page, const struct journal *journal)
         g_hash_table_unref(tallies[by]);
     }
     g_string_append(page, "</div>\n");
+}
+
+void story_add_rates(GString *page, const struct journal *journal)
+{
+    const struct scenario *scenario = journal->scenario;
+    struct rates all = rates_of(journal->labels, scenario->label_count);
+
+    if (all.count < 2)
+        return;
+    g_string_append(page, "<table class='rates'><caption>Paths by their rate</caption>\n"
+                          "<tr><th>label");
+    for (size_t i = 0; i < all.count; i++)
+        g_string_append_printf(page, "<th>%g Gb/s", all.tallies[i].mbps / 1e3);
+    for (uint32_t label = 0; label < scenario->label_count; label++) {
+        struct rates own = rates_of(&journal->labels[label], 1);
+
+        html_row(page, scenario->labels[label].name);
+        for (size_t i = 0, next = 0; i < all.count; i++) {
+            bool has = next < own.count && own.tallies[next].mbps == all.tallies[i].mbps;
+
+            html_bar_cell(page, "load", figure_of_count, has ? own.tallies[next++].paths : 0,
+                          journal->labels[label].count);
+        }
+    }
+    g_string_append(page, "</table>\n");
 }
 
 static void add_lines(GString *page, const struct scenario *scenario, const char *name,

@@ -8,6 +8,8 @@
 void story_add_lead(GString *page, const struct report *report, const struct slice *total);
 /* Failures by cause, by the host that asked and by the host that was asked for. */
 void story_add_failures(GString *page, const struct journal *journal);
+/* Each label's answers by their rate. It adds nothing if all have the same. */
+void story_add_rates(GString *page, const struct journal *journal);
 void story_add_settings(GString *page, const struct journal *journal);
 
 #endif

@@ -1,7 +1,7 @@
 /* A finished run, as JSON for scripts and as a summary for people. */
 #include "sim/run/results.h"
 
-#include "sim/record/requests.h"
+#include "sim/record/rates.h"
 #include "sim/terminal.h"
 
 #include <inttypes.h>
@@ -44,6 +44,19 @@ static json_t *result_json(const struct run *run, const struct request *request)
     return result;
 }
 
+static json_t *rates_json(const struct workload *workload)
+{
+    struct rates rates = rates_of(workload, 1);
+    json_t *object = json_object();
+
+    for (size_t i = 0; i < rates.count; i++) {
+        g_autofree char *mbps = g_strdup_printf("%u", rates.tallies[i].mbps);
+
+        put_number(object, mbps, rates.tallies[i].paths);
+    }
+    return object;
+}
+
 static json_t *label_json(const struct run *run, const struct workload *workload)
 {
     struct workload_totals totals = workload_totals(workload);
@@ -59,6 +72,7 @@ static json_t *label_json(const struct run *run, const struct workload *workload
     put_number(label, "p99_ns", totals.p99_ns);
     put_number(label, "max_ns", totals.max_ns);
     put_number(label, "span_ns", totals.span_ns);
+    json_object_set_new(label, "rates_mbps", rates_json(workload));
     if (workload->count <= MOST_LISTED_RESULTS) {
         json_t *results = json_array();
 
@@ -158,10 +172,20 @@ static void print_label(const char *name, const struct workload *workload, FILE 
             duration_text(totals.p99_ns, p99), duration_text(totals.max_ns, max));
 }
 
+static void print_rates(const struct workload *workload, FILE *out)
+{
+    struct rates rates = rates_of(workload, 1);
+
+    for (size_t i = 0; i < rates.count; i++)
+        fprintf(out, "%s%" PRIu64 " at %g Gb/s%s", i ? ", " : "    paths: ", rates.tallies[i].paths,
+                rates.tallies[i].mbps / 1e3, i + 1 == rates.count ? "\n" : "");
+}
+
 void run_print_summary(const struct run *run, FILE *out)
 {
     const struct scenario *scenario = run->scenario;
     const struct sa_stats *sa = fabric_sa_stats(run->fabric);
+    bool rates_differ = rates_of(run->journal.labels, scenario->label_count).count > 1;
     char time[DURATION_TEXT_SIZE];
 
     terminal_print(
@@ -169,8 +193,11 @@ void run_print_summary(const struct run *run, FILE *out)
         scenario->name, run->journal.failure_count ? "FAILED" : "passed",
         fabric_host_count(run->fabric), duration_text(fabric_now(run->fabric), time),
         scenario->seed, run->journal.digest);
-    for (uint32_t i = 0; i < scenario->label_count; i++)
+    for (uint32_t i = 0; i < scenario->label_count; i++) {
         print_label(scenario->labels[i].name, &run->journal.labels[i], out);
+        if (rates_differ)
+            print_rates(&run->journal.labels[i], out);
+    }
     fprintf(out,
             "  the SA got %" PRIu64 " path queries, dropped %" PRIu64 " and was busy for %s; "
             "hosts sent %" PRIu64 " multicasts\n",

@@ -8,6 +8,7 @@ import urllib.parse
 import pytest
 
 from project import BUILD, ROOT, cannot_run, reference
+from simulator import sim
 
 WHAT_IFS = sorted((ROOT / "scenarios" / "what-if").glob("*.scn"))
 MARKUP = "<img%src=x&amp;onerror='document.title=1'>"
@@ -82,9 +83,11 @@ def test_the_page_shows_the_load_the_latencies_and_the_faults(tmp_path):
 
     assert page["references"] == 0 and "script" not in page["tags"] and not page["overflows"]
     assert page["figures"]["Requests ok"] == "1,024"
-    # All but the joins at boot.
-    assert nanoseconds(page["figures"]["SA busy"]) == pytest.approx(run["sa"]["busy_ns"] - 32e6,
-                                                                    rel=0.01)
+    # The page leaves out the hosts' boot.
+    (tmp_path / "boot.scn").write_text("fabric fat-tree hosts=32\nsa query=1ms\n60s sa up")
+    boot, = simulate(tmp_path / "boot.scn")
+    assert nanoseconds(page["figures"]["SA busy"]) == pytest.approx(
+        run["sa"]["busy_ns"] - boot["sa"]["busy_ns"], rel=0.01)
     row = dict(zip(*page["latency"]))
     for column, key in [("p50", "p50_ns"), ("p99", "p99_ns"), ("max", "max_ns")]:
         assert nanoseconds(row[column]) == pytest.approx(launch[key], rel=0.01)
@@ -159,3 +162,15 @@ def test_the_what_ifs_fit_a_fabric_of_two_hosts(tmp_path):
 def test_the_what_ifs_pass_on_real_fabrics(name):
     runs = simulate(*WHAT_IFS, "--fabric", reference(f"topologies/{name}"))
     assert [run["failures"] for run in runs] == [[]] * len(WHAT_IFS)
+
+
+def test_the_degraded_uplink_shows_the_rates_that_paths_get(tmp_path):
+    scenario = ROOT / "scenarios" / "what-if" / "degraded-uplink.scn"
+    run, = simulate(scenario, "--report", tmp_path / "report.html")
+    assert [label["rates_mbps"] for label in run["labels"].values()] == [
+        {"200000": 256}, {"200000": 256}, {"50000": 224, "200000": 32}]
+    assert browse(tmp_path)["tables"]["Paths by their rate"] == [
+        ["label", "50 Gb/s", "200 Gb/s"], ["before", "0", "256"], ["routed-round", "0", "256"],
+        ["only-that-link", "224", "32"]]
+    assert "\n    paths: 224 at 50 Gb/s, 32 at 200 Gb/s\n" in sim("run", scenario).stdout
+    assert "Gb/s" not in sim("run", ROOT / "scenarios" / "first.scn").stdout
