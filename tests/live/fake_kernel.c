@@ -39,6 +39,9 @@ int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
     getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof(domain)});
     if (level != SOL_NETLINK || domain != AF_UNIX || !path)
         return (int)syscall(SYS_setsockopt, fd, level, name, value, size);
+    /* Leaving the group and joining it again change nothing here. */
+    if (fd == rdma_socket)
+        return 0;
     snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
     if (connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
         abort();

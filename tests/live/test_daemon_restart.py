@@ -55,6 +55,7 @@ def test_librdmacm_job_outlives_a_restart_and_a_kill(fabric, service):
         service.restart(how)
 
     fabric.do("sa down")
+    ctl(fabric.run_dir("node1"), "flush")
     print(ipv4(2), file=job.stdin)
     await_count(fabric, "waiting", 1)
     service.stop(signal.SIGKILL)

@@ -122,6 +122,8 @@ def test_soak_loses_no_reply_and_leaks_nothing(live, build):
     with ServiceManager(fabric, "node1", build=build) as service:
         pid = service.start().daemon.pid
         assert fabric.resolve("node1", "node2").status == acm.OK
+        # The first reload starts the workers, which keep one descriptor.
+        assert ctl(fabric.run_dir("node1"), "reload").returncode == 0
         wait_until(lambda: service.stored() == ["ledger"])
         descriptors = len(os.listdir(f"/proc/{pid}/fd"))
 

@@ -102,7 +102,7 @@ def test_we_follow_an_ibacm_peers_new_lid(live):
     wait_until(lambda: getattr(fabric.resolve("node1", "node2").path, "dlid", 0) == 900)
 
 
-# Where ibwayd means to differ, as ibacm's status and ours. docs/operations.md lists them.
+# Where ibwayd means to differ, as ibacm's status and ours. docs/differences.md lists them.
 DIFFERENCES = {
     # The path was cached by an earlier lookup of that host's IP address, and ours shares it.
     "NODELAY by GID, miss": (acm_client.NO_DATA, acm_client.OK),
@@ -180,5 +180,11 @@ def test_captured_requests_get_the_same_answers_from_both(live, tmp_path):
         assert theirs[title].status == int(status), f"ibacm is not as it was captured: {title}"
     for title, statuses in DIFFERENCES.items():
         assert (theirs.pop(title).status, ours.pop(title).status) == statuses, title
+    # Our path has the service ID that was asked for, as the SA's has. ibacm's has none.
+    title, at = "resolve by GID with service id", slice(8, 16)
+    cached, echoed = bytearray(theirs.pop(title).body), ours.pop(title).body
+    assert cached[at] == bytes(8)
+    cached[at] = dict(requests)[title][acm_client.HEADER_SIZE:][at]
+    assert echoed == cached
     assert {title: meaning(reply) for title, reply in ours.items()} \
         == {title: meaning(reply) for title, reply in theirs.items()}
