@@ -82,7 +82,8 @@ static void restore_ports(struct ibway_driver *driver, uint64_t now_ns,
             restored->ports += port != 0;
             restored->changed_ports += port == 0;
         } else if (port && event->type == IBWAY_EVENT_RESTORE &&
-                   event->saved->kind <= IBWAY_SAVED_PATH) {
+                   (event->saved->kind <= IBWAY_SAVED_PATH ||
+                    event->saved->kind == IBWAY_SAVED_PATTERN)) {
             restored->peers += event->saved->kind == IBWAY_SAVED_PEER;
             restored->paths += event->saved->kind == IBWAY_SAVED_PATH;
             event->port = port;

@@ -48,8 +48,9 @@
 
 static const char *const prompts[] = {"none",       "port-active", "port-error", "lid-change",
                                       "gid-change", "pkey-change", "sm-change",  "reregister"};
-static const char *const saved_kinds[] = {"port",      "endpoint",   "peer",    "binding", "path",
-                                          "file-path", "queue-pair", "counter", "failures"};
+static const char *const saved_kinds[] = {"port",     "endpoint",  "peer",       "binding",
+                                          "path",     "file-path", "queue-pair", "counter",
+                                          "failures", "pattern"};
 
 WORD_FUNCTION(status_word, ibway_status_name((enum ibway_status)number))
 WORD_FUNCTION(cause_word, ibway_cause_info((enum ibway_cause)number)->name)
@@ -133,7 +134,7 @@ SCHEMA(key, HEX(service_id), NUMBER(qos_class), NUMBER(source_index), NUMBER(tra
 #define T struct ibway_saved_port
 SCHEMA(saved_port, NUMBER(suspect_ns), NUMBER(next_audit_ns), NUMBER(fabric_ports), NUMBER(last_qp),
        NUMBER(highest_lid), NUMBER(epoch), BOOL(qos_known), BOOL(qos_on), BOOL(qos_was_off),
-       BOOL(sa_silent), NUMBER(sa_latency_ns), NUMBER(sa_answered_ns))
+       BOOL(sa_silent), NUMBER(sa_latency_ns), NUMBER(sa_answered_ns), BOOL(paths_differ))
 #undef T
 #define T struct ibway_saved_endpoint
 SCHEMA(saved_endpoint, NUMBER(distrust_ns), NUMBER(moved_ns), NUMBER(up_ns), NUMBER(restored_ns))
@@ -149,11 +150,15 @@ SCHEMA(saved_binding, ADDR(addr), HEX(qpn), NUMBER(lid), BOOL(used), BOOL(is_ali
 #define T struct ibway_saved_queue_pair
 SCHEMA(saved_queue_pair, NUMBER(handle), HEX(qpn), HEX(mlid), STRUCT(groups, member))
 #undef T
+#define T struct ibway_saved_pattern
+SCHEMA(saved_pattern, NUMBER(confirmed_ns), NUMBER(rate_ceiling), NUMBER(mtu_ceiling))
+#undef T
 #define T struct ibway_saved
 SCHEMA(saved, WORD(kind, kind_word), HEX(pkey), GID(gid), WORD(origin, origin_word),
        NUMBER(learnt_ns), NUMBER(index), NUMBER(count), STRUCT(port, saved_port),
        STRUCT(endpoint, saved_endpoint), STRUCT(peer, saved_peer), STRUCT(binding, saved_binding),
-       STRUCT(key, key), STRUCT(path, path), STRUCT(queue_pair, saved_queue_pair))
+       STRUCT(key, key), STRUCT(path, path), STRUCT(queue_pair, saved_queue_pair),
+       STRUCT(pattern, saved_pattern))
 #undef T
 
 /* The actions' members. */

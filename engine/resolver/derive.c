@@ -1,8 +1,6 @@
 /* An endpoint's patterns, and when they apply. */
 #include "engine/resolver/derive.h"
 
-#include "engine/cache/pattern.h"
-
 enum { MAX_CLASSES = 16 };
 
 struct service_class {
@@ -130,4 +128,29 @@ bool derive_on_answer(struct endpoint *ep, const struct path_key *key,
         port->suspect_ns = asked_ns;
     port_notice(port, IBWAY_NOTICE_PATHS_DIFFER, ep->local.pkey, path->dlid);
     return false;
+}
+
+const struct pattern *derive_next_pattern(const struct endpoint *ep, unsigned *cursor,
+                                          struct path_key *key)
+{
+    while (ep->classes && !ep->local.port->paths_differ && *cursor < ep->classes->len) {
+        const struct service_class *service =
+            &g_array_index(ep->classes, struct service_class, (*cursor)++);
+
+        *key = service->key;
+        if (service->pattern.samples == PATTERN_SAMPLES)
+            return &service->pattern;
+    }
+    return NULL;
+}
+
+void derive_restore(struct endpoint *ep, const struct path_key *key, const struct pattern *pattern)
+{
+    if (!find_class(ep, key))
+        add_class(ep, key)->pattern = *pattern;
+}
+
+void derive_forget(struct endpoint *ep)
+{
+    g_clear_pointer(&ep->classes, g_array_unref);
 }

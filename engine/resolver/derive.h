@@ -7,6 +7,7 @@
 #define IBWAY_RESOLVER_DERIVE_H
 
 #include "engine/cache/find.h"
+#include "engine/cache/pattern.h"
 #include "engine/resolver/waiter.h"
 
 enum derivation {
@@ -26,5 +27,13 @@ void derive_on_asked(struct endpoint *ep, const struct peer *peer, const struct 
 /* For each path that has been learnt from the SA. False if it has no bearing on any pattern. */
 bool derive_on_answer(struct endpoint *ep, const struct path_key *key,
                       const struct ibway_path *path, uint64_t asked_ns);
+
+/* Each pattern that paths are derived from in turn, then NULL. Start `cursor` at 0. */
+const struct pattern *derive_next_pattern(const struct endpoint *ep, unsigned *cursor,
+                                          struct path_key *key);
+/* Takes one of those from an earlier resolver, unless this one has samples of its own. */
+void derive_restore(struct endpoint *ep, const struct path_key *key, const struct pattern *pattern);
+/* Drops every sample. */
+void derive_forget(struct endpoint *ep);
 
 #endif

@@ -1,11 +1,11 @@
 /* Turns a resolver's knowledge into events. restore.c reads them back. */
 #include "engine/query/path.h"
+#include "engine/resolver/derive.h"
 #include "engine/resolver/port.h"
 #include "engine/resolver/resolver.h"
 #include "engine/resolver/saved.h"
 
-struct export
-{
+struct exporter {
     const struct ibway_resolver *resolver;
     bool all;
     uint64_t now_ns;
@@ -14,18 +14,18 @@ struct export
     uint32_t port; /* that is being exported */
 };
 
-static void give(const struct export *export, struct ibway_event event)
+static void give(const struct exporter *export, struct ibway_event event)
 {
     event.port = export->port;
     export->give(export->context, &event);
 }
 
-static void give_saved(const struct export *export, struct ibway_saved saved)
+static void give_saved(const struct exporter *export, struct ibway_saved saved)
 {
     give(export, (struct ibway_event){IBWAY_EVENT_RESTORE, .saved = &saved});
 }
 
-static void export_port_facts(const struct export *export, const struct port_clients *port)
+static void export_port_facts(const struct exporter *export, const struct port_clients *port)
 {
     struct ibway_saved_port saved = {
         .suspect_ns = port->local.suspect_ns,
@@ -44,11 +44,12 @@ static void export_port_facts(const struct export *export, const struct port_cli
         saved.sa_silent = port->sa.reported;
         saved.sa_latency_ns = port->sa.latency_ns;
         saved.sa_answered_ns = port->sa.answered_ns;
+        saved.paths_differ = port->local.paths_differ;
     }
     give_saved(export, (struct ibway_saved){IBWAY_SAVED_PORT, .port = saved});
 }
 
-static void export_peer(const struct export *export, const struct cache *cache,
+static void export_peer(const struct exporter *export, const struct cache *cache,
                         const struct peer *peer)
 {
     const struct ibway_saved_peer saved = {
@@ -72,7 +73,7 @@ static void export_peer(const struct export *export, const struct cache *cache,
 }
 
 /* Other paths are made again from a group or a file, which costs the SA nothing. */
-static void export_path(const struct export *export, const struct cache *cache,
+static void export_path(const struct exporter *export, const struct cache *cache,
                         const struct peer *peer, const struct path_key *key,
                         const struct cached_path *path)
 {
@@ -85,7 +86,7 @@ static void export_path(const struct export *export, const struct cache *cache,
     give_saved(export, saved);
 }
 
-static void export_binding(const struct export *export, const struct cache *cache,
+static void export_binding(const struct exporter *export, const struct cache *cache,
                            const struct binding *binding)
 {
     const struct ibway_saved_binding saved = {binding_addr(binding), binding->qpn, binding->lid,
@@ -97,7 +98,7 @@ static void export_binding(const struct export *export, const struct cache *cach
                                         binding->origin, binding->heard_ns, .binding = saved});
 }
 
-static void export_cache(const struct export *export, const struct cache *cache)
+static void export_cache(const struct exporter *export, const struct cache *cache)
 {
     /* Another process has not heard what happened meanwhile, so it confirms all of this. */
     const struct ibway_saved_endpoint times = {cache->distrust_ns, cache->moved_ns, cache->up_ns,
@@ -120,7 +121,21 @@ static void export_cache(const struct export *export, const struct cache *cache)
         export_binding(export, cache, binding);
 }
 
-static void export_queue_pair(const struct export *export, const struct endpoint *ep)
+static void export_patterns(const struct exporter *export, const struct endpoint *ep)
+{
+    struct ibway_saved saved = {IBWAY_SAVED_PATTERN, ep->local.pkey};
+    const struct pattern *pattern;
+
+    for (unsigned cursor = 0; (pattern = derive_next_pattern(ep, &cursor, &saved.key));) {
+        path_unpack(&ep->local.cache, &(struct peer){0}, &saved.key, &pattern->first, &saved.path);
+        saved.learnt_ns = pattern->first.fetched_ns;
+        saved.pattern = (struct ibway_saved_pattern){pattern->confirmed_ns, pattern->rate.code,
+                                                     pattern->mtu.code};
+        give_saved(export, saved);
+    }
+}
+
+static void export_queue_pair(const struct exporter *export, const struct endpoint *ep)
 {
     struct ibway_saved_queue_pair saved = {ep->qp.handle, ep->qp.qpn,
                                            ep->groups.attached ? ep->groups.mlid : 0};
@@ -148,7 +163,7 @@ static void export_file_address(void *export, const struct ibway_addr *addr, uin
 }
 
 /* If the files are being read again, the driver goes on with that reading, and ends it. */
-static void export_files(struct export *export, const struct preload *preload)
+static void export_files(struct exporter *export, const struct preload *preload)
 {
     preload_visit(preload, &preload->previous, export_file_path, export_file_address, export);
     give(export, (struct ibway_event){IBWAY_EVENT_PRELOAD_BEGIN});
@@ -156,7 +171,7 @@ static void export_files(struct export *export, const struct preload *preload)
 }
 
 /* A port that is down keeps its caches, so it is shown as it last was, and then goes down. */
-static void export_port(struct export *export, const struct port *port)
+static void export_port(struct exporter *export, const struct port *port)
 {
     struct ibway_port_info info = *port_info(port);
     struct ibway_event reading = {IBWAY_EVENT_PORT, .reading.info = &info};
@@ -166,6 +181,7 @@ static void export_port(struct export *export, const struct port *port)
     export_port_facts(export, &port->clients);
     for (unsigned i = 0; i < port->endpoints->len; i++) {
         export_cache(export, &endpoint_at(port, i)->local.cache);
+        export_patterns(export, endpoint_at(port, i));
         if (export->all)
             export_queue_pair(export, endpoint_at(port, i));
     }
@@ -183,7 +199,7 @@ static void export_port(struct export *export, const struct port *port)
     }
 }
 
-static void export_waiter(const struct export *export, const struct waiter *waiter)
+static void export_waiter(const struct exporter *export, const struct waiter *waiter)
 {
     const struct local_endpoint *ep = &waiter->ep->local;
     const struct ibway_port_info *port = &ep->port->info;
@@ -192,7 +208,7 @@ static void export_waiter(const struct export *export, const struct waiter *wait
         .cookie = waiter->cookie,
         .flags = (waiter->nodelay ? IBWAY_LOOKUP_NODELAY : 0) |
                  (waiter->confirm ? IBWAY_LOOKUP_CONFIRM : 0),
-        .port = export->port,
+        .port = waiter->any_port ? 0 : export->port,
         .max_wait_ns = MAX(waiter->deadline_ns, export->now_ns + 1) - export->now_ns,
         .target = waiter->target,
         .hint = {.service_id = waiter->service_id,
@@ -203,6 +219,12 @@ static void export_waiter(const struct export *export, const struct waiter *wait
         .owner = waiter->owner,
     };
 
+    if (waiter->link_local) {
+        struct ibway_gid here = ibway_addr_gid(&waiter->target);
+        struct ibway_gid given = ibway_gid_make(LINK_LOCAL_PREFIX, ibway_gid_guid(&here));
+
+        lookup.target = ibway_addr_of_gid(&given);
+    }
     if (key->source_index)
         lookup.hint.sgid = ibway_gid_make(ibway_gid_prefix(&port->gids[0]), waiter->source_guid);
     if (waiter->query->key.kind == QUERY_DIRECT) {
@@ -212,7 +234,7 @@ static void export_waiter(const struct export *export, const struct waiter *wait
     export->give(export->context, &(struct ibway_event){IBWAY_EVENT_LOOKUP, .lookup = &lookup});
 }
 
-static void export_lookups(const struct export *export, const struct endpoint *ep)
+static void export_lookups(const struct exporter *export, const struct endpoint *ep)
 {
     GList *queries = query_list_all(&ep->local);
 
@@ -224,7 +246,7 @@ static void export_lookups(const struct export *export, const struct endpoint *e
     g_list_free(queries);
 }
 
-static void export_counts(const struct export *export, enum ibway_saved_kind kind, uint16_t pkey,
+static void export_counts(const struct exporter *export, enum ibway_saved_kind kind, uint16_t pkey,
                           const uint64_t *counts, uint32_t size)
 {
     for (uint32_t i = 0; i < size; i++)
@@ -236,7 +258,7 @@ void ibway_resolver_export(const struct ibway_resolver *resolver, enum ibway_exp
                            uint64_t now_ns, void (*to)(void *context, const struct ibway_event *),
                            void *context)
 {
-    struct export export = {resolver, what == IBWAY_EXPORT_ALL, now_ns, to, context};
+    struct exporter export = {resolver, what == IBWAY_EXPORT_ALL, now_ns, to, context};
 
     for (unsigned p = 0; p < resolver->ports->len; p++) {
         const struct port *port = port_at(resolver->ports, p);

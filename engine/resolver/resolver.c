@@ -2,6 +2,7 @@
 #include "engine/resolver/resolver.h"
 
 #include "engine/query/sa_patience.h"
+#include "engine/resolver/derive.h"
 #include "engine/resolver/from_files.h"
 #include "engine/resolver/from_peers.h"
 #include "engine/resolver/from_sa.h"
@@ -27,8 +28,8 @@ void ibway_resolver_free(struct ibway_resolver *resolver)
         return;
     for (unsigned i = 0; i < resolver->ports->len; i++)
         port_free(port_at(resolver->ports, i));
-    shares_destroy(&resolver->waiters.for_clients);
-    shares_destroy(&resolver->waiters.own);
+    ibway_shares_destroy(&resolver->waiters.for_clients);
+    ibway_shares_destroy(&resolver->waiters.own);
     g_ptr_array_free(resolver->ports, TRUE);
     context_destroy(&resolver->context);
     g_free(resolver);
@@ -181,8 +182,10 @@ static void flush(struct endpoint *ep, const struct ibway_addr *addr)
     struct ibway_addr target = addr_on_subnet(&ep->local.port->info, addr);
 
     negative_cache_clear(&ep->failures);
-    if (addr->type == IBWAY_ADDR_NONE)
+    if (addr->type == IBWAY_ADDR_NONE) {
         table_forget(&ep->table, false);
+        derive_forget(ep);
+    }
     learn_forget(&ep->local.cache, &target);
 }
 

@@ -2,6 +2,7 @@
 #include "engine/resolver/restore.h"
 
 #include "engine/cache/evict.h"
+#include "engine/resolver/derive.h"
 #include "engine/resolver/saved.h"
 
 static uint64_t past(const struct context *context, uint64_t at_ns)
@@ -19,6 +20,7 @@ static void restore_port(struct port_clients *port, const struct ibway_saved_por
     port->local.suspect_ns = past(context, saved->suspect_ns);
     port->local.highest_lid = saved->highest_lid;
     port->local.epoch = saved->epoch;
+    port->local.paths_differ |= saved->paths_differ;
     port->auditor.next_ns = saved->next_audit_ns;
     port->qos.known = saved->qos_known;
     port->qos.on = saved->qos_on;
@@ -104,6 +106,21 @@ static void restore_path(struct local_endpoint *ep, struct peer *peer,
               past(ep->context, saved->learnt_ns));
 }
 
+static void restore_pattern(struct endpoint *ep, const struct ibway_saved *saved)
+{
+    const struct context *context = ep->local.context;
+    struct pattern pattern = {.rate.code = saved->pattern.rate_ceiling,
+                              .mtu.code = saved->pattern.mtu_ceiling,
+                              .samples = PATTERN_SAMPLES,
+                              .confirmed_ns = past(context, saved->pattern.confirmed_ns)};
+
+    if (saved->key.source_index)
+        return;
+    path_pack(&ep->local.cache, &pattern.first, &saved->path, IBWAY_ORIGIN_SA,
+              past(context, saved->learnt_ns));
+    derive_restore(ep, &saved->key, &pattern);
+}
+
 /* The queue pair stays open and attached, so peers notice nothing and the SA is asked nothing. */
 static void restore_queue_pair(struct endpoint *ep, const struct ibway_saved_queue_pair *saved)
 {
@@ -141,6 +158,8 @@ static void restore_on_endpoint(struct endpoint *ep, const struct ibway_saved *s
         restore_binding(&ep->local, peer, saved);
     else if (saved->kind == IBWAY_SAVED_PATH && peer)
         restore_path(&ep->local, peer, saved);
+    else if (saved->kind == IBWAY_SAVED_PATTERN)
+        restore_pattern(ep, saved);
     else if (saved->kind == IBWAY_SAVED_QUEUE_PAIR)
         restore_queue_pair(ep, &saved->queue_pair);
     else if (saved->kind == IBWAY_SAVED_COUNTER && saved->index < IBWAY_COUNTER_COUNT)

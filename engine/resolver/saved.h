@@ -25,6 +25,7 @@ enum ibway_saved_kind {
     IBWAY_SAVED_QUEUE_PAIR,
     IBWAY_SAVED_COUNTER, /* an endpoint's, or with no port, the total */
     IBWAY_SAVED_FAILURES,
+    IBWAY_SAVED_PATTERN, /* of `route_prot auto`; its key and path are its first sample's */
 };
 
 struct ibway_saved_port {
@@ -34,6 +35,7 @@ struct ibway_saved_port {
     uint8_t epoch;
     bool qos_known, qos_on, qos_was_off, sa_silent;
     uint64_t sa_latency_ns, sa_answered_ns;
+    bool paths_differ;
 };
 
 struct ibway_saved_endpoint {
@@ -62,6 +64,11 @@ struct ibway_saved_queue_pair {
     struct ibway_member groups[2]; /* zero where not joined */
 };
 
+struct ibway_saved_pattern {
+    uint64_t confirmed_ns;
+    uint8_t rate_ceiling, mtu_ceiling;
+};
+
 /* One IBWAY_EVENT_RESTORE. The members that its kind does not use are zero. */
 struct ibway_saved {
     enum ibway_saved_kind kind;
@@ -78,6 +85,7 @@ struct ibway_saved {
     uint64_t count;
     struct ibway_saved_queue_pair queue_pair;
     uint32_t index; /* of the counter or the cause that has this count */
+    struct ibway_saved_pattern pattern;
 };
 
 enum ibway_export {

@@ -6,7 +6,7 @@ static bool is_user(uint32_t owner)
     return owner && owner < OWNER_RESOLVER;
 }
 
-size_t shares_of(const struct shares *shares, uint32_t owner)
+size_t ibway_shares_of(const struct shares *shares, uint32_t owner)
 {
     if (!shares->total)
         return 0;
@@ -14,9 +14,9 @@ size_t shares_of(const struct shares *shares, uint32_t owner)
 }
 
 /* However low the limit is set, a user with nothing waiting gets through. */
-bool shares_have_room(const struct shares *shares, uint32_t owner, size_t limit)
+bool ibway_shares_have_room(const struct shares *shares, uint32_t owner, size_t limit)
 {
-    size_t held = shares_of(shares, owner);
+    size_t held = ibway_shares_of(shares, owner);
 
     return !held || held + (is_user(owner) ? shares->of_users : 0) < limit;
 }
@@ -31,16 +31,16 @@ static void set_count(struct shares *shares, uint32_t owner, size_t count)
         g_hash_table_remove(shares->by_owner, GUINT_TO_POINTER(owner));
 }
 
-void shares_take(struct shares *shares, uint32_t owner)
+void ibway_shares_take(struct shares *shares, uint32_t owner)
 {
-    set_count(shares, owner, shares_of(shares, owner) + 1);
+    set_count(shares, owner, ibway_shares_of(shares, owner) + 1);
     shares->total++;
     shares->of_users += is_user(owner);
 }
 
-void shares_give_back(struct shares *shares, uint32_t owner)
+void ibway_shares_give_back(struct shares *shares, uint32_t owner)
 {
-    size_t held = shares_of(shares, owner);
+    size_t held = ibway_shares_of(shares, owner);
 
     g_assert(held > 0);
     set_count(shares, owner, held - 1);
@@ -48,7 +48,7 @@ void shares_give_back(struct shares *shares, uint32_t owner)
     shares->of_users -= is_user(owner);
 }
 
-void shares_destroy(struct shares *shares)
+void ibway_shares_destroy(struct shares *shares)
 {
     g_assert(!shares->total && !shares->of_users);
     g_clear_pointer(&shares->by_owner, g_hash_table_destroy);

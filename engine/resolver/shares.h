@@ -15,10 +15,10 @@ struct shares {
     size_t of_users;
 };
 
-size_t shares_of(const struct shares *shares, uint32_t owner);
-bool shares_have_room(const struct shares *shares, uint32_t owner, size_t limit);
-void shares_take(struct shares *shares, uint32_t owner);
-void shares_give_back(struct shares *shares, uint32_t owner);
-void shares_destroy(struct shares *shares);
+size_t ibway_shares_of(const struct shares *shares, uint32_t owner);
+bool ibway_shares_have_room(const struct shares *shares, uint32_t owner, size_t limit);
+void ibway_shares_take(struct shares *shares, uint32_t owner);
+void ibway_shares_give_back(struct shares *shares, uint32_t owner);
+void ibway_shares_destroy(struct shares *shares);
 
 #endif

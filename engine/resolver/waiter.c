@@ -26,8 +26,8 @@ static struct shares *shares_for(const struct waiter *waiter)
 bool waiter_has_room(const struct waiter *waiter)
 {
     return waiter->rounds ||
-           shares_have_room(shares_for(waiter), waiter->owner,
-                            (size_t)waiter->ep->local.context->options.request_limit);
+           ibway_shares_have_room(shares_for(waiter), waiter->owner,
+                                  (size_t)waiter->ep->local.context->options.request_limit);
 }
 
 void waiter_move(struct waiter *waiter, struct endpoint *ep, const struct ibway_addr *target)
@@ -57,7 +57,7 @@ void waiter_wake_in(struct waiter *waiter, uint64_t delay_ns)
 
 static size_t load_of(const struct waiters *waiters, uint32_t owner)
 {
-    return shares_of(&waiters->for_clients, owner) + shares_of(&waiters->own, owner);
+    return ibway_shares_of(&waiters->for_clients, owner) + ibway_shares_of(&waiters->own, owner);
 }
 
 /* A query that owners share goes in the turn of the one with the least else to wait for. */
@@ -80,7 +80,7 @@ void waiter_attach(struct waiter *waiter, struct query *query, uint64_t at_most_
         waiter = g_memdup2(waiter, sizeof(*waiter));
         waiter->link.data = waiter;
         cache_pin(&ep->cache, &waiter->pin, &waiter->target);
-        shares_take(shares_for(waiter), waiter->owner);
+        ibway_shares_take(shares_for(waiter), waiter->owner);
     }
     waiter->rounds++;
     waiter->query = query;
@@ -151,7 +151,7 @@ void waiter_finish(struct waiter *waiter, struct ibway_answer *answer)
     if (waiter->rounds) {
         ibway_timers_stop(&ep->context->timers, &waiter->timer);
         cache_unpin(&ep->cache, &waiter->pin);
-        shares_give_back(shares_for(waiter), waiter->owner);
+        ibway_shares_give_back(shares_for(waiter), waiter->owner);
         g_free(waiter);
     }
 }

@@ -5,10 +5,25 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define DEFAULT_MAX_MIB 256
 #define POLL_US 10000
+
+/* A recording shows who asked for which host, so a file that was there must become ours alone. */
+static bool make_private(int fd, const char *path, GError **error)
+{
+    struct stat file;
+
+    if (fstat(fd, &file) < 0)
+        return fail_errno(error, "cannot write to %s", path);
+    if (!S_ISREG(file.st_mode))
+        return true;
+    if (file.st_uid != geteuid())
+        return fail(error, "%s belongs to another user, who could read the recording", path);
+    return fchmod(fd, 0600) == 0 || fail_errno(error, "cannot make %s private", path);
+}
 
 /* The file is opened here, because the daemon's unit may write hardly anywhere. */
 static json_t *start(struct invocation *invocation, const char *path, GError **error)
@@ -22,6 +37,10 @@ static json_t *start(struct invocation *invocation, const char *path, GError **e
         fd = open(path, flags | O_CREAT, 0600);
     if (fd < 0) {
         fail_errno(error, "cannot write to %s", path);
+        return NULL;
+    }
+    if (!created && !make_private(fd, path, error)) {
+        close(fd);
         return NULL;
     }
     invocation->channel.descriptor = &fd;

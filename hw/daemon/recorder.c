@@ -29,6 +29,8 @@ struct recorder {
 
     struct job job; /* while `busy`, it has the rest */
     bool busy;
+    bool has_old_content; /* which is cut off before the first write */
+    bool closed;
     GByteArray *writing;
     size_t written;
     int error;
@@ -73,6 +75,9 @@ static void write_out(struct job *job)
     const GByteArray *bytes = recorder->writing;
     struct pollfd writable = {.fd = recorder->fd, .events = POLLOUT};
 
+    if (recorder->has_old_content && ftruncate(recorder->fd, 0) < 0)
+        recorder->error = errno;
+    recorder->has_old_content = false;
     while (!recorder->error && recorder->written < bytes->len) {
         ssize_t size =
             write(recorder->fd, bytes->data + recorder->written, bytes->len - recorder->written);
@@ -117,10 +122,25 @@ static void swap_buffers(struct recorder *recorder)
     recorder->handed_over += full->len;
 }
 
-static void close_file(struct recorder *recorder)
+/* On NFS this waits until everything has reached the server. */
+static void close_file(struct job *job)
 {
-    if (close(recorder->fd) < 0 && recorder->state != FAILED)
-        end(recorder, FAILED, g_strerror(errno));
+    struct recorder *recorder = IBWAY_OWNER(job, struct recorder, job);
+
+    if (!recorder->closed && close(recorder->fd) < 0)
+        recorder->error = errno;
+    recorder->closed = true;
+}
+
+static void on_closed(struct job *job)
+{
+    struct recorder *recorder = IBWAY_OWNER(job, struct recorder, job);
+
+    /* Workers that are stopping leave their jobs undone. */
+    close_file(job);
+    if (recorder->error && recorder->state != FAILED)
+        end(recorder, FAILED, g_strerror(recorder->error));
+    recorder->busy = false;
     recorder->fd = -1;
     g_clear_pointer(&recorder->filling.bytes, g_byte_array_unref);
     g_clear_pointer(&recorder->writing, g_byte_array_unref);
@@ -138,10 +158,14 @@ static void on_flush(struct loop_timer *timer)
         recorder->busy = true;
         workers_run(&recorder->daemon->workers, &recorder->job);
     }
-    if (recorder->busy || recorder->state == RECORDING)
+    if (recorder->busy || recorder->state == RECORDING) {
         loop_timer_set(loop, timer, loop_now(loop) + FLUSH_INTERVAL_NS);
-    else
-        close_file(recorder);
+        return;
+    }
+    loop_timer_set(loop, timer, IBWAY_NEVER);
+    recorder->busy = true;
+    recorder->job = (struct job){close_file, on_closed};
+    workers_run(&recorder->daemon->workers, &recorder->job);
 }
 
 static void on_written(struct job *job)
@@ -167,16 +191,11 @@ const char *recorder_start(struct recorder *recorder, int fd, uint64_t max_size)
 {
     struct daemon *daemon = recorder->daemon;
     struct ibway_recording_header header = header_for_now(daemon);
-    const char *refusal = NULL;
     struct stat file;
 
-    if (recorder->fd >= 0)
-        refusal = "a recording is running already; 'ibwayctl record stop' ends it";
-    else if (fstat(fd, &file) < 0 || (file.st_size > 0 && ftruncate(fd, 0) < 0))
-        refusal = g_strerror(errno);
-    if (refusal) {
+    if (recorder->fd >= 0) {
         close(fd);
-        return refusal;
+        return "a recording is running already; 'ibwayctl record stop' ends it";
     }
     *recorder = (struct recorder){.daemon = daemon,
                                   .state = RECORDING,
@@ -185,6 +204,7 @@ const char *recorder_start(struct recorder *recorder, int fd, uint64_t max_size)
                                   .filling.bytes = g_byte_array_new(),
                                   .flush.fire = on_flush,
                                   .job = {write_out, on_written},
+                                  .has_old_content = fstat(fd, &file) == 0 && file.st_size > 0,
                                   .writing = g_byte_array_new()};
     catch_crashes(recorder);
     driver_record(&daemon->driver, &recorder->filling, &header);
@@ -208,7 +228,7 @@ void recorder_free(struct recorder *recorder)
         write_out(&recorder->job);
         swap_buffers(recorder);
         write_out(&recorder->job);
-        close_file(recorder);
+        on_closed(&recorder->job);
     }
     loop_timer_set(recorder->daemon->loop, &recorder->flush, IBWAY_NEVER);
     g_free(recorder);

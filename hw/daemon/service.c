@@ -180,7 +180,9 @@ static bool watch_signals(struct service *service, GError **error)
 {
     sigset_t signals;
 
+    /* A write that a recording or the log cannot make is an error, not the daemon's end. */
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     sigemptyset(&signals);
     sigaddset(&signals, SIGHUP);
     sigaddset(&signals, SIGINT);

@@ -1,6 +1,7 @@
 /* Turns a lookup into a request of the client protocol, and a plug-in's reply into an answer. */
 #include "hw/provider/lookups.h"
 
+#include "engine/resolver/shares.h"
 #include "hw/provider/threads.h"
 
 /* ibacm tells a plug-in where the source and the target are in two spare bytes of the header. */
@@ -13,6 +14,7 @@ struct pending {
     uint64_t id;
     uint64_t cookie;
     uint32_t port;
+    uint32_t owner;
     struct loop_timer deadline;
 };
 
@@ -31,6 +33,7 @@ struct reply {
 static struct {
     const struct provider_link *link;
     GHashTable *pending; /* by id */
+    struct shares shares;
     uint64_t last_id;
 } lookups;
 
@@ -62,6 +65,7 @@ static void finish(uint64_t id, struct ibway_answer result)
     if (!pending)
         return;
     g_hash_table_steal(lookups.pending, &id);
+    ibway_shares_give_back(&lookups.shares, pending->owner);
     loop_timer_set(lookups.link->loop, &pending->deadline, IBWAY_NEVER);
     answer(pending->cookie, pending->port, &result);
 }
@@ -127,6 +131,10 @@ static void encode(struct request *request, struct ibway_lookup lookup)
     const struct acm_address *source = &request->source->abi;
 
     ibway_addr_set(&lookup.source, source->type, source->bytes);
+    /* Without both ends, the SA would work through the paths of the whole fabric. */
+    if (lookup.flags & IBWAY_LOOKUP_QUERY_SA && !lookup.hint.slid &&
+        ibway_gid_is_zero(&lookup.hint.sgid))
+        lookup.hint.sgid = request->source->endpoint->port->info.gids[0];
     ibway_client_encode_lookup(&lookup, request->id, request->message.bytes);
     if (lookup.target.type == IBWAY_ADDR_NAME || ibway_addr_is_ip(&lookup.target)) {
         request->message.bytes[SOURCE_INDEX_AT] = 0;
@@ -136,15 +144,28 @@ static void encode(struct request *request, struct ibway_lookup lookup)
     }
 }
 
+static enum ibway_cause why_refuse(const struct ibway_lookup *lookup)
+{
+    size_t limit = (size_t)lookups.link->options.request_limit;
+    size_t backlog = threads_backlog(THREAD_CALLS);
+
+    if (!lookup->target.type && !lookup->hint.dlid && ibway_gid_is_zero(&lookup->hint.dgid))
+        return IBWAY_CAUSE_BAD_REQUEST;
+    /* A stuck plug-in leaves requests untaken after their deadlines, and those must not grow. */
+    if (!ibway_shares_have_room(&lookups.shares, lookup->owner, limit) ||
+        backlog >= lookups.shares.total + limit)
+        return IBWAY_CAUSE_TOO_MANY_REQUESTS;
+    return IBWAY_CAUSE_NONE;
+}
+
 void provider_look_up(struct opened_address *source, const struct ibway_lookup *lookup)
 {
     const struct provider_link *link = lookups.link;
     const struct opened_port *port = source->endpoint->port;
+    enum ibway_cause cause = why_refuse(lookup);
 
-    /* The requests that a stuck plug-in has not taken count too, or they would grow for ever. */
-    if (MAX(g_hash_table_size(lookups.pending), threads_backlog(THREAD_CALLS)) >=
-        (unsigned)link->options.request_limit) {
-        struct ibway_answer refusal = failure(IBWAY_CAUSE_TOO_MANY_REQUESTS);
+    if (cause) {
+        struct ibway_answer refusal = failure(cause);
 
         answer(lookup->cookie, port->id, &refusal);
         return;
@@ -153,7 +174,9 @@ void provider_look_up(struct opened_address *source, const struct ibway_lookup *
     struct pending *pending = g_new(struct pending, 1);
     struct request *request = g_new(struct request, 1);
 
-    *pending = (struct pending){++lookups.last_id, lookup->cookie, port->id, {.fire = on_deadline}};
+    *pending = (struct pending){
+        ++lookups.last_id, lookup->cookie, port->id, lookup->owner, {.fire = on_deadline}};
+    ibway_shares_take(&lookups.shares, lookup->owner);
     g_hash_table_insert(lookups.pending, &pending->id, pending);
     loop_timer_set(link->loop, &pending->deadline,
                    loop_now(link->loop) + patience_ns(&port->info, lookup));

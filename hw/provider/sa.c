@@ -10,6 +10,7 @@
 #define TID_AT 8
 #define TID_SIZE 8
 #define SA_QPN 1
+#define QUEUE_GRACE_NS (5 * IBWAY_SECOND)
 #define SA_GUID UINT64_C(0x0200000000000002)
 
 struct query {
@@ -17,6 +18,7 @@ struct query {
     uint32_t port;
     uint32_t tid; /* ours; the plug-in's own is put back in the response */
     int32_t tries;
+    uint64_t stale_ns; /* if it is still queued by then, its lookup has failed */
     struct loop_timer resend;
     struct acm_sa_mad mad; /* and after it, the datagram */
 };
@@ -93,8 +95,17 @@ static void send_query(struct query *query)
     link->perform(link->owner, &action);
 }
 
+static void hand_back(struct query *query, int error)
+{
+    query->mad.umad.status = (uint32_t)error;
+    threads_post(THREAD_SA_HANDLERS, call_handler, query);
+}
+
 static void send_what_may_go(void)
 {
+    while (sa.queued.length &&
+           ((struct query *)sa.queued.head->data)->stale_ns <= loop_now(sa.link->loop))
+        hand_back(g_queue_pop_head(&sa.queued), ETIMEDOUT);
     while (sa.queued.length && sa.sent.length < (unsigned)sa.link->options.sa_depth) {
         struct query *query = g_queue_pop_head(&sa.queued);
 
@@ -107,8 +118,7 @@ static void finish(struct query *query, int error)
 {
     loop_timer_set(sa.link->loop, &query->resend, IBWAY_NEVER);
     g_queue_remove(&sa.sent, query);
-    query->mad.umad.status = (uint32_t)error;
-    threads_post(THREAD_SA_HANDLERS, call_handler, query);
+    hand_back(query, error);
     send_what_may_go();
 }
 
@@ -124,8 +134,11 @@ static void on_resend(struct loop_timer *timer)
 
 static void enqueue(void *data)
 {
+    const struct ibway_resolver_options *options = &sa.link->options;
     struct query *query = data;
 
+    query->stale_ns = loop_now(sa.link->loop) + QUEUE_GRACE_NS +
+                      (uint64_t)(options->retries + 1) * (uint64_t)options->timeout_ms * IBWAY_MS;
     query->resend.fire = on_resend;
     query->tid = 0;
     query->tries = 0;

@@ -9,6 +9,7 @@ RESOLVE, COUNTERS, ENDPOINTS = 1, 2, 3
 NAME, IPV4, IPV6, PATH = 1, 2, 3, 0x10
 SOURCE, DESTINATION, NODELAY, QUERY_SA = 1, 2, 1 << 30, 1 << 31
 OK, NO_MEMORY, INVALID, NO_DATA, NOT_CONNECTED, TIMED_OUT, BAD_SOURCE = 0, 1, 2, 3, 5, 6, 7
+BAD_TARGET = 9
 COUNTER_NAMES = ("errors", "resolves", "no_data", "address_queries", "address_hits",
                  "route_queries", "route_hits")
 HEADER_SIZE, ENTRY_SIZE = 16, 72

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import acm_client as acm
-from daemon_tools import ctl, ctl_json
+from daemon_tools import as_user, client_counts, ctl, ctl_json
 from harness import ipv4, peer, wait_until
 from project import ROOT
 
@@ -55,7 +55,8 @@ def sample(tmp_path):
     """A folder with the plug-in `sample`, in a file that is not named after it."""
     subprocess.run(["cc", "-shared", "-fPIC", "-pthread", "-x", "c",
                     ROOT / "tests" / "live" / "sample_provider.c.in",
-                    f"-I{peer('usr/include')}", "-o", tmp_path / "vendor.so"], check=True)
+                    f"-I{peer('usr/include')}", "-o", tmp_path / "vendor.so", "-libverbs"],
+                   check=True)
     return tmp_path
 
 
@@ -92,6 +93,30 @@ def test_plug_in_follows_the_addresses_and_its_refusal_is_a_health_problem(live,
     assert "removed node1" in daemon.output()
     assert "provider sample could not open" in ctl(fabric.run_dir("node1"), "health").stdout
     assert daemon.stop() == 0
+
+
+def test_one_user_cannot_take_all_the_room_for_a_plug_ins_lookups(live, sample):
+    fabric = live("fabric fat-tree hosts=2\nset timeout 600000\nset request_limit 8", start="none")
+    daemon, run_dir = start_with(fabric, sample, "provider sample default"), fabric.run_dir("node1")
+    with as_user(run_dir, 1001) as folder:
+        greedy = acm.Client(folder / "ibacm-unix.sock")
+    with as_user(run_dir, 1002) as folder:
+        modest = acm.Client(folder / "ibacm-unix.sock")
+    with greedy, modest:
+        greedy.socket.sendall(acm.resolve_request("mute") * 9)
+        assert greedy.receive().status == acm.NO_MEMORY
+        assert modest.resolve("anyone").status == fabric.resolve("node1", "anyone").status == acm.OK
+        assert client_counts(run_dir)["waiting"] == 4
+    daemon.kill()
+
+
+def test_plug_in_is_given_no_query_with_a_wildcard_for_either_end(live, sample):
+    fabric = live("fabric fat-tree hosts=2", start="none")
+    daemon = start_with(fabric, sample, "provider sample default")
+    assert fabric.resolve("node1", flags=acm.QUERY_SA).status == acm.BAD_TARGET
+    assert fabric.resolve("node1", flags=acm.QUERY_SA, dlid=2).status == acm.OK
+    assert daemon.output().count("asked from") == 1
+    assert f"asked from {fabric.gid('node1')} " in daemon.output()
 
 
 def test_missing_plug_in_is_logged_and_the_engine_serves_as_ibacms_own_would(live, tmp_path):

@@ -2,12 +2,13 @@
 import concurrent.futures
 import json
 import os
+import resource
 import signal
 
 import pytest
 
 import acm_client as acm
-from daemon_tools import ctl, ctl_json
+from daemon_tools import NOBODY, ctl, ctl_json
 from harness import ipv4, wait_until
 from project import BUILD, SANITIZED
 from replaying import assert_a_planted_bug_shows, replay
@@ -90,6 +91,45 @@ def test_starting_one_keeps_the_cache_the_queue_pair_the_counts_and_waiting_look
     assert replay(tmp_path / "recording").returncode == 0
 
 
+def test_starting_one_keeps_a_lookup_that_may_use_either_subnet(live, tmp_path):
+    fabric = live("fabric fat-tree hosts=2 subnet=a\nfabric fat-tree hosts=3 subnet=b",
+                  start="node1")
+    with fabric.client("node1") as client:
+        for name in ("node2", "node3"):  # node3 is only in the second subnet
+            client.socket.sendall(acm.resolve_request(name))
+        wait_until(lambda: status(fabric)["clients"]["waiting"] == 2)
+        with fabric.client("node1") as later:
+            later.socket.sendall(acm.resolve_request("node3"))
+            record(fabric, "start", tmp_path / "recording")
+            fabric.do("node[2-3] daemon start")
+            assert later.receive().status == acm.OK
+        assert [client.receive().status for _ in range(2)] == [acm.OK] * 2
+
+
+def test_starting_one_does_not_bring_back_derived_paths_that_were_found_wrong(live, tmp_path):
+    fabric = live("fabric fat-tree hosts=12\nqos pairs=8\nset route_prot auto")
+    assert ctl(fabric.run_dir("node1"), "resolve", "node[2-12]").returncode == 0
+    assert status(fabric)["ports"][0]["paths_differ"]
+    record(fabric, "start", tmp_path / "recording")
+    assert status(fabric)["ports"][0]["paths_differ"]
+
+
+def test_a_file_that_was_there_is_replaced_and_made_private_unless_it_is_anothers(fabric, tmp_path):
+    path = tmp_path / "recording"
+    path.write_text("old" * 100_000)
+    path.chmod(0o666)
+    if os.geteuid() == 0:
+        os.chown(path, NOBODY, -1)
+        result = ctl(fabric.run_dir("node1"), "record", "start", path)
+        assert result.returncode == 1 and "belongs to another user" in result.stderr
+        assert path.read_text() == "old" * 100_000
+        os.chown(path, 0, -1)
+    record(fabric, "start", path)
+    record(fabric, "stop")
+    assert path.stat().st_mode & 0o777 == 0o600 and b"oldold" not in path.read_bytes()
+    assert replay(path).returncode == 0
+
+
 @pytest.fixture
 def recording(fabric, tmp_path):
     record(fabric, "start", tmp_path / "recording")
@@ -102,7 +142,7 @@ def test_a_changed_file_differs_a_cut_one_replays_and_a_wrong_one_is_refused(rec
     def replay_of(content, *flags):
         (tmp_path / "changed").write_bytes(content)
         return replay(tmp_path / "changed", *flags)
-    at = recording.index(b"\x01\x05node3")
+    at = recording.rindex(b"\x01\x05node3")  # the lookup; an earlier one may be a cache entry
     result = replay_of(recording[:at] + recording[at:].replace(b"node3", b"node2", 1))
     assert result.returncode == 1
     assert "event:    lookup" in result.stdout and "replayed: answer" in result.stdout
@@ -147,6 +187,17 @@ def test_a_full_or_stuck_disk_ends_it_and_lookups_go_on(fabric, tmp_path):
         result = ctl(fabric.run_dir("node1"), "record", "stop")
         assert result.returncode == 1 and said in result.stderr
     os.close(reader)
+
+
+def test_a_limit_on_the_size_of_files_ends_the_recording_and_not_the_daemon(live, tmp_path):
+    fabric = live("fabric fat-tree hosts=2", start="node2")
+    daemon = fabric.ibwayd("node1")
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))
+    record(fabric, "start", tmp_path / "recording")
+    flood(fabric, 1000)
+    wait_until(lambda: status(fabric)["recording"]["state"] == "failed")
+    assert "File too large" in ctl(fabric.run_dir("node1"), "record", "stop").stderr
+    assert replay(tmp_path / "recording").returncode == 0
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGABRT])

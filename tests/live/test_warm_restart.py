@@ -1,6 +1,10 @@
 """The cache that a daemon leaves in its run folder for the next."""
 import concurrent.futures
+import contextlib
+import functools
 import hashlib
+import itertools
+import random
 import signal
 import threading
 
@@ -9,6 +13,7 @@ import pytest
 import acm_client as acm
 from daemon_tools import ctl, ctl_json
 from harness import ipv4, wait_until
+from service_manager import ServiceManager
 
 
 def counters(fabric, host="node1"):
@@ -81,45 +86,38 @@ def test_a_killed_daemon_leaves_no_old_cache(fabric):
     assert "restored" not in fabric.ibwayd("node1").output()
 
 
-def test_restarting_32_daemons_in_turn_under_lookups_costs_the_sa_no_path_query(live):
-    """A client that finds its own daemon away tries again, as systemd's socket would have it wait."""
+def test_restarting_32_daemons_in_turn_under_lookups_costs_no_path_query_and_no_error(live):
+    """Each host has a client that keeps one connection, as a job does, and asks for any peer."""
     hosts = [f"node{number}" for number in range(1, 33)]
-    fabric = live("fabric fat-tree hosts=32\nset bulk_fetch no")
+    fabric = live("fabric fat-tree hosts=32\nset bulk_fetch no", start="none")
     lids = {host: about["ports"][0]["lid"] for host, about in fabric.show("all")["hosts"].items()}
-    for host in hosts:
-        assert ctl(fabric.run_dir(host), "warm", "node[1-32]").returncode == 0
     done = threading.Event()
 
-    def look_up(host):
-        with fabric.client(host) as client:
-            for target in hosts:
-                reply = client.resolve(target)
-                assert (reply.status, reply.path and reply.path.dlid) == (acm.OK, lids[target])
+    def look_up(client, target):
+        reply = client.resolve(target)
+        assert (reply.status, reply.path and reply.path.dlid) == (acm.OK, lids[target])
 
-    def keep_looking_up():
-        rounds = 0
-        while not done.wait(0.005):
-            rounds += 1
+    def keep_looking_up(client, seed):
+        choices = random.Random(seed)
+        while not done.wait(0.02):
+            look_up(client, choices.choice(hosts))
+        for target in hosts:
+            look_up(client, target)
+
+    with contextlib.ExitStack() as stack:
+        services = [stack.enter_context(ServiceManager(fabric, host)).start() for host in hosts]
+        clients = [stack.enter_context(fabric.client(host)) for host in hosts]
+        for client, target in itertools.product(clients, hosts):
+            look_up(client, target)
+        before = fabric.show()["sa"]["path_queries"]
+        with concurrent.futures.ThreadPoolExecutor(len(hosts)) as pool:
+            jobs = list(map(functools.partial(pool.submit, keep_looking_up), clients, hosts))
             try:
-                look_up(hosts[rounds * 7 % 32])
-            except (OSError, EOFError):
-                continue
-        return rounds
-
-    def path_queries_but_audits(host):
-        counted = counters(fabric, host)
-        return counted["route_queries"] - counted["audits"] + counted["tables"]
-    before = {host: path_queries_but_audits(host) for host in hosts}
-    with concurrent.futures.ThreadPoolExecutor() as pool:
-        load = pool.submit(keep_looking_up)
-        try:
-            for host in hosts:
-                assert path_queries_but_audits(host) == before[host]
-                fabric.do(f"{host} daemon restart")
-                look_up(host)
-        finally:
-            done.set()
-        assert load.result() > 32
-    for host in hosts:
-        look_up(host)
-    assert [path_queries_but_audits(host) for host in hosts] == [0] * 32
+                for service in services:
+                    service.restart(signal.SIGTERM)
+            finally:
+                done.set()
+        for job in jobs:
+            job.result()
+        audits = sum(counters(fabric, host)["audits"] for host in hosts)
+        assert fabric.show()["sa"]["path_queries"] - before == audits
