@@ -1,6 +1,8 @@
 /* Reading the cache for one destination, without changing it. */
 #include "engine/cache/find.h"
 
+#include "engine/cache/learn.h"
+
 static bool expired(uint64_t at_ns, int32_t minutes, uint64_t since_ns, uint64_t now_ns)
 {
     return minutes >= 0 && at_ns < since_ns && now_ns - at_ns >= (uint64_t)minutes * IBWAY_MINUTE;
@@ -47,7 +49,8 @@ static bool is_still_in_file(const struct cache *cache, const struct peer *peer,
     struct cached_path given;
     struct ibway_gid gid;
 
-    return cache_preloaded_path(cache, &lid, &gid, &given) && ibway_gid_equal(&gid, &peer->gid);
+    return cache_preloaded_path(cache, &lid, &gid, &given) && ibway_gid_equal(&gid, &peer->gid) &&
+           !learn_path_differs(path, &given);
 }
 
 struct found cache_find(const struct cache *cache, const struct ibway_addr *target,

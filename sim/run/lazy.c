@@ -14,6 +14,7 @@ struct topic {
     struct ibway_addr addr;
     uint16_t partition;
     const struct fabric_subnet *subnet;
+    bool port_returned; /* a GID's second topic: the announcements that say so */
     const struct fabric_packet *packets[KEPT]; /* newest first */
 };
 
@@ -27,6 +28,7 @@ struct sender {
     GArray *followers;
     GArray *old_lids;
     uint32_t prune_at;
+    bool has_flapped;
 };
 
 struct lazy {
@@ -49,7 +51,7 @@ static gboolean topic_equal(gconstpointer first, gconstpointer second)
     const struct topic *a = first, *b = second;
 
     return a->subnet == b->subnet && a->partition == b->partition &&
-           ibway_addr_equal(&a->addr, &b->addr);
+           a->port_returned == b->port_returned && ibway_addr_equal(&a->addr, &b->addr);
 }
 
 static void topic_free(void *entry)
@@ -72,10 +74,10 @@ static int slot_to_free(const struct lazy *lazy, const struct topic *topic)
                                                                                         : KEPT - 1;
 }
 
-static void log_under(struct lazy *lazy, const struct ibway_addr *addr,
+static void log_under(struct lazy *lazy, const struct ibway_addr *addr, bool port_returned,
                       const struct fabric_packet *packet)
 {
-    struct topic wanted = {*addr, packet->pkey | IBWAY_PKEY_FULL, packet->subnet};
+    struct topic wanted = {*addr, packet->pkey | IBWAY_PKEY_FULL, packet->subnet, port_returned};
     struct topic *topic = g_hash_table_lookup(lazy->topics, &wanted);
 
     if (!topic) {
@@ -154,9 +156,14 @@ static bool on_multicast(void *data, const struct fabric_packet *packet)
 
     lazy->multicasts++;
     if (request.source.type != IBWAY_ADDR_GID)
-        log_under(lazy, &request.source, packet);
-    log_under(lazy, &gid, packet);
-    log_under(lazy, &lid, packet);
+        log_under(lazy, &request.source, false, packet);
+    log_under(lazy, &gid, false, packet);
+    log_under(lazy, &lid, false, packet);
+    if (request.port.just_changed && lazy->senders[packet->from->index].has_flapped)
+        log_under(lazy, &gid, true, packet);
+    /* A host learns that two of its ports share a subnet when one hears the other. */
+    if (packet->from->host && packet->from->host->port_count > 1)
+        forward(lazy, packet, &lazy->run->daemons[packet->from->host->index]);
     if (owner && owner->host && owner != packet->from)
         forward(lazy, packet, &lazy->run->daemons[owner->host->index]);
     tell_followers(lazy, packet, &request.source);
@@ -182,6 +189,8 @@ static void on_change(void *data, const struct fabric_change *change)
 
     if (change->type == FABRIC_CHANGE_SM_RESTART || change->type == FABRIC_CHANGE_SM_FAILOVER)
         deafen_all(lazy->run, change->subnet);
+    if (change->type == FABRIC_CHANGE_STATE)
+        lazy->senders[change->port->index].has_flapped = true;
     if (change->type != FABRIC_CHANGE_LID)
         return;
 
@@ -221,11 +230,12 @@ void lazy_free(struct lazy *lazy)
 
 /* Delivers the newest multicast on a topic that would have been heard by now, and returns it. */
 static const struct fabric_packet *replay(struct lazy *lazy, struct daemon_qp *qp,
-                                          const struct ibway_addr *addr,
+                                          const struct ibway_addr *addr, bool port_returned,
                                           const struct fabric_packet *already)
 {
-    const struct topic *topic = g_hash_table_lookup(
-        lazy->topics, &(struct topic){*addr, qp->pkey | IBWAY_PKEY_FULL, qp->port->port->subnet});
+    const struct topic *topic =
+        g_hash_table_lookup(lazy->topics, &(struct topic){*addr, qp->pkey | IBWAY_PKEY_FULL,
+                                                          qp->port->port->subnet, port_returned});
     uint64_t now_ns = fabric_now(lazy->run->fabric);
     uint16_t pkey = fabric_port_pkey(qp->port->port, qp->pkey);
 
@@ -258,11 +268,11 @@ static void replay_port(struct lazy *lazy, struct daemon_qp *qp, const struct fa
     struct ibway_addr gid = ibway_addr_of_gid(&port->gid);
     const GArray *old_lids = lazy->senders[port->index].old_lids;
 
-    already = replay(lazy, qp, &gid, already);
+    already = replay(lazy, qp, &gid, false, already);
     for (unsigned i = 0; old_lids && i < old_lids->len; i++) {
         struct ibway_addr lid = ibway_addr_of_lid(g_array_index(old_lids, uint16_t, i));
 
-        replay(lazy, qp, &lid, already);
+        replay(lazy, qp, &lid, false, already);
     }
 }
 
@@ -276,7 +286,15 @@ void lazy_catch_up(struct lazy *lazy, struct daemon *daemon, const struct ibway_
 
         for (unsigned i = 0; i < daemon->ports[p].qps->len; i++) {
             struct daemon_qp *qp = daemon->ports[p].qps->pdata[i];
-            const struct fabric_packet *heard = qp->qp ? replay(lazy, qp, target, NULL) : NULL;
+
+            if (qp->qp && owner && lazy->senders[owner->index].has_flapped) {
+                struct ibway_addr gid = ibway_addr_of_gid(&owner->gid);
+
+                replay(lazy, qp, &gid, true, NULL);
+            }
+
+            const struct fabric_packet *heard =
+                qp->qp ? replay(lazy, qp, target, false, NULL) : NULL;
 
             if (heard && heard->from != owner && qp->qp)
                 replay_port(lazy, qp, heard->from, heard);
