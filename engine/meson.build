@@ -48,6 +48,7 @@ engine_sources = files(
   'resolver/from_peers.c',
   'resolver/from_sa.c',
   'resolver/inspect.c',
+  'resolver/listing.c',
   'resolver/lookup.c',
   'resolver/names.c',
   'resolver/port.c',

@@ -1,9 +1,7 @@
 /* Open addressing with linear probing. The hashes are kept apart, so a probe touches no entry. */
 #include "engine/base/set.h"
 
-#include <glib.h>
-
-enum { SMALLEST = 8 };
+enum { SMALLEST = 8, SLICE_SIZE = 1024 };
 
 static uint32_t stored(uint64_t hash)
 {
@@ -105,6 +103,28 @@ void *ibway_set_next(const struct ibway_set *set, uint32_t *cursor)
         if (set->hashes[*cursor])
             return set->entries[(*cursor)++];
     return NULL;
+}
+
+GPtrArray *ibway_set_slice(const struct ibway_set *set, uint32_t slices, uint64_t slice)
+{
+    GPtrArray *entries = g_ptr_array_new();
+    uint32_t mask = MAX(slices, set->capacity) - 1;
+
+    /* Each entry is in the run of slots that starts where its hash points. */
+    for (uint32_t low = slice & (slices - 1); set->size && low <= mask; low += slices)
+        for (uint32_t slot = low & (set->capacity - 1); set->hashes[slot]; slot = after(set, slot))
+            if ((set->hashes[slot] & mask) == low)
+                g_ptr_array_add(entries, set->entries[slot]);
+    return entries;
+}
+
+uint32_t ibway_set_slices(uint32_t size)
+{
+    uint32_t slices = 1;
+
+    while (size / slices > SLICE_SIZE)
+        slices *= 2;
+    return slices;
 }
 
 void ibway_set_clear(struct ibway_set *set, void (*free_entry)(void *entry))

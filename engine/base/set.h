@@ -5,6 +5,7 @@
 #ifndef IBWAY_BASE_SET_H
 #define IBWAY_BASE_SET_H
 
+#include <glib.h>
 #include <ibway/types.h>
 
 IBWAY_BEGIN_DECLS
@@ -31,6 +32,14 @@ void ibway_set_remove_if(struct ibway_set *set, bool (*goes)(void *entry, void *
  * may depend on the order.
  */
 void *ibway_set_next(const struct ibway_set *set, uint32_t *cursor);
+/*
+ * Work on a large set is done a slice at a time. An entry's hash alone says which slice it is in,
+ * so the set may change between slices. `slices` is a power of two, and only that many of the
+ * values of `slice` differ, so a hash will do for one. Free the array with g_ptr_array_unref.
+ */
+GPtrArray *ibway_set_slice(const struct ibway_set *set, uint32_t slices, uint64_t slice);
+/* How many slices keep each of them to about a thousand entries. */
+uint32_t ibway_set_slices(uint32_t size);
 /* Empties the set, and passes each entry to `free_entry` unless that is NULL. */
 void ibway_set_clear(struct ibway_set *set, void (*free_entry)(void *entry));
 

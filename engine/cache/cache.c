@@ -3,11 +3,15 @@
 
 #include <string.h>
 
+/* Only a client that walks through service IDs or classes has so many, and it reuses none. */
+enum { MOST_PATHS_TO_A_PEER = 4096 };
+
 struct keyed_path {
     struct peer *peer;
     struct path_key key;
     struct cached_path path;
     struct keyed_path *next; /* to the same peer */
+    uint32_t length;         /* of the list from here on */
 };
 
 static uint64_t gid_hash(const struct cache *cache, const struct ibway_gid *gid)
@@ -40,6 +44,12 @@ static bool has_addr(const void *binding, const void *addr)
     return ibway_addr_equal((const void *)((const struct binding *)binding)->addr, addr);
 }
 
+static bool is_alias_of(const void *binding, const void *peer)
+{
+    return ((const struct binding *)binding)->peer == peer &&
+           ((const struct binding *)binding)->origin == IBWAY_ORIGIN_PEER;
+}
+
 static bool leads_to(const void *keyed, const void *peer)
 {
     return ((const struct keyed_path *)keyed)->peer == peer;
@@ -58,12 +68,34 @@ static void drop_keyed_paths(struct cache *cache)
     ibway_set_clear(&cache->keyed_paths, g_free);
 }
 
+void peer_release(struct peer *peer)
+{
+    g_assert(peer->holders > 0);
+    if (--peer->holders == 0 && peer->removed)
+        g_free(peer);
+}
+
+static void free_peer(void *entry)
+{
+    struct peer *peer = entry;
+
+    peer->removed = true;
+    if (!peer->holders)
+        g_free(peer);
+}
+
+static void free_binding(void *binding)
+{
+    peer_release(((struct binding *)binding)->peer);
+    g_free(binding);
+}
+
 void cache_clear(struct cache *cache)
 {
     drop_keyed_paths(cache);
-    ibway_set_clear(&cache->bindings, g_free);
+    ibway_set_clear(&cache->bindings, free_binding);
     ibway_set_clear(&cache->lids, NULL);
-    ibway_set_clear(&cache->peers, g_free);
+    ibway_set_clear(&cache->peers, free_peer);
     cache->used_peers = cache->used_bindings = 0;
 }
 
@@ -79,7 +111,30 @@ struct peer *cache_peer_at(const struct cache *cache, uint16_t lid)
 
 struct binding *cache_binding(const struct cache *cache, const struct ibway_addr *addr)
 {
-    return ibway_set_find(&cache->bindings, ibway_hash_addr(cache->secret, addr), has_addr, addr);
+    struct binding *binding =
+        ibway_set_find(&cache->bindings, ibway_hash_addr(cache->secret, addr), has_addr, addr);
+
+    return binding && !binding->peer->removed ? binding : NULL;
+}
+
+const struct binding *cache_alias(const struct cache *cache, const struct peer *peer)
+{
+    return ibway_set_find(&cache->bindings, peer->alias, is_alias_of, peer);
+}
+
+void cache_set_alias(const struct cache *cache, struct peer *peer, const struct ibway_addr *addr)
+{
+    peer->alias = (uint32_t)ibway_hash_addr(cache->secret, addr);
+}
+
+const struct binding *cache_next_binding(const struct cache *cache, uint32_t *cursor)
+{
+    const struct binding *binding;
+
+    do
+        binding = ibway_set_next(&cache->bindings, cursor);
+    while (binding && binding->peer->removed);
+    return binding;
 }
 
 struct peer *cache_peer_named(const struct cache *cache, const struct ibway_addr *addr)
@@ -148,10 +203,15 @@ struct binding *cache_insert_binding(struct cache *cache, const struct ibway_add
                                      struct peer *peer)
 {
     struct binding *binding = g_malloc0(offsetof(struct binding, addr) + stored_size(addr->length));
+    uint64_t hash = ibway_hash_addr(cache->secret, addr);
+    struct binding *left_behind = ibway_set_find(&cache->bindings, hash, has_addr, addr);
 
+    if (left_behind)
+        cache_remove_binding(cache, left_behind);
     binding->peer = peer;
+    peer->holders++;
     memcpy(binding->addr, addr, stored_size(addr->length));
-    ibway_set_add(&cache->bindings, ibway_hash_addr(cache->secret, addr), binding);
+    ibway_set_add(&cache->bindings, hash, binding);
     return binding;
 }
 
@@ -166,6 +226,35 @@ static struct keyed_path *take_list(struct cache *cache, const struct peer *peer
     return first;
 }
 
+static void free_list(struct cache *cache, struct keyed_path *keyed)
+{
+    for (struct keyed_path *next; keyed; keyed = next) {
+        next = keyed->next;
+        ibway_set_remove(&cache->keyed_paths, keyed_hash(cache, keyed), keyed);
+        g_free(keyed);
+    }
+}
+
+static bool is_longer(const struct keyed_path *a, const struct keyed_path *b)
+{
+    return a->length != b->length ? a->length > b->length
+                                  : memcmp(&a->peer->gid, &b->peer->gid, sizeof(a->peer->gid)) < 0;
+}
+
+/* The peer with the most gives way, so a client that fills the table loses its own paths first. */
+static void free_longest_list(struct cache *cache, uint64_t slice)
+{
+    g_autoptr(GPtrArray) lists =
+        ibway_set_slice(&cache->keyed_lists, ibway_set_slices(cache->keyed_lists.size), slice);
+    const struct keyed_path *longest = NULL;
+
+    for (unsigned i = 0; i < lists->len; i++)
+        if (!longest || is_longer(lists->pdata[i], longest))
+            longest = lists->pdata[i];
+    if (longest)
+        free_list(cache, take_list(cache, longest->peer));
+}
+
 struct cached_path *cache_add_path(struct cache *cache, struct peer *peer,
                                    const struct path_key *key)
 {
@@ -177,10 +266,12 @@ struct cached_path *cache_add_path(struct cache *cache, struct peer *peer,
     struct keyed_path *keyed = ibway_set_find(&cache->keyed_paths, hash, same_keyed, &wanted);
 
     if (!keyed) {
-        /* Only a client that walks through service IDs gets here, and it has no reuse to lose. */
         if (cache->keyed_paths.size >= (uint32_t)cache->options->cache_size)
-            drop_keyed_paths(cache);
+            free_longest_list(cache, hash);
         wanted.next = take_list(cache, peer);
+        if (wanted.next && wanted.next->length == MOST_PATHS_TO_A_PEER)
+            free_list(cache, g_steal_pointer(&wanted.next));
+        wanted.length = 1 + (wanted.next ? wanted.next->length : 0);
         keyed = g_memdup2(&wanted, sizeof(wanted));
         ibway_set_add(&cache->keyed_paths, hash, keyed);
         ibway_set_add(&cache->keyed_lists, gid_hash(cache, &peer->gid), keyed);
@@ -191,20 +282,15 @@ struct cached_path *cache_add_path(struct cache *cache, struct peer *peer,
 
 void binding_set_peer(struct binding *binding, struct peer *peer)
 {
-    if (binding->peer->alias == binding)
-        binding->peer->alias = NULL;
+    peer->holders++;
+    peer_release(binding->peer);
     binding->peer = peer;
 }
 
 void cache_drop_paths(struct cache *cache, struct peer *peer)
 {
-    struct keyed_path *keyed = peer->has_keyed_paths ? take_list(cache, peer) : NULL;
-
-    for (struct keyed_path *next; keyed; keyed = next) {
-        next = keyed->next;
-        ibway_set_remove(&cache->keyed_paths, keyed_hash(cache, keyed), keyed);
-        g_free(keyed);
-    }
+    if (peer->has_keyed_paths)
+        free_list(cache, take_list(cache, peer));
     peer->path.origin = IBWAY_ORIGIN_NONE;
     peer->has_keyed_paths = peer->first_shared = false;
 }
@@ -230,6 +316,20 @@ const struct cached_path *cache_next_keyed_path(const struct cache *cache, uint3
     return &keyed->path;
 }
 
+void cache_visit_keyed_paths(const struct cache *cache, uint32_t slices, uint32_t slice,
+                             void (*visit)(void *context, const struct peer *peer,
+                                           const struct path_key *key),
+                             void *context)
+{
+    g_autoptr(GPtrArray) paths = ibway_set_slice(&cache->keyed_paths, slices, slice);
+
+    for (unsigned i = 0; i < paths->len; i++) {
+        const struct keyed_path *keyed = paths->pdata[i];
+
+        visit(context, keyed->peer, &keyed->key);
+    }
+}
+
 void cache_set_lid(struct cache *cache, struct peer *peer, uint16_t lid)
 {
     if (peer->lid && cache_peer_at(cache, peer->lid) == peer)
@@ -250,36 +350,39 @@ void cache_name_by_lid(struct cache *cache, struct peer *peer)
     ibway_set_add(&cache->lids, lid_hash(cache, peer->lid), peer);
 }
 
+void cache_remove_peer(struct cache *cache, struct peer *peer)
+{
+    cache->used_peers -= peer->used;
+    cache_set_lid(cache, peer, 0);
+    ibway_set_remove(&cache->peers, gid_hash(cache, &peer->gid), peer);
+    free_peer(peer);
+    g_assert(cache->used_peers <= cache->peers.size && cache->lids.size <= cache->peers.size);
+}
+
+void cache_remove_binding(struct cache *cache, struct binding *binding)
+{
+    struct ibway_addr addr = binding_addr(binding);
+
+    cache->used_bindings -= binding->used;
+    ibway_set_remove(&cache->bindings, ibway_hash_addr(cache->secret, &addr), binding);
+    free_binding(binding);
+    g_assert(cache->used_bindings <= cache->bindings.size);
+}
+
 static bool binding_goes(void *entry, void *cache)
 {
     struct binding *binding = entry;
 
-    if (!binding->doomed && !binding->peer->doomed)
+    if (!binding->peer->removed)
         return false;
     ((struct cache *)cache)->used_bindings -= binding->used;
-    binding_set_peer(binding, NULL);
-    g_free(binding);
-    return true;
-}
-
-static bool peer_goes(void *entry, void *cache)
-{
-    struct peer *peer = entry;
-
-    if (!peer->doomed)
-        return false;
-    ((struct cache *)cache)->used_peers -= peer->used;
-    cache_set_lid(cache, peer, 0);
-    g_free(peer);
+    free_binding(binding);
     return true;
 }
 
 void cache_sweep(struct cache *cache)
 {
     ibway_set_remove_if(&cache->bindings, binding_goes, cache);
-    ibway_set_remove_if(&cache->peers, peer_goes, cache);
-    g_assert(cache->used_peers <= cache->peers.size && cache->lids.size <= cache->peers.size);
-    g_assert(cache->used_bindings <= cache->bindings.size);
 }
 
 void path_pack(const struct cache *cache, struct cached_path *cached, const struct ibway_path *path,

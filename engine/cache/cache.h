@@ -30,12 +30,14 @@ struct cached_path {
 
 struct peer {
     struct ibway_gid gid;
-    uint64_t heard_ns;     /* when a packet last told its LID and QPN */
-    uint64_t asked_ns;     /* when the SA was last asked, and told its LID or that it has none */
-    struct binding *alias; /* an address that it answers to, should it be an ibacm */
+    uint64_t heard_ns; /* when a packet last told its LID and QPN */
+    uint64_t asked_ns; /* when the SA was last asked, and told its LID or that it has none */
+    uint32_t alias;    /* the hash of an address that it answers to, should it be an ibacm */
+    uint32_t holders;  /* the bindings and pins that point to it */
     struct cached_path path;
     uint32_t qpn : 24; /* 0 if unknown */
-    uint32_t used : 1, has_keyed_paths : 1, pinned : 1, doomed : 1;
+    uint32_t used : 1, has_keyed_paths : 1, pinned : 1;
+    uint32_t removed : 1;      /* it is in no table, and is freed when its last holder lets go */
     uint32_t is_physical : 1;  /* it is known to be the port that its LID names */
     uint32_t is_virtual : 1;   /* it has said that it is not */
     uint32_t first_shared : 1; /* our partitions that come before this one have no path to it */
@@ -53,7 +55,7 @@ struct peer {
 struct binding {
     struct peer *peer;
     uint64_t heard_ns;
-    uint32_t qpn : 24, origin : 4, used : 1, doomed : 1; /* IBWAY_ORIGIN_NONE: known to be wrong */
+    uint32_t qpn : 24, origin : 4, used : 1; /* IBWAY_ORIGIN_NONE: known to be wrong */
     uint32_t contested : 1; /* it has moved since it was last used, perhaps between two claimants */
     uint16_t lid;
     uint8_t addr[]; /* a struct ibway_addr, cut off at its length */
@@ -75,7 +77,7 @@ struct cache {
     struct ibway_set keyed_lists; /* the first of each peer's list of those, by GID */
     uint32_t used_peers;
     uint32_t used_bindings;
-    GQueue pins; /* the addresses that must not be evicted; see evict.h */
+    uint32_t evictions; /* of slices of peers, so far */
 
     uint64_t distrust_ns; /* what is older than this must be confirmed, if it can be */
     uint64_t moved_ns;    /* what is older than this was about another local LID or GID */
@@ -96,6 +98,17 @@ struct binding *cache_binding(const struct cache *cache, const struct ibway_addr
 struct cached_path *cache_path(const struct cache *cache, struct peer *peer,
                                const struct path_key *key);
 
+/* An address that the peer has answered to, and still has. */
+const struct binding *cache_alias(const struct cache *cache, const struct peer *peer);
+void cache_set_alias(const struct cache *cache, struct peer *peer, const struct ibway_addr *addr);
+
+/* Each binding in turn, then NULL. Start `cursor` at 0. */
+const struct binding *cache_next_binding(const struct cache *cache, uint32_t *cursor);
+/* Calls back with each path in one slice of those that have not the plain key. */
+void cache_visit_keyed_paths(const struct cache *cache, uint32_t slices, uint32_t slice,
+                             void (*visit)(void *context, const struct peer *peer,
+                                           const struct path_key *key),
+                             void *context);
 /* Each path that has not the plain key in turn, then NULL. Start `cursor` at 0. */
 const struct cached_path *cache_next_keyed_path(const struct cache *cache, uint32_t *cursor,
                                                 const struct peer **peer, struct path_key *key);
@@ -117,8 +130,13 @@ void cache_set_lid(struct cache *cache, struct peer *peer, uint16_t lid);
 void cache_name_by_lid(struct cache *cache, struct peer *peer);
 void cache_drop_paths(struct cache *cache, struct peer *peer);
 void cache_drop_all_paths(struct cache *cache);
-/* Frees the peers and bindings marked as doomed, and all that hangs on those peers. */
+/* The peer's bindings can no longer be found, but stay in their table until they are removed. */
+void cache_remove_peer(struct cache *cache, struct peer *peer);
+void cache_remove_binding(struct cache *cache, struct binding *binding);
+/* Removes every binding whose peer has been removed. */
 void cache_sweep(struct cache *cache);
+/* Undoes `peer->holders++`. That may free a peer that has been removed. */
+void peer_release(struct peer *peer);
 
 struct ibway_addr binding_addr(const struct binding *binding);
 void binding_set_peer(struct binding *binding, struct peer *peer);

@@ -13,11 +13,15 @@ struct binding *cache_add_binding(struct cache *cache, const struct ibway_addr *
                                   struct peer *peer, bool wanted);
 
 /*
- * Keeps the peer that `addr` names from eviction. A lookup that lost its peer between two steps
- * would start over, perhaps for ever. So the cache may pass its cap by the peers that are waited
- * for, which the request limit bounds. The link and the address must last until it is unpinned.
+ * Keeps the peer that `addr` names from eviction, and returns it, or NULL if there is none. A
+ * lookup that lost its peer between two steps would start over, perhaps for ever. So the cache may
+ * pass its cap by the peers that are waited for, which the request limit bounds.
  */
-void cache_pin(struct cache *cache, GList *pin, struct ibway_addr *addr);
-void cache_unpin(struct cache *cache, GList *pin);
+struct peer *cache_pin(struct cache *cache, const struct ibway_addr *addr);
+/*
+ * Call it once with what cache_pin gave. It ends the peer's protection for all who have pinned it,
+ * so another lookup may start over, but only because this one has got on.
+ */
+void cache_unpin(struct peer *peer);
 
 #endif

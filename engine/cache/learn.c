@@ -101,7 +101,7 @@ static void bind_address(struct cache *cache, const struct ibway_addr *addr, str
     binding->lid = from->lid;
     binding->qpn = from->qpn;
     if (origin == IBWAY_ORIGIN_PEER && from->heard_ns == peer->heard_ns)
-        peer->alias = binding;
+        cache_set_alias(cache, peer, addr);
 }
 
 bool learn_is_old_news(const struct cache *cache, const struct sender *from,
@@ -321,7 +321,6 @@ void learn_binding_is_wrong(struct cache *cache, const struct ibway_addr *addr, 
 
     if (!binding)
         return;
-    binding_set_peer(binding, binding->peer);
     binding->origin = IBWAY_ORIGIN_NONE;
     binding->heard_ns = now_ns;
 }
@@ -345,7 +344,7 @@ void learn_forget(struct cache *cache, const struct ibway_addr *addr)
     struct peer *peer = cache_peer_named(cache, addr);
 
     if (peer) {
-        peer->doomed = true;
+        cache_remove_peer(cache, peer);
         cache_sweep(cache);
     }
 }

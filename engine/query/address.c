@@ -215,11 +215,13 @@ static void send_unicast(struct address_client *client, struct query *query)
 
     struct ibway_route to = groups_route(client->groups, &owner->gid, owner->lid, owner->qpn);
     struct ibway_addr target = query->key.addr;
+    const struct binding *alias =
+        target.type == IBWAY_ADDR_GID ? cache_alias(&client->ep->cache, owner) : NULL;
 
     if (progress->next == ASK_OWNER_ALIVE)
         target = ibway_addr_of_gid(&owner->gid);
-    else if (target.type == IBWAY_ADDR_GID && owner->alias)
-        target = binding_addr(owner->alias);
+    else if (alias)
+        target = binding_addr(alias);
 
     if (!progress->owner_asked)
         tally(client->ep, IBWAY_COUNTER_CHECKS);

@@ -34,7 +34,7 @@ struct endpoint *endpoint_new(struct port_clients *port, struct waiters *waiters
 void endpoint_free(struct endpoint *ep)
 {
     endpoint_close(ep);
-    g_assert(!ep->local.queries.set.size && !ep->local.cache.pins.length);
+    g_assert(!ep->local.queries.set.size);
     g_free(ep->conflict);
     g_clear_pointer(&ep->classes, g_array_unref);
     address_destroy(&ep->address);

@@ -90,7 +90,8 @@ static void export_binding(const struct exporter *export, const struct cache *ca
                            const struct binding *binding)
 {
     const struct ibway_saved_binding saved = {binding_addr(binding), binding->qpn, binding->lid,
-                                              binding->used, binding->peer->alias == binding};
+                                              binding->used,
+                                              cache_alias(cache, binding->peer) == binding};
 
     if (binding->origin != IBWAY_ORIGIN_PRELOAD)
         give_saved(export,
@@ -117,7 +118,7 @@ static void export_cache(const struct exporter *export, const struct cache *cach
     }
     for (uint32_t cursor = 0; (path = cache_next_keyed_path(cache, &cursor, &peer, &key));)
         export_path(export, cache, peer, &key, path);
-    for (uint32_t cursor = 0; (binding = ibway_set_next(&cache->bindings, &cursor));)
+    for (uint32_t cursor = 0; (binding = cache_next_binding(cache, &cursor));)
         export_binding(export, cache, binding);
 }
 

@@ -238,3 +238,11 @@ void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns)
     if (facts->peer != IBWAY_CONFIRMED && peer_confirmed_ns(found->peer) < ep->cache.restored_ns)
         insist_on_proof(facts, waiter, now_ns);
 }
+
+enum ibway_state view_state(struct view *view, struct waiter *waiter, uint64_t now_ns)
+{
+    waiter->started_ns = now_ns;
+    waiter->deadline_ns = IBWAY_NEVER;
+    view_take(view, waiter, now_ns);
+    return waiter->ep->local.port->info.active ? ibway_state_of(&view->facts) : IBWAY_STATE_INIT;
+}

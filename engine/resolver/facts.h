@@ -21,5 +21,7 @@ struct view {
 };
 
 void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns);
+/* For reports: what a new waiter would see if it began at `now_ns`, with no deadline. */
+enum ibway_state view_state(struct view *view, struct waiter *waiter, uint64_t now_ns);
 
 #endif

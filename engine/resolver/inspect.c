@@ -1,11 +1,9 @@
-/* Reports on a resolver's ports, endpoints and cache. */
+/* Reports on a resolver's ports and endpoints, and on one destination. */
 #include "engine/resolver/inspect.h"
 
 #include "engine/resolver/facts.h"
 #include "engine/resolver/resolver.h"
 #include "engine/resolver/select.h"
-
-#include <string.h>
 
 void ibway_resolver_status(const struct ibway_resolver *resolver,
                            struct ibway_resolver_status *status)
@@ -116,15 +114,6 @@ bool ibway_client_names_endpoint(const struct ibway_client_request *request,
                              : has_address(endpoint, &request->lookup.source);
 }
 
-/* What a lookup that began now would see. */
-static enum ibway_state look(struct view *view, struct waiter *waiter, uint64_t now_ns)
-{
-    waiter->started_ns = now_ns;
-    waiter->deadline_ns = IBWAY_NEVER;
-    view_take(view, waiter, now_ns);
-    return waiter->ep->local.port->info.active ? ibway_state_of(&view->facts) : IBWAY_STATE_INIT;
-}
-
 enum ibway_state ibway_resolver_state(const struct ibway_resolver *resolver, uint64_t now_ns,
                                       const struct ibway_lookup *lookup)
 {
@@ -132,136 +121,5 @@ enum ibway_state ibway_resolver_state(const struct ibway_resolver *resolver, uin
     struct view view;
 
     return select_waiter(resolver->ports, lookup, &waiter) ? IBWAY_STATE_INIT
-                                                           : look(&view, &waiter, now_ns);
-}
-
-static void add_entry(GArray *entries, struct endpoint *ep, const struct ibway_addr *addr,
-                      const struct path_key *key, const struct peer *peer,
-                      const struct binding *binding, uint64_t now_ns)
-{
-    struct waiter waiter = waiter_make(ep, FOR_CLIENT, addr);
-    struct view view;
-
-    if (key)
-        waiter.key = *key;
-
-    struct ibway_entry entry = {
-        .port = ep->local.port->id,
-        .pkey = ep->local.pkey,
-        .addr = *addr,
-        .state = look(&view, &waiter, now_ns),
-    };
-
-    if (peer) {
-        uint64_t confirmed_ns = binding ? binding->heard_ns : peer_confirmed_ns(peer);
-
-        entry.origin = binding ? binding->origin : peer->path.origin;
-        if (!binding && !entry.origin && peer->qpn)
-            entry.origin = IBWAY_ORIGIN_PEER;
-        entry.age_ns = confirmed_ns ? now_ns - MIN(confirmed_ns, now_ns) : 0;
-        entry.qpn = peer->qpn;
-    }
-    if (view.found.peer && view.found.path) {
-        path_unpack(&ep->local.cache, view.found.peer, &view.found.key, view.found.path,
-                    &entry.path);
-        entry.origin = key ? view.found.path->origin : entry.origin;
-        entry.path_age_ns = now_ns - MIN(view.found.path->fetched_ns, now_ns);
-    } else if (view.found.peer) {
-        entry.path.dgid = view.found.peer->gid;
-        entry.path.dlid = view.found.peer->lid;
-    }
-    g_array_append_val(entries, entry);
-}
-
-/* A path for a service, a class or another of our LIDs or GIDs has an entry of its own. */
-static void add_keyed_entry(GArray *entries, struct endpoint *ep, const struct peer *peer,
-                            const struct path_key *key, uint64_t now_ns)
-{
-    struct ibway_addr addr = key->target_bits ? ibway_addr_of_lid(peer->lid + key->target_bits)
-                                              : ibway_addr_of_gid(&peer->gid);
-
-    if (key->source_index >= ep->local.port->info.gid_count)
-        return;
-    add_entry(entries, ep, &addr, key, peer, NULL, now_ns);
-
-    struct ibway_entry *entry = &g_array_index(entries, struct ibway_entry, entries->len - 1);
-
-    entry->path.service_id = key->service_id;
-    entry->path.qos_class = key->qos_class;
-    entry->asked_traffic_class = key->traffic_class;
-}
-
-static int compare_entries(const void *first, const void *second)
-{
-    const struct ibway_addr *a = &((const struct ibway_entry *)first)->addr;
-    const struct ibway_addr *b = &((const struct ibway_entry *)second)->addr;
-
-    if (a->type != b->type)
-        return a->type - b->type;
-    return memcmp(a->bytes, b->bytes, sizeof(a->bytes));
-}
-
-static GArray *list_entries(struct endpoint *ep, uint64_t now_ns, const struct ibway_addr *target)
-{
-    GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct ibway_entry));
-    const struct peer *only = target ? cache_peer_named(&ep->local.cache, target) : NULL;
-    void *key;
-
-    for (uint32_t cursor = 0; (key = ibway_set_next(&ep->local.cache.bindings, &cursor));) {
-        const struct binding *binding = key;
-        struct ibway_addr addr = binding_addr(binding);
-
-        if (binding->origin == IBWAY_ORIGIN_PRELOAD && !binding_holds(&ep->local.cache, binding))
-            continue;
-        if (binding->origin && (!target || binding->peer == only))
-            add_entry(entries, ep, &addr, NULL, binding->peer, binding, now_ns);
-    }
-
-    for (uint32_t cursor = 0; (key = ibway_set_next(&ep->local.cache.peers, &cursor));) {
-        const struct peer *peer = key;
-        struct ibway_addr addr = ibway_addr_of_gid(&peer->gid);
-
-        if (!target || peer == only)
-            add_entry(entries, ep, &addr, NULL, peer, NULL, now_ns);
-    }
-
-    for (uint32_t cursor = 0; (key = ibway_set_next(&ep->local.queries.set, &cursor));) {
-        const struct question *asked = key;
-        bool plain = asked->kind == QUERY_PATH && path_key_is_plain(&asked->path);
-
-        if ((plain || asked->kind == QUERY_ADDRESS) &&
-            !cache_peer_named(&ep->local.cache, &asked->addr) &&
-            (!target || ibway_addr_equal(target, &asked->addr)))
-            add_entry(entries, ep, &asked->addr, NULL, NULL, NULL, now_ns);
-    }
-
-    const struct peer *owner;
-    struct path_key class;
-
-    for (uint32_t cursor = 0; cache_next_keyed_path(&ep->local.cache, &cursor, &owner, &class);)
-        if (!target || owner == only)
-            add_keyed_entry(entries, ep, owner, &class, now_ns);
-    g_array_sort(entries, compare_entries);
-    return entries;
-}
-
-size_t ibway_resolver_entries(const struct ibway_resolver *resolver, uint64_t now_ns,
-                              const struct ibway_addr *target, struct ibway_entry **entries)
-{
-    GArray *all = g_array_new(FALSE, FALSE, sizeof(struct ibway_entry));
-    struct endpoint *ep;
-
-    for (size_t i = 0; (ep = nth_endpoint(resolver, i)); i++) {
-        struct ibway_addr here =
-            target ? addr_on_subnet(&ep->local.port->info, target) : (struct ibway_addr){0};
-        GArray *some = list_entries(ep, now_ns, target ? &here : NULL);
-
-        g_array_append_vals(all, some->data, some->len);
-        g_array_free(some, TRUE);
-    }
-
-    size_t count = all->len;
-
-    *entries = (struct ibway_entry *)(void *)g_array_free(all, FALSE);
-    return count;
+                                                           : view_state(&view, &waiter, now_ns);
 }

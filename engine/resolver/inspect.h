@@ -112,11 +112,16 @@ struct ibway_entry {
 };
 
 /*
- * Copies the cache, in order of endpoint and address: all of it, or if `target` is not NULL, the
- * entries of the peer that it names. Returns the count. Free `*entries` with free().
+ * A copy of the cache, which is made a piece at a time so that clients need not wait for it. It has
+ * all entries, or if `target` is not NULL, those of the peer that it names.
  */
-size_t ibway_resolver_entries(const struct ibway_resolver *resolver, uint64_t now_ns,
-                              const struct ibway_addr *target, struct ibway_entry **entries);
+struct ibway_listing *ibway_listing_new(const struct ibway_addr *target);
+void ibway_listing_free(struct ibway_listing *listing);
+/* Copies one more piece. The resolver may step in between. False if there was none left to copy. */
+bool ibway_listing_gather(struct ibway_listing *listing, const struct ibway_resolver *resolver,
+                          uint64_t now_ns);
+/* Once all is copied, gives each entry in order of endpoint and address. False after the last. */
+bool ibway_listing_next(struct ibway_listing *listing, struct ibway_entry *entry);
 
 /* Named probes count the rare paths taken, so that a test can tell which it never reached. */
 size_t ibway_resolver_probe_count(void);

@@ -89,7 +89,7 @@ static void restore_binding(struct local_endpoint *ep, struct peer *peer,
     binding->qpn = saved->binding.qpn;
     binding->lid = saved->binding.lid;
     if (saved->binding.is_alias)
-        peer->alias = binding;
+        cache_set_alias(cache, peer, addr);
     if (saved->binding.used)
         cache_use_binding(cache, binding);
 }

@@ -33,13 +33,8 @@ bool waiter_has_room(const struct waiter *waiter)
 void waiter_move(struct waiter *waiter, struct endpoint *ep, const struct ibway_addr *target)
 {
     g_assert(!waiter->query && (ep->port == waiter->ep->port || waiter->any_port));
-    if (waiter->rounds)
-        cache_unpin(&waiter->ep->local.cache, &waiter->pin);
     waiter->target = *target;
-    if (waiter->rounds) {
-        cache_pin(&ep->local.cache, &waiter->pin, &waiter->target);
-        waiter->rounds = 1;
-    }
+    waiter->rounds = MIN(waiter->rounds, 1);
     if (ep->port != waiter->ep->port)
         waiter->key.service_id = endpoint_key_service(ep, waiter->service_id);
     waiter->ep = ep;
@@ -79,9 +74,10 @@ void waiter_attach(struct waiter *waiter, struct query *query, uint64_t at_most_
     if (!waiter->rounds) {
         waiter = g_memdup2(waiter, sizeof(*waiter));
         waiter->link.data = waiter;
-        cache_pin(&ep->cache, &waiter->pin, &waiter->target);
         ibway_shares_take(shares_for(waiter), waiter->owner);
     }
+    cache_unpin(waiter->pin);
+    waiter->pin = cache_pin(&ep->cache, &waiter->target);
     waiter->rounds++;
     waiter->query = query;
     charge(query, waiter);
@@ -150,7 +146,7 @@ void waiter_finish(struct waiter *waiter, struct ibway_answer *answer)
 
     if (waiter->rounds) {
         ibway_timers_stop(&ep->context->timers, &waiter->timer);
-        cache_unpin(&ep->cache, &waiter->pin);
+        cache_unpin(waiter->pin);
         ibway_shares_give_back(shares_for(waiter), waiter->owner);
         g_free(waiter);
     }

@@ -26,8 +26,8 @@ enum waiter_role {
 struct waiter {
     struct endpoint *ep;
     struct query *query;
-    GList link; /* in its query's waiters */
-    GList pin;  /* in its cache's pins */
+    GList link;       /* in its query's waiters */
+    struct peer *pin; /* that it keeps from eviction, or NULL */
     struct ibway_timer timer;
     uint64_t cookie; /* for a reply, the request's transaction id */
     uint64_t started_ns;

@@ -6,8 +6,7 @@
 #include "hw/daemon/session.h"
 #include "hw/loop/log.h"
 
-/* Copying the cache holds up the clients, so other users may have one part in this of our time. */
-#define LISTING_SHARE 20
+/* Each holds a copy of the cache, so users may have only this many at once. */
 #define MAX_LISTINGS 2
 
 struct question {
@@ -203,43 +202,39 @@ void control_answer(struct control *control, const struct ibway_answer *answer)
 static json_t *do_cache(struct session *session, const json_t *request)
 {
     struct control *control = session->control;
-    struct loop *loop = control->daemon->loop;
-    uint64_t began_ns = loop_refresh_now(loop);
     struct ibway_addr target;
 
     if (!take_addr(request, "target", &target))
         return session_refusal("the request holds a bad address");
-    if (!session->user->privileged &&
-        (control->listings >= MAX_LISTINGS || began_ns < control->next_listing_ns))
+    if (!session->user->privileged && control->listings >= MAX_LISTINGS)
         return json_pack("{sssb}", "error", "the daemon is busy listing its cache", "again", true);
 
-    session->entry_count = ibway_resolver_entries(control->daemon->driver.resolver, began_ns,
-                                                  target.type ? &target : NULL, &session->entries);
+    session->listing = ibway_listing_new(target.type ? &target : NULL);
     session->entries_sent = 0;
-    control->next_listing_ns = began_ns + (loop_refresh_now(loop) - began_ns) * LISTING_SHARE;
-    if (session->entry_count > 0) {
-        control->listings++;
-        return NULL;
-    }
-    g_clear_pointer(&session->entries, free);
-    return json_pack("{si}", "entries", 0);
+    control->listings++;
+    return NULL;
 }
 
 static void end_listing(struct session *session)
 {
-    if (session->entries)
+    if (session->listing)
         session->control->listings--;
-    g_clear_pointer(&session->entries, free);
+    g_clear_pointer(&session->listing, ibway_listing_free);
 }
 
 void session_list_more(struct session *session)
 {
-    if (session->entries_sent < session->entry_count) {
-        session_send(session, describe_entry(session->control->daemon,
-                                             &session->entries[session->entries_sent++]));
+    struct daemon *daemon = session->control->daemon;
+    struct ibway_entry entry;
+
+    if (ibway_listing_gather(session->listing, daemon->driver.resolver, loop_now(daemon->loop)))
+        return;
+    if (ibway_listing_next(session->listing, &entry)) {
+        session_send(session, describe_entry(daemon, &entry));
+        session->entries_sent++;
         return;
     }
-    session_send(session, json_pack("{sI}", "entries", (json_int_t)session->entry_count));
+    session_send(session, json_pack("{sI}", "entries", (json_int_t)session->entries_sent));
     end_listing(session);
 }
 

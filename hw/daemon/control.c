@@ -22,7 +22,7 @@ static bool serve_one(struct session *session)
 {
     const char *end = memchr(session->input->str, '\n', session->input->len);
 
-    if (session->entries) {
+    if (session->listing) {
         session_list_more(session);
         return true;
     }

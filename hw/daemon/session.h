@@ -13,7 +13,6 @@ struct control {
     GHashTable *questions; /* lookups that wait, by cookie */
     uint64_t cookies;
     unsigned listings;
-    uint64_t next_listing_ns;
 };
 
 struct session {
@@ -30,8 +29,7 @@ struct session {
     unsigned waiting; /* for replies that come later */
     GQueue questions;
     struct reload_waiter reload;
-    struct ibway_entry *entries; /* of a listing that is being sent */
-    size_t entry_count;
+    struct ibway_listing *listing; /* that is being copied or sent */
     size_t entries_sent;
 };
 
@@ -40,7 +38,7 @@ void session_send(struct session *session, json_t *value);
 json_t *session_refusal(const char *message);
 /* Runs one request. Its reply is in the output on return, or comes later. */
 void session_run(struct session *session, const char *line, size_t size);
-/* Sends one more line of the listing in `entries`. */
+/* Copies one more piece of the listing, or sends one more line of it. */
 void session_list_more(struct session *session);
 /* Lets go of whatever the session still waits for. */
 void session_abandon(struct session *session);

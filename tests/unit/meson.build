@@ -8,6 +8,7 @@ unit_sources = files(
   'client_test.cc',
   'config_test.cc',
   'fabric_test.cc',
+  'large_cache_test.cc',
   'scenario_test.cc',
   'topology_test.cc',
   'resolver_rules_test.cc',

@@ -75,4 +75,31 @@ TEST(Set, AgreesWithTheStandardOne)
     ibway_set_clear(&set, nullptr);
 }
 
+TEST(Set, EachEntryIsInTheSliceOfItsHash)
+{
+    static char items[300];
+    auto hash = [](const void *item) { return uint64_t(((const char *)item - items) % 90 * 37); };
+    ibway_set set = {};
+
+    for (char &item : items)
+        ibway_set_add(&set, hash(&item), &item);
+    // The last has more slices than the set has slots.
+    for (uint32_t slices : {1, 8, 4096}) {
+        std::multiset<void *> seen;
+
+        for (uint32_t slice = 0; slice < slices; slice++) {
+            GPtrArray *entries = ibway_set_slice(&set, slices, slices + slice);
+
+            for (unsigned i = 0; i < entries->len; i++) {
+                EXPECT_EQ(hash(entries->pdata[i]) % slices, slice);
+                seen.insert(entries->pdata[i]);
+            }
+            g_ptr_array_unref(entries);
+        }
+        for (char &item : items)
+            EXPECT_EQ(seen.count(&item), 1U);
+    }
+    ibway_set_clear(&set, nullptr);
+}
+
 } // namespace
