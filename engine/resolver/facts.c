@@ -179,15 +179,11 @@ static void view_address(struct view *view, const struct waiter *waiter, uint64_
 {
     const struct local_endpoint *ep = &waiter->ep->local;
     struct ibway_facts *facts = &view->facts;
+    enum ibway_proof proof = proof_of_binding(view, waiter, now_ns);
 
-    facts->binding = proof_of_binding(view, waiter, now_ns);
-    view->lapsed = view->found.needs_address || facts->binding == IBWAY_UNCHECKABLE;
-
-    /* An IP address that is still there answers ARP, daemon or not. A name has no such witness. */
-    facts->needs_address =
-        view->found.needs_address ||
-        (view->lapsed && ibway_addr_is_ip(&view->target) && !ep->port->info.ethernet) ||
-        (view->lapsed && view->found.binding->heard_ns < ep->cache.restored_ns);
+    facts->binding_is_due = proof == IBWAY_CHECKABLE;
+    /* An address that neither its owner nor the neighbour table confirms may be anyone's now. */
+    facts->needs_address = view->found.needs_address || proof == IBWAY_UNCHECKABLE;
     if (facts->needs_address)
         facts->address_asked = query_find(ep, QUERY_ADDRESS, &view->target, NULL) != NULL;
 }
@@ -207,7 +203,7 @@ void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns)
     struct found *found = &view->found;
 
     view->own = is_own(waiter);
-    view->lapsed = view->is_sample = false;
+    view->is_sample = false;
     view->target = waiter->target;
     if (view->own && (view->target.type == IBWAY_ADDR_NAME || ibway_addr_is_ip(&view->target)))
         view->target = ibway_addr_of_gid(&ep->port->info.gids[0]);

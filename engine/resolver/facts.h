@@ -15,7 +15,6 @@ struct view {
     bool own;                 /* the target is the endpoint's own */
     struct ibway_addr target; /* the lookup's, or our GID if the SA is to be asked for that */
     struct found found;
-    bool lapsed;              /* the target has no binding that the fabric confirms */
     struct cached_path built; /* if the facts say that one can be */
     bool is_sample;           /* the SA's answer would count towards a pattern */
 };

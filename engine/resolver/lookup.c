@@ -292,7 +292,7 @@ void lookup_advance(struct waiter *waiter)
     waiter->checking = waiter->has_fallback = waiter->awaits_sample = false;
     view_take(&view, waiter, time_now(&ep->local));
     if (enter_implied_peer(ep, &view) ||
-        (!view.own && learn_from_files(&ep->local.cache, &view.target, view.lapsed)))
+        (!view.own && learn_from_files(&ep->local.cache, &view.target, view.facts.needs_address)))
         view_take(&view, waiter, time_now(&ep->local));
     note_use(&ep->local, &view.found);
 

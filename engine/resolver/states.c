@@ -21,7 +21,7 @@ static enum ibway_step end_in_doubt(const struct ibway_facts *facts)
 
 static enum ibway_step get_path(const struct ibway_facts *facts)
 {
-    if (facts->binding == IBWAY_CHECKABLE)
+    if (facts->binding_is_due)
         return IBWAY_STEP_CHECK_ADDRESS;
     if (facts->can_build_path)
         return IBWAY_STEP_BUILD_PATH;
@@ -37,14 +37,14 @@ static enum ibway_step confirm_and_answer(const struct ibway_facts *facts)
 {
     if (facts->loopback)
         return IBWAY_STEP_ANSWER_LOOPBACK;
-    if (facts->binding == IBWAY_CHECKABLE)
+    if (facts->binding_is_due)
         return IBWAY_STEP_CHECK_ADDRESS;
     /* Such a path is cheap, so it is built each time, and follows its group or pattern. */
     if (facts->can_build_path)
         return IBWAY_STEP_BUILD_PATH;
     if (facts->peer == IBWAY_CONFIRMED)
-        return facts->binding == IBWAY_CONFIRMED ? IBWAY_STEP_ANSWER : end_in_doubt(facts);
-    if (facts->peer == IBWAY_CHECKABLE && facts->binding == IBWAY_CONFIRMED)
+        return IBWAY_STEP_ANSWER;
+    if (facts->peer == IBWAY_CHECKABLE)
         return IBWAY_STEP_CHECK_PEER;
     if (facts->sa_may_confirm && !facts->sa_is_late)
         return IBWAY_STEP_CONFIRM_WITH_SA;

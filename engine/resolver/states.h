@@ -32,11 +32,11 @@ enum ibway_path_fact {
 };
 
 struct ibway_facts {
-    bool loopback;      /* the target is our own, and the path needs no SA */
-    bool needs_address; /* the target is a name or an IP address, with no binding that holds */
-    bool address_asked; /* a query for that is out */
-    enum ibway_proof binding;
-    bool peer_known; /* a binding or a LID says that the peer exists */
+    bool loopback;       /* the target is our own, and the path needs no SA */
+    bool needs_address;  /* the target is a name or an IP address, with no binding that holds */
+    bool address_asked;  /* a query for that is out */
+    bool binding_is_due; /* it has one, which its owner must confirm first */
+    bool peer_known;     /* a binding or a LID says that the peer exists */
     enum ibway_proof peer;
     enum ibway_path_fact path;
     bool path_asked;      /* a query for that is out */

@@ -30,10 +30,6 @@ void check_unverified(struct checker *checker, const struct served *served)
 {
     const struct claim *claim = &served->claim;
 
-    /* Only a daemon can confirm a name. */
-    if (claim->target->type == IBWAY_ADDR_NAME &&
-        !checker_can_talk(checker, claim->from, served->to, claim->path->pkey))
-        return;
     if (served->statement->resolve.kernel)
         fail_answer(checker, served->request, "unverified",
                     "is unverified, and the kernel will keep it");

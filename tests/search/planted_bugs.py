@@ -93,7 +93,7 @@ BUGS = [
     Bug("neighbour-news-ignored", "resolver/from_peers.c",
         "        on_neighbour_news(ep, addr, &gid);\n", "", "announced"),
     Bug("address-given-up-is-still-served", "resolver/facts.c",
-        "(view->lapsed && ibway_addr_is_ip(", "(false && ibway_addr_is_ip(", "stale unverified"),
+        " || proof == IBWAY_UNCHECKABLE", "", "stale unverified"),
     Bug("service-id-left-out", "query/qos.c",
         "return set->automatic && !qos_is_off(qos);", "return false;", "untrue announced audit"),
     Bug("no-audits", "resolver/audit.c",
