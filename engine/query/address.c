@@ -7,6 +7,8 @@
 #define LAST_RESEND_NS (3200 * IBWAY_MS)
 /* A new client need not sit out the long backoff that others have earned. */
 #define HURRY_NS (500 * IBWAY_MS)
+/* A query that may wait this long for the multicast budget asks about a gateway meanwhile. */
+#define BACKLOG_NS (100 * IBWAY_MS)
 
 enum { KEPT_CLAIMS = 4 };
 
@@ -59,8 +61,7 @@ static void schedule(struct query *query, enum address_step step, uint64_t delay
     query_resend_after(query, delay_ns);
 }
 
-/* A peer that runs no daemon still answers ARP and neighbour discovery, over IPoIB. */
-static void find_neighbour(const struct query *query)
+static void ask_kernel(const struct query *query, bool route_only)
 {
     struct local_endpoint *ep = query->ep;
 
@@ -72,6 +73,19 @@ static void find_neighbour(const struct query *query)
 
     action->neighbour.addr = query->key.addr;
     action->neighbour.pkey = ep->pkey;
+    action->neighbour.route_only = route_only;
+}
+
+/* A peer that runs no daemon still answers ARP and neighbour discovery, over IPoIB. */
+static void find_neighbour(const struct query *query)
+{
+    ask_kernel(query, false);
+}
+
+static bool has_backlog(const struct address_client *client)
+{
+    return client->multicasts.length * IBWAY_SECOND >
+           (uint64_t)client->ep->context->options.multicast_rate * BACKLOG_NS;
 }
 
 static void start(struct address_client *client, struct query *query)
@@ -85,6 +99,8 @@ static void start(struct address_client *client, struct query *query)
     progress->owner_asked = progress->owner_probed = progress->owner_alive = false;
     if (from_neighbour || !client->groups->attached)
         find_neighbour(query);
+    else if (has_backlog(client))
+        ask_kernel(query, true);
 
     if (last_owner(query) && !disowned)
         enqueue(client, query, ASK_OWNER);
@@ -122,6 +138,11 @@ struct query *address_query_group(struct address_client *client, const struct ib
 bool address_is_disowned(const struct query *query)
 {
     return progress_of(query)->owner_alive;
+}
+
+bool address_is_queued(const struct address_client *client, const struct query *query)
+{
+    return client->groups->attached && !query->tries;
 }
 
 void address_restart_all(struct address_client *client)

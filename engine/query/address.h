@@ -42,6 +42,8 @@ struct query *address_query(struct address_client *client, const struct ibway_ad
 struct query *address_query_group(struct address_client *client, const struct ibway_addr *addr);
 /* Whether the last owner has shown that it is there, without answering for the address. */
 bool address_is_disowned(const struct query *query);
+/* Whether the group has yet to be asked, only because other queries have come first. */
+bool address_is_queued(const struct address_client *client, const struct query *query);
 /* Starts over what went out before a join, which may have reached nobody. */
 void address_restart_all(struct address_client *client);
 /* The queue pair is gone. Queries are kept for the next one. */

@@ -180,7 +180,7 @@ SCHEMA(send, MAD(bytes), STRUCT(to, route), HEX(token))
 SCHEMA(sa, MAD(bytes), STRUCT(to, route), NUMBER(pkey_index), NUMBER(timeout_ns))
 #undef T
 #define T MEMBER_OF(ibway_action, neighbour)
-SCHEMA(wanted_neighbour, ADDR(addr), HEX(pkey))
+SCHEMA(wanted_neighbour, ADDR(addr), HEX(pkey), BOOL(route_only))
 #undef T
 #define T MEMBER_OF(ibway_action, notice)
 SCHEMA(notice, WORD(what, notice_word), HEX(pkey), HEX(value), ADDR(addr), GID(gids))

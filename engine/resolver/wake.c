@@ -4,6 +4,9 @@
 #include "engine/resolver/choices.h"
 #include "engine/resolver/lookup.h"
 
+/* librdmacm is to have its failure within a second, so that it can ask the kernel. */
+#define LONGEST_OFF_LINK_NS (950 * IBWAY_MS)
+
 /* The query must be gone before its waiters move on, since one of them may ask the same again. */
 static GQueue end_query(struct query *query)
 {
@@ -155,13 +158,31 @@ static void end_check(const struct query *query)
     }
 }
 
+/* A lookup waits a little longer for a multicast that is queued, and then fails without it. */
+static void give_up_off_link(struct waiter *waiter)
+{
+    struct query *query = waiter->query;
+    enum ibway_status status = ibway_cause_info(IBWAY_CAUSE_OFF_LINK)->status;
+
+    if (!address_is_queued(&waiter->ep->address, query)) {
+        remember_failure(waiter->ep, query, FAILED_OFF_LINK);
+        wake_to_fail(query, IBWAY_CAUSE_OFF_LINK, status);
+    } else if (time_now(query->ep) + OFF_LINK_NS <
+               MIN(waiter->started_ns + LONGEST_OFF_LINK_NS, waiter->deadline_ns)) {
+        waiter_wake_in(waiter, OFF_LINK_NS);
+    } else {
+        waiter_detach(waiter);
+        lookup_fail(waiter, IBWAY_CAUSE_OFF_LINK, status);
+        end_if_unwanted(query);
+    }
+}
+
 void wake_on_timer(struct waiter *waiter)
 {
     struct query *query = waiter->query;
 
     if (query->off_link && !waiter->checking) {
-        remember_failure(waiter->ep, query, FAILED_OFF_LINK);
-        wake_to_fail(query, IBWAY_CAUSE_OFF_LINK, ibway_cause_info(IBWAY_CAUSE_OFF_LINK)->status);
+        give_up_off_link(waiter);
         return;
     }
     if (waiter->checking) {

@@ -173,7 +173,7 @@ void probes_start(struct host *host, const struct ibway_action *action)
 
         on_link |= reach == REACH_ON_LINK;
         by_gateway |= reach == REACH_BY_GATEWAY;
-        if (reach == REACH_ON_LINK)
+        if (reach == REACH_ON_LINK && !action->neighbour.route_only)
             start_probe(host, interface->index, action);
     }
     if (by_gateway && !on_link) {

@@ -329,6 +329,7 @@ struct ibway_action {
         struct {
             struct ibway_addr addr;
             uint16_t pkey;
+            bool route_only; /* send no probe, and answer only if it is behind an IP gateway */
         } neighbour;
         struct {
             enum ibway_notice what;

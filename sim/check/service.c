@@ -122,7 +122,7 @@ void check_failure(struct checker *checker, const struct watched_host *daemon,
     /* Where the site rations checks, the kernel gets an error in place of an unverified path. */
     if (statement->resolve.kernel && daemon->options.verify_rate != checker->defaults.verify_rate)
         return;
-    /* The neighbour table is asked only once the multicast has had its turn. */
+    /* Under a very low depth, even a short queue of multicasts can take that long. */
     if (to->remote && ibway_addr_is_ip(target) &&
         !is_crowded(checker, request, to, IBWAY_TIMED_OUT) &&
         checker_now(checker) - request->issued_ns > OFF_LINK_NS)

@@ -60,7 +60,8 @@ static void perform(struct ibway_driver *driver, const struct ibway_action *acti
                           sizeof(action->sa.bytes));
         break;
     case IBWAY_ACTION_FIND_NEIGHBOUR:
-        neighbour_probe(port, &action->neighbour.addr, action->neighbour.pkey);
+        neighbour_probe(port, &action->neighbour.addr, action->neighbour.pkey,
+                        action->neighbour.route_only);
         break;
     case IBWAY_ACTION_NOTICE:
         on_notice(port, action);

@@ -120,10 +120,12 @@ static void on_announcement(struct fabric_timer *timer)
     set_owner(entry, entry->announced);
 }
 
-void neighbour_probe(struct daemon_port *port, const struct ibway_addr *addr, uint16_t pkey)
+void neighbour_probe(struct daemon_port *port, const struct ibway_addr *addr, uint16_t pkey,
+                     bool route_only)
 {
     struct daemon *daemon = port->daemon;
     struct fabric *fabric = daemon->run->fabric;
+    const struct fabric_port *owner = fabric_owner(fabric, addr);
     struct neighbour wanted = {*addr,
                                port->port,
                                pkey,
@@ -131,6 +133,8 @@ void neighbour_probe(struct daemon_port *port, const struct ibway_addr *addr, ui
                                .probe.fire = on_probe_due,
                                .announcement.fire = on_announcement};
 
+    if (route_only && !(owner && owner->remote))
+        return;
     if (!daemon->neighbours)
         daemon->neighbours =
             g_hash_table_new_full(neighbour_hash, neighbour_equal, neighbour_free, NULL);

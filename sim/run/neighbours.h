@@ -7,9 +7,13 @@
 
 #include "sim/run/daemon.h"
 
-/* Has the kernel send ARP requests for the address: three, a second apart, unless it is doing so.
+/*
+ * Has the kernel send ARP requests for the address: three, a second apart, unless it is doing so.
+ * An address behind a gateway is reported as that instead, and with `route_only` no other is
+ * sought.
  */
-void neighbour_probe(struct daemon_port *port, const struct ibway_addr *addr, uint16_t pkey);
+void neighbour_probe(struct daemon_port *port, const struct ibway_addr *addr, uint16_t pkey,
+                     bool route_only);
 /* Sends a gratuitous ARP for each address that a host gains. Its data is the run. */
 fabric_observer neighbours_observe;
 void neighbours_free(struct daemon *daemon);
