@@ -191,6 +191,11 @@ bool choices_on_failure(struct waiter *waiter, enum ibway_cause cause)
     return true;
 }
 
+bool choices_all_tried(const struct waiter *waiter)
+{
+    return waiter->moves && waiter->moves + 1U >= count_choices(waiter);
+}
+
 uint64_t choices_patience_ns(const struct waiter *waiter)
 {
     unsigned choices = waiter->any_partition || waiter->any_port ? count_choices(waiter) : 1;

@@ -15,6 +15,8 @@ void choices_start(struct waiter *waiter);
 bool choices_on_failure(struct waiter *waiter, enum ibway_cause cause);
 /* Moves it on from one where no host has answered yet. */
 void choices_on_silence(struct waiter *waiter);
+/* Whether it has several, and has been to each. */
+bool choices_all_tried(const struct waiter *waiter);
 /* How long it gives this endpoint's hosts to answer, or IBWAY_NEVER if there is no other. */
 uint64_t choices_patience_ns(const struct waiter *waiter);
 /* The choice after `ep`, which comes round to the waiter's own in the end. */

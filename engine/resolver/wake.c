@@ -136,13 +136,14 @@ static void remember_failure(struct endpoint *ep, const struct query *query, enu
 static void remember_no_owner(const struct waiter *waiter)
 {
     struct endpoint *ep = waiter->ep;
+    bool tried_all = choices_all_tried(waiter);
 
     if (why_unanswered(waiter->query) != IBWAY_CAUSE_NO_OWNER ||
-        (waiter->query->tries < 2 && !waiter->moves))
+        (waiter->query->tries < 2 && !tried_all))
         return;
     do
         remember_failure(ep, waiter->query, FAILED_ADDRESS);
-    while (waiter->moves && (ep = choices_next(waiter, ep)) != waiter->ep);
+    while (tried_all && (ep = choices_next(waiter, ep)) != waiter->ep);
 }
 
 static void end_check(const struct query *query)
@@ -188,13 +189,15 @@ void wake_on_timer(struct waiter *waiter)
     if (waiter->checking) {
         end_check(query);
         stop_waiting(waiter);
-    } else if (time_now(query->ep) < waiter->deadline_ns) {
+    } else if (time_now(query->ep) >= waiter->deadline_ns) {
+        remember_no_owner(waiter);
+        stop_waiting(waiter);
+    } else if (address_is_queued(&waiter->ep->address, query)) {
+        waiter_wake_in(waiter, choices_patience_ns(waiter));
+    } else {
         waiter_detach(waiter);
         choices_on_silence(waiter);
         lookup_advance(waiter);
-    } else {
-        remember_no_owner(waiter);
-        stop_waiting(waiter);
     }
     end_if_unwanted(query);
 }
