@@ -115,7 +115,8 @@ static unsigned count_choices(const struct waiter *waiter)
     return count;
 }
 
-static bool leads_there(const struct endpoint *ep, const struct ibway_addr *target)
+static bool leads_there(const struct waiter *waiter, const struct endpoint *ep,
+                        const struct ibway_addr *target)
 {
     const struct cache *cache = &ep->local.cache;
 
@@ -127,9 +128,16 @@ static bool leads_there(const struct endpoint *ep, const struct ibway_addr *targ
                 binding->origin != IBWAY_ORIGIN_PRELOAD);
     }
 
-    const struct peer *peer = cache_peer_named(cache, target);
+    struct peer *peer = cache_peer_named(cache, target);
+    struct path_key key = waiter->key;
 
-    return peer && peer->first_shared && peer->path.fetched_ns >= cache->distrust_ns;
+    if (!peer || !peer->first_shared)
+        return false;
+    key.service_id = endpoint_key_service(ep, waiter->service_id);
+
+    const struct cached_path *path = cache_path(cache, peer, &key);
+
+    return path && path->fetched_ns >= cache->distrust_ns;
 }
 
 static void move_to(struct waiter *waiter, struct endpoint *ep)
@@ -144,7 +152,7 @@ void choices_start(struct waiter *waiter)
     struct endpoint *ep = waiter->ep;
 
     if ((!waiter->any_partition && !waiter->any_port) || step(waiter, ep) == ep ||
-        leads_there(ep, &waiter->target))
+        leads_there(waiter, ep, &waiter->target))
         return;
     while ((ep = step(waiter, ep)) != waiter->ep) {
         if (!suits(waiter, ep) || !port_info(port_of(ep))->active)
@@ -153,7 +161,7 @@ void choices_start(struct waiter *waiter)
         struct ibway_addr target = target_on(waiter, ep);
 
         /* A name of our own on another port is no reason to send from that port. */
-        if (leads_there(ep, &target) && is_chosen_port(waiter, port_of(ep)) &&
+        if (leads_there(waiter, ep, &target) && is_chosen_port(waiter, port_of(ep)) &&
             (ep->port == waiter->ep->port || !endpoint_owns(ep, &target))) {
             move_to(waiter, ep);
             return;

@@ -194,7 +194,7 @@ static void answer_from_cache(struct waiter *waiter, const struct view *view, bo
 
     path_unpack(&ep->local.cache, found->peer, &found->key, found->path, &answer.path);
     answer.path.service_id = waiter->service_id;
-    if (waiter->refusals && path_key_is_plain(&found->key))
+    if (waiter->refusals)
         found->peer->first_shared = true;
     if (ep->local.context->options.qos_service_ids.automatic)
         asked.service_id = waiter->service_id;
