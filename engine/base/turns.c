@@ -40,6 +40,12 @@ void *ibway_turns_first(const struct ibway_turns *turns)
     return lane ? lane->items[!lane->items[0].length].head->data : NULL;
 }
 
+bool ibway_turns_has_other(const struct ibway_turns *turns, uint32_t owner)
+{
+    return turns->lanes.length > 1 ||
+           (turns->lanes.head && ((struct ibway_lane *)turns->lanes.head->data)->owner != owner);
+}
+
 void ibway_turns_remove(struct ibway_turn *turn)
 {
     struct ibway_turns *turns = turn->queue;

@@ -37,6 +37,8 @@ void ibway_turns_add(struct ibway_turns *turns, struct ibway_turn *turn, void *i
                      enum ibway_place place);
 /* The item whose turn it is, or NULL. */
 void *ibway_turns_first(const struct ibway_turns *turns);
+/* Whether it holds an item of some other owner. */
+bool ibway_turns_has_other(const struct ibway_turns *turns, uint32_t owner);
 /* These two do nothing to an item that is in no queue. */
 void ibway_turns_remove(struct ibway_turn *turn);
 void ibway_turns_hand_over(struct ibway_turn *turn, uint32_t owner);

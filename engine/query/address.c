@@ -323,10 +323,14 @@ static bool try_multicast(struct address_client *client, struct budget *budget)
     if ((announcement < 0 && (!client->multicasts.length || !has_credit(client))) ||
         !budget_take(budget, client->ep->context))
         return false;
-    if (announcement >= 0)
+    if (announcement >= 0) {
         send_announcement(client, (unsigned)announcement);
-    else
-        send_multicast(client, ibway_turns_first(&client->multicasts));
+    } else {
+        struct query *query = ibway_turns_first(&client->multicasts);
+
+        budget->last_owner = query->owner;
+        send_multicast(client, query);
+    }
     client->unicast_was_last = false;
     return true;
 }

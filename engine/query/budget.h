@@ -6,7 +6,8 @@
 
 /* All zero is a full bucket. */
 struct budget {
-    uint64_t full_ns; /* when the bucket will have refilled */
+    uint64_t full_ns;    /* when the bucket will have refilled */
+    uint32_t last_owner; /* of the query that was last multicast */
     struct ibway_timer timer;
 };
 

@@ -354,6 +354,33 @@ void port_on_options(struct port *port, const struct ibway_resolver_options *old
     }
 }
 
+/*
+ * Endpoints take turns, so that a flood in one partition leaves the others their share of the
+ * multicasts. After each such turn comes an extra one for an endpoint where some other owner waits,
+ * so that a flood in every partition does not hold that owner up for a whole round.
+ */
+static bool send_request(struct port *port, bool extra)
+{
+    struct budget *budget = &port->clients.budget;
+    unsigned count = port->endpoints->len;
+    uint64_t before_ns = budget->full_ns;
+
+    for (unsigned i = 0; i < count; i++) {
+        unsigned at = (port->turns[extra] + i) % count;
+        struct address_client *client = &endpoint_at(port, at)->address;
+
+        if ((extra && !ibway_turns_has_other(&client->multicasts, budget->last_owner)) ||
+            !address_send(client, budget))
+            continue;
+        if (budget->full_ns != before_ns) {
+            port->turns[extra] = at + 1;
+            port->extra_turn_is_due = !extra;
+        }
+        return true;
+    }
+    return false;
+}
+
 void port_send(struct port *port)
 {
     unsigned count = port->endpoints->len;
@@ -363,17 +390,8 @@ void port_send(struct port *port)
     for (unsigned i = 0; i < count; i++)
         responder_send(&endpoint_at(port, i)->responder);
     send_to_sa(&port->clients.sa);
-
-    /* Endpoints take turns, so that a flood in one partition leaves the others their share. */
-    for (unsigned idle = 0, next = port->turn; idle < count; next++) {
-        uint64_t budget_ns = port->clients.budget.full_ns;
-
-        idle = address_send(&endpoint_at(port, next % count)->address, &port->clients.budget)
-                   ? 0
-                   : idle + 1;
-        if (port->clients.budget.full_ns != budget_ns)
-            port->turn = (next + 1) % count;
-    }
+    while ((port->extra_turn_is_due && send_request(port, true)) || send_request(port, false))
+        continue;
 }
 
 void port_free(struct port *port)

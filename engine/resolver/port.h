@@ -16,7 +16,8 @@ struct port {
     GPtrArray *endpoints;          /* in the order of the pkey table */
     struct endpoint *first_choice; /* for a lookup that names no partition */
     struct ibway_timer preload_timer;
-    uint32_t turn; /* the endpoint that has first call on the multicast budget */
+    uint32_t turns[2]; /* the endpoints that have the next multicast, and the next extra one */
+    bool extra_turn_is_due;
 };
 
 /* The port is down until its first reading. */
