@@ -146,6 +146,9 @@ static void on_neighbour_news(struct endpoint *ep, const struct ibway_addr *addr
     uint64_t now_ns = time_now(&ep->local);
     bool failed = ibway_gid_is_zero(gid);
 
+    /* A host with no daemon has announced itself, so what has just failed may now work. */
+    if (!failed)
+        cache->arrival_ns = now_ns;
     if (!binding || !binding->origin || ibway_gid_equal(&binding->peer->gid, gid) ||
         (failed && binding->origin != IBWAY_ORIGIN_NEIGHBOUR))
         return;
