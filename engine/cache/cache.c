@@ -467,6 +467,7 @@ bool cache_preloaded_path(const struct cache *cache, const struct ibway_addr *ta
     *dgid = ibway_gid_make(ibway_gid_prefix(&cache->port->gids[0]), given->guid);
     *cached = (struct cached_path){
         .fetched_ns = MAX(given->read_ns, cache->up_ns),
+        .hop_limit = cache->port->requires_grh, /* a route file has none, and 0 means no GRH */
         .origin = IBWAY_ORIGIN_PRELOAD,
         .dlid = given->dlid,
         .pkey = *cache->pkey,
