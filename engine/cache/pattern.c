@@ -26,6 +26,22 @@ static void fit_ceiling(struct ceiling *ceiling, measure_fn *measure, uint8_t en
         ceiling->highest = sample;
 }
 
+/* Samples between slow ends cannot show a ceiling that is above them. */
+static bool is_known(const struct ceiling *ceiling, measure_fn *measure, uint8_t ends)
+{
+    return ceiling->code || measure(ends) <= measure(ceiling->highest);
+}
+
+bool pattern_covers(const struct pattern *pattern, const struct ibway_port_info *port,
+                    const struct peer *peer, bool any_rate)
+{
+    return pattern->samples == PATTERN_SAMPLES &&
+           is_known(&pattern->mtu, mtu_bytes, lower(mtu_bytes, port->mtu_code, peer->mtu_code)) &&
+           (any_rate || pattern->any_rate ||
+            is_known(&pattern->rate, ibway_rate_mbps,
+                     lower(ibway_rate_mbps, port->rate_code, peer->rate_code)));
+}
+
 static uint8_t with_code(uint8_t selected, uint8_t code)
 {
     return (uint8_t)(selected - ibway_code_of(selected) + code);
@@ -60,16 +76,15 @@ bool pattern_sample(struct pattern *pattern, const struct ibway_port_info *port,
 {
     if (!pattern->samples)
         pattern->first = *path;
-    /* Once paths have been derived, a new ceiling would mean that some were wrong. */
-    if (pattern->samples < PATTERN_SAMPLES) {
+    if (pattern->samples < PATTERN_SAMPLES)
         count_sample(pattern, peer->lid);
-        fit_ceiling(&pattern->mtu, mtu_bytes, lower(mtu_bytes, port->mtu_code, peer->mtu_code),
-                    ibway_code_of(path->mtu));
-        if (!any_rate)
-            fit_ceiling(&pattern->rate, ibway_rate_mbps,
-                        lower(ibway_rate_mbps, port->rate_code, peer->rate_code),
-                        ibway_code_of(path->rate));
-    }
+    fit_ceiling(&pattern->mtu, mtu_bytes, lower(mtu_bytes, port->mtu_code, peer->mtu_code),
+                ibway_code_of(path->mtu));
+    if (!any_rate)
+        fit_ceiling(&pattern->rate, ibway_rate_mbps,
+                    lower(ibway_rate_mbps, port->rate_code, peer->rate_code),
+                    ibway_code_of(path->rate));
+    pattern->any_rate = any_rate;
     pattern->confirmed_ns = MAX(pattern->confirmed_ns, path->fetched_ns);
 
     struct cached_path derived = pattern_derive(pattern, port, peer);

@@ -25,6 +25,7 @@ struct pattern {
     struct ceiling rate, mtu;
     uint16_t lids[PATTERN_SAMPLES]; /* of the samples, each of which is another peer */
     uint8_t samples;
+    bool any_rate;         /* as for the latest sample */
     uint64_t confirmed_ns; /* by the latest sample */
 };
 
@@ -34,6 +35,9 @@ struct pattern {
  */
 bool pattern_sample(struct pattern *pattern, const struct ibway_port_info *port,
                     const struct peer *peer, const struct cached_path *path, bool any_rate);
+/* Whether there are enough samples, and they can have shown any limit that holds for this peer. */
+bool pattern_covers(const struct pattern *pattern, const struct ibway_port_info *port,
+                    const struct peer *peer, bool any_rate);
 /* The path that the SA would give. The pattern must have a sample. */
 struct cached_path pattern_derive(const struct pattern *pattern, const struct ibway_port_info *port,
                                   const struct peer *peer);

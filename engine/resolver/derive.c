@@ -66,8 +66,9 @@ enum derivation derive_path(const struct endpoint *ep, const struct found *found
 
     const struct service_class *service = find_class(ep, &found->key);
 
-    if (!service || service->pattern.samples < PATTERN_SAMPLES ||
-        service->pattern.first.fetched_ns < ep->local.cache.moved_ns)
+    if (!service || service->pattern.first.fetched_ns < ep->local.cache.moved_ns ||
+        !pattern_covers(&service->pattern, &ep->local.port->info, found->peer,
+                        qos_is_off(&ep->port->qos)))
         return DERIVE_SAMPLING;
     *path = pattern_derive(&service->pattern, &ep->local.port->info, found->peer);
     return service->pattern.first.fetched_ns < changed_ns(ep) ? DERIVE_DOUBTFUL : DERIVE_NOW;

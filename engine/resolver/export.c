@@ -131,7 +131,8 @@ static void export_patterns(const struct exporter *export, const struct endpoint
         path_unpack(&ep->local.cache, &(struct peer){0}, &saved.key, &pattern->first, &saved.path);
         saved.learnt_ns = pattern->first.fetched_ns;
         saved.pattern = (struct ibway_saved_pattern){pattern->confirmed_ns, pattern->rate.code,
-                                                     pattern->mtu.code};
+                                                     pattern->mtu.code,     pattern->rate.highest,
+                                                     pattern->mtu.highest,  pattern->any_rate};
         give_saved(export, saved);
     }
 }

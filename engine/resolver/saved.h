@@ -67,6 +67,8 @@ struct ibway_saved_queue_pair {
 struct ibway_saved_pattern {
     uint64_t confirmed_ns;
     uint8_t rate_ceiling, mtu_ceiling;
+    uint8_t highest_rate, highest_mtu;
+    bool any_rate;
 };
 
 /* One IBWAY_EVENT_RESTORE. The members that its kind does not use are zero. */
