@@ -16,6 +16,22 @@ static struct ibway_addr select_target(const struct ibway_lookup *lookup)
     return (struct ibway_addr){IBWAY_ADDR_NONE};
 }
 
+/*
+ * A LID does not name a GID, so a path that has both is for its GID. Only under LMC does the LID
+ * say more, by choosing among the paths to that port.
+ */
+static struct ibway_addr prefer_gid(const struct ibway_port_info *port,
+                                    const struct ibway_lookup *lookup,
+                                    const struct ibway_addr *target)
+{
+    const struct ibway_path *hint = &lookup->hint;
+
+    if (lookup->target.type != IBWAY_ADDR_NONE || ibway_gid_is_zero(&hint->dgid) ||
+        hint->dlid & lmc_mask(port))
+        return *target;
+    return ibway_addr_of_gid(&hint->dgid);
+}
+
 static bool on_subnet_of(const struct local_port *port, const struct ibway_gid *gid)
 {
     for (size_t i = 0; i < port->info.gid_count; i++)
@@ -143,6 +159,9 @@ enum ibway_cause select_waiter(const GPtrArray *ports, const struct ibway_lookup
         return cause;
 
     const struct ibway_port_info *port = &ep->local.port->info;
+
+    target = prefer_gid(port, lookup, &target);
+
     bool any_port = ports->len > 1 && !port->ethernet && names_no_port(lookup, &target);
     struct ibway_gid given = ibway_addr_gid(&target);
 

@@ -84,7 +84,7 @@ struct ibway_lookup {
     uint32_t port;            /* 0 for any */
     uint64_t max_wait_ns;     /* shortens the deadline that the options give; 0 leaves it */
     struct ibway_addr source; /* IBWAY_ADDR_NONE for any */
-    struct ibway_addr target; /* IBWAY_ADDR_NONE takes the hint's DLID, or else its DGID */
+    struct ibway_addr target; /* IBWAY_ADDR_NONE takes the hint's DGID, or else its DLID */
     struct ibway_path hint;
     uint32_t owner; /* a user id, or IBWAY_OWNER_KERNEL. Owners take turns, and each has a share */
     /* How many uncached lookups the client still has to make, with this one; 0 if it cannot say. */

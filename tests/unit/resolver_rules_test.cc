@@ -91,6 +91,23 @@ TEST_F(Rules, QuestionToTheSaAlwaysHasBothEnds)
     EXPECT_TRUE(ibway_gid_equal(&question.sgid, &host->gid));
 }
 
+TEST_F(Rules, PathWithALidAndAGidIsForTheGid)
+{
+    const ibway_gid function = ibway_gid_make(PREFIX, GUID_C);
+
+    start();
+    ask(ibway_addr_of_lid(8));
+    sa_says(0);
+
+    // A virtual function shares that LID.
+    ibway_path path = answer().path;
+    path.dgid = function;
+    ask_with({.hint = {.dgid = function, .dlid = 8}});
+    sa_says(0, path_bytes(path));
+    EXPECT_EQ(answers(), 2U);
+    EXPECT_TRUE(ibway_gid_equal(&answer().path.dgid, &function));
+}
+
 TEST_F(Rules, ConfirmAsksAgainAndCorrectsTheCache)
 {
     start();
