@@ -7,6 +7,10 @@
 #define PATIENCE_NS (200 * IBWAY_MS)
 enum { MOST_DOUBLINGS = 4 };
 
+/* For an address behind a gateway: on one endpoint, and on all of them together. */
+#define OFF_LINK_NS (250 * IBWAY_MS)
+#define ALL_OFF_LINK_NS (500 * IBWAY_MS)
+
 static bool needs_address(const struct ibway_addr *target)
 {
     return target->type == IBWAY_ADDR_NAME || ibway_addr_is_ip(target);
@@ -110,6 +114,8 @@ static unsigned count_choices(const struct waiter *waiter)
 {
     unsigned count = 1;
 
+    if (!waiter->any_partition && !waiter->any_port)
+        return 1;
     for (const struct endpoint *ep = waiter->ep; (ep = choices_next(waiter, ep)) != waiter->ep;)
         count++;
     return count;
@@ -192,7 +198,6 @@ bool choices_on_failure(struct waiter *waiter, enum ibway_cause cause)
     }
     if ((cause != IBWAY_CAUSE_SA_NO_PATH && cause != IBWAY_CAUSE_NO_OWNER &&
          cause != IBWAY_CAUSE_OFF_LINK) ||
-        (!waiter->any_partition && !waiter->any_port) ||
         ++waiter->refusals >= count_choices(waiter))
         return false;
     choices_on_silence(waiter);
@@ -206,7 +211,12 @@ bool choices_all_tried(const struct waiter *waiter)
 
 uint64_t choices_patience_ns(const struct waiter *waiter)
 {
-    unsigned choices = waiter->any_partition || waiter->any_port ? count_choices(waiter) : 1;
+    unsigned choices = count_choices(waiter);
 
     return choices > 1 ? PATIENCE_NS << MIN(waiter->moves / choices, MOST_DOUBLINGS) : IBWAY_NEVER;
+}
+
+uint64_t choices_off_link_ns(const struct waiter *waiter)
+{
+    return MIN(OFF_LINK_NS, ALL_OFF_LINK_NS / count_choices(waiter));
 }

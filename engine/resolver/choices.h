@@ -19,6 +19,8 @@ void choices_on_silence(struct waiter *waiter);
 bool choices_all_tried(const struct waiter *waiter);
 /* How long it gives this endpoint's hosts to answer, or IBWAY_NEVER if there is no other. */
 uint64_t choices_patience_ns(const struct waiter *waiter);
+/* How long it gives them to claim an address that is behind an IP gateway. */
+uint64_t choices_off_link_ns(const struct waiter *waiter);
 /* The choice after `ep`, which comes round to the waiter's own in the end. */
 struct endpoint *choices_next(const struct waiter *waiter, const struct endpoint *ep);
 

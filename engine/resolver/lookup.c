@@ -58,7 +58,7 @@ static void attach(struct waiter *waiter, enum query_kind kind, const struct ibw
             query = path_query_new(&ep->port->sa, &ep->local, addr, key);
     } else {
         query = address_query(&ep->address, addr, waiter->source_hash);
-        at_most_ns = query->off_link ? OFF_LINK_NS : choices_patience_ns(waiter);
+        at_most_ns = query->off_link ? choices_off_link_ns(waiter) : choices_patience_ns(waiter);
     }
     if (waiter->checking)
         at_most_ns = waiter->check_until_ns - time_now(&ep->local);

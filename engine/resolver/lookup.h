@@ -4,9 +4,6 @@
 
 #include "engine/resolver/waiter.h"
 
-/* How long other hosts have to claim an address that is behind an IP gateway. */
-#define OFF_LINK_NS (250 * IBWAY_MS)
-
 /* Answers, or waits for the first thing that is missing. It takes the waiter over, and ends no
  * query. */
 void lookup_advance(struct waiter *waiter);

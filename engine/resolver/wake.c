@@ -164,13 +164,14 @@ static void give_up_off_link(struct waiter *waiter)
 {
     struct query *query = waiter->query;
     enum ibway_status status = ibway_cause_info(IBWAY_CAUSE_OFF_LINK)->status;
+    uint64_t wait_ns = choices_off_link_ns(waiter);
 
     if (!address_is_queued(&waiter->ep->address, query)) {
         remember_failure(waiter->ep, query, FAILED_OFF_LINK);
         wake_to_fail(query, IBWAY_CAUSE_OFF_LINK, status);
-    } else if (time_now(query->ep) + OFF_LINK_NS <
+    } else if (time_now(query->ep) + wait_ns <
                MIN(waiter->started_ns + LONGEST_OFF_LINK_NS, waiter->deadline_ns)) {
-        waiter_wake_in(waiter, OFF_LINK_NS);
+        waiter_wake_in(waiter, wait_ns);
     } else {
         waiter_detach(waiter);
         lookup_fail(waiter, IBWAY_CAUSE_OFF_LINK, status);
@@ -206,7 +207,7 @@ void wake_on_off_link(struct query *query)
 {
     for (GList *link = query->waiters.head; link && !query->off_link; link = link->next)
         if (!((struct waiter *)link->data)->checking)
-            waiter_wake_in(link->data, OFF_LINK_NS);
+            waiter_wake_in(link->data, choices_off_link_ns(link->data));
     query->off_link = true;
 }
 
