@@ -62,6 +62,7 @@ sim_sources = files(
   'policy/qos_keywords.c',
   'policy/qos_reader.c',
   'policy/qos_statements.c',
+  'policy/qos_unused.c',
   'policy/ranges.c',
   'record/journal.c',
   'record/rates.c',

@@ -17,6 +17,8 @@ struct partitions {
     const GArray *ports;
     GHashTable *by_pkey;
     GHashTable *by_name;
+    GHashTable *used_by_name;         /* only those with a member */
+    unsigned types;                   /* a bit for each type of node that some port has */
     GArray *of_type[NODE_TYPE_COUNT]; /* of struct grant, by rank; NULL while empty */
     GArray **of_port;
     GSList *sm_ports; /* one for each subnet */
@@ -28,6 +30,15 @@ struct partitions {
 static uint16_t rank_of(uint16_t pkey)
 {
     return GUINT16_SWAP_LE_BE(pkey & IBWAY_PKEY_DEFAULT);
+}
+
+/* Of partitions with one name, OpenSM finds the one of the lowest rank. */
+static void index_by_name(GHashTable *names, struct partition *partition)
+{
+    const struct partition *namesake = g_hash_table_lookup(names, partition->name);
+
+    if (!namesake || rank_of(partition->pkey) < rank_of(namesake->pkey))
+        g_hash_table_replace(names, partition->name, partition);
 }
 
 static bool add_grant(struct partitions *partitions, GArray **grants, struct membership member)
@@ -57,6 +68,7 @@ static bool add_grant(struct partitions *partitions, GArray **grants, struct mem
 
 bool partitions_add_port(struct partitions *partitions, uint32_t port, struct membership member)
 {
+    index_by_name(partitions->used_by_name, partitions_find(partitions, member.pkey));
     return add_grant(partitions, &partitions->of_port[port], member);
 }
 
@@ -70,6 +82,8 @@ bool partitions_add_sm(struct partitions *partitions, struct membership member)
 
 bool partitions_add_types(struct partitions *partitions, unsigned types, struct membership member)
 {
+    if (types & partitions->types)
+        index_by_name(partitions->used_by_name, partitions_find(partitions, member.pkey));
     for (size_t type = 0; type < NODE_TYPE_COUNT; type++)
         if (types >> type & 1 && !add_grant(partitions, &partitions->of_type[type], member))
             return false;
@@ -89,12 +103,15 @@ struct partitions *partitions_new(const GArray *ports)
     partitions->ports = ports;
     partitions->by_pkey = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     partitions->by_name = g_hash_table_new(g_str_hash, g_str_equal);
+    partitions->used_by_name = g_hash_table_new(g_str_hash, g_str_equal);
     partitions->of_port = g_new0(GArray *, ports->len);
-    partitions_define(partitions, "Default", IBWAY_PKEY_DEFAULT);
-    partitions_add_types(partitions, EVERY_NODE_TYPE, (struct membership){IBWAY_PKEY_DEFAULT});
-    for (uint32_t i = 0; i < ports->len; i++)
+    for (uint32_t i = 0; i < ports->len; i++) {
+        partitions->types |= 1U << policy_port_at(ports, i)->type;
         if (policy_port_at(ports, i)->has_sm)
             partitions->sm_ports = g_slist_prepend(partitions->sm_ports, GUINT_TO_POINTER(i));
+    }
+    partitions_define(partitions, "Default", IBWAY_PKEY_DEFAULT);
+    partitions_add_types(partitions, EVERY_NODE_TYPE, (struct membership){IBWAY_PKEY_DEFAULT});
     partitions_add_sm(partitions, (struct membership){IBWAY_PKEY_FULL | IBWAY_PKEY_DEFAULT});
     return partitions;
 }
@@ -105,6 +122,7 @@ void partitions_free(struct partitions *partitions)
         g_clear_pointer(&partitions->of_port[i], g_array_unref);
     for (size_t type = 0; type < NODE_TYPE_COUNT; type++)
         g_array_unref(partitions->of_type[type]);
+    g_hash_table_unref(partitions->used_by_name);
     g_hash_table_unref(partitions->by_name);
     g_hash_table_unref(partitions->by_pkey);
     g_slist_free(partitions->sm_ports);
@@ -122,9 +140,9 @@ struct partition *partitions_find(const struct partitions *partitions, uint16_t 
     return g_hash_table_lookup(partitions->by_pkey, GUINT_TO_POINTER(pkey & IBWAY_PKEY_DEFAULT));
 }
 
-struct partition *partitions_find_name(const struct partitions *partitions, const char *name)
+struct partition *partitions_find_used(const struct partitions *partitions, const char *name)
 {
-    return g_hash_table_lookup(partitions->by_name, name);
+    return g_hash_table_lookup(partitions->used_by_name, name);
 }
 
 struct partition *partitions_define(struct partitions *partitions, const char *name, uint16_t pkey)
@@ -132,7 +150,7 @@ struct partition *partitions_define(struct partitions *partitions, const char *n
     pkey &= IBWAY_PKEY_DEFAULT;
 
     struct partition *partition =
-        pkey ? partitions_find(partitions, pkey) : partitions_find_name(partitions, name);
+        pkey ? partitions_find(partitions, pkey) : g_hash_table_lookup(partitions->by_name, name);
 
     if (partition)
         return partition;
@@ -149,11 +167,7 @@ struct partition *partitions_define(struct partitions *partitions, const char *n
     else
         g_snprintf(partition->name, sizeof partition->name, "%04x", pkey);
     g_hash_table_insert(partitions->by_pkey, GUINT_TO_POINTER(pkey), partition);
-
-    const struct partition *namesake = partitions_find_name(partitions, partition->name);
-
-    if (!namesake || rank_of(pkey) < rank_of(namesake->pkey))
-        g_hash_table_replace(partitions->by_name, partition->name, partition);
+    index_by_name(partitions->by_name, partition);
     return partition;
 }
 

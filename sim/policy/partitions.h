@@ -26,9 +26,11 @@ bool partitions_read(struct partitions *partitions, const char *text, size_t siz
 /* What OpenSM does without that file: every port is a full member of the default partition. */
 void partitions_open_default(struct partitions *partitions);
 
-/* Both give NULL for none. Names are compared with their case. */
+/* NULL for none. */
 struct partition *partitions_find(const struct partitions *partitions, uint16_t pkey);
-struct partition *partitions_find_name(const struct partitions *partitions, const char *name);
+/* Names are compared with their case. OpenSM forgets a partition with no member, and so does this.
+ */
+struct partition *partitions_find_used(const struct partitions *partitions, const char *name);
 /* Writes the port's table in OpenSM's order, and returns its length. */
 size_t partitions_table(const struct partitions *partitions, uint32_t port,
                         uint16_t pkeys[2 * POLICY_MAX_PKEYS]);

@@ -1,9 +1,9 @@
-/* Reads OpenSM's partitions.conf. Where OpenSM reads something surprising, so does this, and warns.
- */
+/* Reads OpenSM's partitions.conf. Where OpenSM's reading may surprise, this follows and warns. */
 #include "sim/input.h"
 #include "sim/policy/partitions.h"
 #include "sim/policy/ranges.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 
 #define OPENSM_LONGEST_LINE 4093
@@ -167,8 +167,34 @@ static bool read_member(struct reader *reader, const char *name, const char *kin
                                             : ibway_nearest_hint(&nearest));
 }
 
-/* The part of a line up to a semicolon, or to its end. */
-static bool read_part(struct reader *reader, char *text)
+/* OpenSM then takes what an earlier line left in its buffer for a definition. */
+static void warn_of_overrun(struct reader *reader, const char *place)
+{
+    WARN(reader, "OpenSM reads past a ';' %s, and may drop the file; put it right after a member",
+         place);
+}
+
+/* A multicast group and its flags take the rest of the line, and affect no path. */
+static bool check_group(struct reader *reader, const char *mgid, bool has_flags, bool is_last)
+{
+    struct in6_addr gid;
+
+    if (!mgid)
+        return REFUSE(reader, "mgid needs a value, as in mgid=ff12:401b::1");
+    if (inet_pton(AF_INET6, mgid, &gid) == 1 && IN6_IS_ADDR_MULTICAST(&gid)) {
+        if (is_last && !has_flags)
+            warn_of_overrun(reader, "that follows an mgid");
+        return true;
+    }
+    /* OpenSM passes over such a group, but before a ';' it takes the flags for a definition. */
+    ibway_problems_add(reader->problems, reader->line,
+                       is_last && has_flags ? IBWAY_PROBLEM_ERROR : IBWAY_PROBLEM_WARNING,
+                       "'%.60s' is not a multicast GID", mgid);
+    return !is_last || !has_flags;
+}
+
+/* The part of a line up to its end or, if `is_last`, up to a semicolon. */
+static bool read_part(struct reader *reader, char *text, bool is_last)
 {
     char *members = text, *value;
 
@@ -183,10 +209,12 @@ static bool read_part(struct reader *reader, char *text)
     } else if (strchr(text, ':') && !strstr(text, "mgid")) {
         return REFUSE(reader, "the partition on line %u lacks its ';'", reader->open_line);
     }
-    /* A multicast group and its flags take the rest of the line, and affect no path. */
-    for (const char *name; (name = take_item(&members, &value)) && strcmp(name, "mgid") != 0;)
+    for (const char *name; (name = take_item(&members, &value));) {
+        if (strcmp(name, "mgid") == 0)
+            return check_group(reader, value, members != NULL, is_last);
         if (!read_member(reader, name, value))
             return false;
+    }
     return true;
 }
 
@@ -197,8 +225,12 @@ static bool read_line(struct reader *reader, char *line)
              OPENSM_LONGEST_LINE);
     line[strcspn(line, "#")] = '\0';
     for (char *part; (part = strsep(&line, ";"));) {
-        if (*g_strstrip(part) && !read_part(reader, part))
+        if (*g_strstrip(part) && !read_part(reader, part, line != NULL))
             return false;
+        if (line && !reader->open_line)
+            return REFUSE(reader, "this ';' ends no partition");
+        if (line && !*part)
+            warn_of_overrun(reader, "that starts a line");
         if (line)
             reader->open_line = 0;
     }

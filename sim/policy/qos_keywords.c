@@ -2,6 +2,7 @@
 #include "sim/policy/qos_keywords.h"
 
 #include "sim/policy/qos_statements.h"
+#include "sim/policy/qos_unused.h"
 
 #include <string.h>
 
@@ -41,6 +42,14 @@ static bool read_ranges(struct qos_reader *reader, char *value, GArray **ranges,
 static bool pass_over(struct qos_reader *reader G_GNUC_UNUSED, char *value G_GNUC_UNUSED)
 {
     return true;
+}
+
+/* The argument is the value's form. */
+static bool check_unused(struct qos_reader *reader, char *value)
+{
+    const char *lacked = qos_form_lacked((enum qos_form)reader->keyword->argument, value);
+
+    return !lacked || qos_refuse_value(reader, value, lacked);
 }
 
 static bool read_name(struct qos_reader *reader, char *value)
@@ -85,7 +94,7 @@ static bool read_partition_names(struct qos_reader *reader, char *value)
     g_auto(GStrv) names = qos_names_of(value);
 
     for (char **name = names; *name; name++) {
-        const struct partition *partition = partitions_find_name(reader->partitions, *name);
+        const struct partition *partition = partitions_find_used(reader->partitions, *name);
 
         if (!**name)
             return qos_refuse_value(reader, value, "names, with commas between");
@@ -93,7 +102,7 @@ static bool read_partition_names(struct qos_reader *reader, char *value)
             ranges_add(&reader->group.pkeys, partition->pkey, partition->pkey);
         else
             ibway_problems_add(reader->problems, reader->line, IBWAY_PROBLEM_WARNING,
-                               "no partition is named '%.60s'", *name);
+                               "no partition with a member is named '%.60s'", *name);
     }
     return true;
 }
@@ -358,7 +367,7 @@ static const struct qos_keyword keywords[] = {
     {"rate-limit:", LEVEL, read_rate_limit, ONCE},
     {"packet-life:", LEVEL, read_life, ONCE},
     {"pkey:", LEVEL, read_level_pkeys},
-    {"path-bits:", LEVEL, pass_over},
+    {"path-bits:", LEVEL, check_unused, 0, FORM_RANGES},
 
     BLOCK("qos-match-rules", TOP, RULES, pass_over, pass_over, 0),
     BLOCK("qos-match-rule", RULES, RULE, begin_rule, pass_over, 0),
@@ -390,20 +399,20 @@ static const struct qos_keyword keywords[] = {
     BLOCK("qos-setup", TOP, SETUP, pass_over, pass_over, 0),
     BLOCK("vlarb-tables", SETUP, VLARB_TABLES, pass_over, pass_over, 0),
     BLOCK("vlarb-scope", VLARB_TABLES, VLARB_SCOPE, pass_over, pass_over, 0),
-    {"group:", VLARB_SCOPE, pass_over},
-    {"across:", VLARB_SCOPE, pass_over},
-    {"vlarb-high:", VLARB_SCOPE, pass_over},
-    {"vlarb-low:", VLARB_SCOPE, pass_over},
-    {"vl-high-limit:", VLARB_SCOPE, pass_over},
+    {"group:", VLARB_SCOPE, check_unused, 0, FORM_NAMES},
+    {"across:", VLARB_SCOPE, check_unused, 0, FORM_NAMES},
+    {"vlarb-high:", VLARB_SCOPE, check_unused, 0, FORM_WEIGHTS},
+    {"vlarb-low:", VLARB_SCOPE, check_unused, 0, FORM_WEIGHTS},
+    {"vl-high-limit:", VLARB_SCOPE, check_unused, 0, FORM_NUMBER},
     BLOCK("sl2vl-tables", SETUP, SL2VL_TABLES, pass_over, pass_over, 0),
     BLOCK("sl2vl-scope", SL2VL_TABLES, SL2VL_SCOPE, pass_over, pass_over, 0),
-    {"group:", SL2VL_SCOPE, pass_over},
-    {"across:", SL2VL_SCOPE, pass_over},
-    {"across-from:", SL2VL_SCOPE, pass_over},
-    {"across-to:", SL2VL_SCOPE, pass_over},
-    {"from:", SL2VL_SCOPE, pass_over},
-    {"to:", SL2VL_SCOPE, pass_over},
-    {"sl2vl-table:", SL2VL_SCOPE, pass_over, NEEDED},
+    {"group:", SL2VL_SCOPE, check_unused, 0, FORM_NAMES},
+    {"across:", SL2VL_SCOPE, check_unused, 0, FORM_NAMES},
+    {"across-from:", SL2VL_SCOPE, check_unused, 0, FORM_NAMES},
+    {"across-to:", SL2VL_SCOPE, check_unused, 0, FORM_NAMES},
+    {"from:", SL2VL_SCOPE, check_unused, 0, FORM_PORTS},
+    {"to:", SL2VL_SCOPE, check_unused, 0, FORM_PORTS},
+    {"sl2vl-table:", SL2VL_SCOPE, check_unused, NEEDED, FORM_VLS},
 };
 
 const struct qos_keyword *qos_keyword(size_t index)

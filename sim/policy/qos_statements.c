@@ -1,6 +1,8 @@
 /* Cuts a qos-policy.conf into statements. */
 #include "sim/policy/qos_statements.h"
 
+#include "sim/input.h"
+
 #include <string.h>
 
 #define SPACES " \t"
@@ -11,6 +13,8 @@ struct scanner {
     struct ibway_problems *problems;
     GArray *statements;
     unsigned line;
+    bool follows_name; /* a keyword that takes names has come on this line */
+    bool has_comment;  /* on this line */
 };
 
 /* The length of the text that spells the keyword, or 0. */
@@ -97,10 +101,43 @@ static bool refuse_unknown(const struct scanner *scanner, const char *line)
     return false;
 }
 
+static bool takes_names(const char *keyword)
+{
+    static const char *const keywords[] = {
+        "name:",        "port-name:",      "partition:", "source:",
+        "destination:", "group:",          "across:",    "across-from:",
+        "across-to:",   "qos-level-name:", NULL};
+
+    return g_strv_contains(keywords, keyword);
+}
+
+/*
+ * OpenSM's lexer takes digits and signs for text from a keyword that takes names to the end of its
+ * line, and nowhere else. It knows the types of node only on their keyword's line.
+ */
+static bool check_place(const struct scanner *scanner, char letter)
+{
+    const struct qos_statement *last = last_of(scanner);
+    const char *keyword = scanner->keyword_at(last->keyword);
+    bool is_misread =
+        strcmp(keyword, "node-type:") == 0
+            ? g_ascii_isalpha(letter) && last->line != scanner->line
+            : strchr("0123456789-:*", letter) && takes_names(keyword) != scanner->follows_name;
+
+    if (!is_misread)
+        return true;
+    ibway_problems_add(scanner->problems, scanner->line, IBWAY_PROBLEM_ERROR, "%s",
+                       last->line == scanner->line
+                           ? "OpenSM reads no number after a name: start a new line"
+                           : "OpenSM reads this value only on its keyword's line");
+    return false;
+}
+
 static bool scan_line(struct scanner *scanner, const char *at)
 {
     struct qos_statement next = {.line = scanner->line};
 
+    scanner->follows_name = false;
     at += strspn(at, SPACES);
     if (*at && *at != '#' && !match_longest(scanner, at, &next.keyword) && !continues(scanner, at))
         return refuse_unknown(scanner, at);
@@ -111,10 +148,13 @@ static bool scan_line(struct scanner *scanner, const char *at)
             next.value = g_string_new(NULL);
             g_array_append_val(scanner->statements, next);
             at += length;
+            scanner->follows_name |= takes_names(scanner->keyword_at(next.keyword));
             if (is_description(scanner, &next))
                 break;
             continue;
         }
+        if (!is_description(scanner, last_of(scanner)) && !check_place(scanner, *at))
+            return false;
 
         const char *closing = *at == '"' ? strchr(at + 1, '"') : NULL;
 
@@ -125,6 +165,7 @@ static bool scan_line(struct scanner *scanner, const char *at)
         g_string_append_len(last_of(scanner)->value, at, (gssize)length);
         at += length;
     }
+    scanner->has_comment = *at == '#';
     if (last_of(scanner))
         g_string_append_c(last_of(scanner)->value, ' ');
     return true;
@@ -149,6 +190,10 @@ GArray *qos_statements_read(const char *text, size_t size, const char *(*keyword
         scanner.line = lines.number;
         ok = scan_line(&scanner, line);
     }
+    if (ok && scanner.has_comment && scanner.statements->len && !input_ends_line(text, size))
+        ibway_problems_add(problems, scanner.line, IBWAY_PROBLEM_WARNING,
+                           "OpenSM refuses a comment with no line end; add one before you install "
+                           "this file");
     if (!ok || lines.failed)
         g_clear_pointer(&scanner.statements, g_array_unref);
     ibway_lines_close(&lines);
