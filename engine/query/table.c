@@ -28,6 +28,7 @@ static struct table_facts facts_of(const struct table_client *table, const struc
         .latency_ns = table->sa->latency_ns,
         .waited_ns = time_now(ep) - answered->started_ns,
         .deadline_ns = deadline_ns,
+        .for_root = answered->owner == 0,
     };
 }
 

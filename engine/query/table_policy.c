@@ -13,6 +13,8 @@
 
 /* If all hosts' tables together take no longer than this, they need not take turns. */
 #define HARMLESS_JAM_NS (50 * IBWAY_MS)
+/* The SA answers nobody else while it makes a table. Only root may hold it up for longer. */
+#define LONGEST_USER_TABLE_NS (35 * IBWAY_MS)
 
 enum {
     /* Guessing may cost the SA one part in this many more than single queries would. */
@@ -141,6 +143,9 @@ enum table_verdict ibway_table_verdict(struct table_policy *policy, const struct
     bool calm = is_calm(policy, facts);
 
     if (++policy->answers < FEWEST_ANSWERS || !facts->ports || policy->too_dear)
+        return TABLE_NOT_NOW;
+    if (!facts->for_root &&
+        table_cost(facts) * (SA_QUERY_NS + SA_RECORD_NS) > LONGEST_USER_TABLE_NS)
         return TABLE_NOT_NOW;
     if (!policy->turn)
         draw_turn(policy, facts, calm);

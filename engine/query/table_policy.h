@@ -23,6 +23,7 @@ struct table_facts {
     uint64_t latency_ns;
     uint64_t waited_ns; /* how long this path was waited for */
     uint64_t deadline_ns;
+    bool for_root; /* it was root's turn in which this path was asked for */
 };
 
 /* Zero it to start afresh. */
