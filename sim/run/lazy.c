@@ -183,12 +183,25 @@ static void deafen_all(const struct run *run, const struct fabric_subnet *subnet
     }
 }
 
+/* The new owner's gratuitous ARP may contradict what a host has overheard, so that comes first. */
+static void precede_arp(struct lazy *lazy, const struct fabric_change *change)
+{
+    for (uint32_t h = 0; h < fabric_host_count(lazy->run->fabric); h++) {
+        struct daemon *daemon = &lazy->run->daemons[h];
+
+        if (daemon->resolver && daemon->neighbours && daemon->host != change->port->host)
+            lazy_catch_up(lazy, daemon, &change->address->addr);
+    }
+}
+
 static void on_change(void *data, const struct fabric_change *change)
 {
     struct lazy *lazy = data;
 
     if (change->type == FABRIC_CHANGE_SM_RESTART || change->type == FABRIC_CHANGE_SM_FAILOVER)
         deafen_all(lazy->run, change->subnet);
+    if (change->type == FABRIC_CHANGE_ADDRESS_ADDED)
+        precede_arp(lazy, change);
     if (change->type == FABRIC_CHANGE_STATE)
         lazy->senders[change->port->index].has_flapped = true;
     if (change->type != FABRIC_CHANGE_LID)

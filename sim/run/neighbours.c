@@ -2,7 +2,6 @@
 #include "sim/run/neighbours.h"
 
 #include "engine/base/random.h"
-#include "sim/run/lazy.h"
 
 #define ROUND_TRIP_NS (100 * IBWAY_US)
 #define RETRANSMIT_NS IBWAY_SECOND
@@ -112,12 +111,8 @@ static void on_announcement(struct fabric_timer *timer)
 {
     struct neighbour *entry = IBWAY_OWNER(timer, struct neighbour, announcement);
 
-    if (ibway_gid_equal(&entry->gid, &entry->announced))
-        return;
-    /* This news may contradict what the daemon has overheard, so that must come first. */
-    if (entry->daemon->resolver)
-        lazy_catch_up(entry->daemon->run->lazy, entry->daemon, &entry->addr);
-    set_owner(entry, entry->announced);
+    if (!ibway_gid_equal(&entry->gid, &entry->announced))
+        set_owner(entry, entry->announced);
 }
 
 void neighbour_probe(struct daemon_port *port, const struct ibway_addr *addr, uint16_t pkey,
