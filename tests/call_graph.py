@@ -14,13 +14,14 @@ import sys
 
 # The most files that one cycle may span, by top-level folder.
 LONGEST_CYCLE = {"engine": 2, "hw": 4, "sim": 4}
+# It defines functions of the C library, and nothing is linked against it.
+PRELOAD = "sim/live/preload/"
 
 # Each top-level folder's layers, lowest first. A file may use its own folder and the layers below
 # it, but no other folder of its layer. A folder that is not named belongs with its parent.
-# It defines functions of the C library, and nothing is linked against it.
-PRELOAD = "sim/live/preload/"
 LAYERS = {
-    "engine": ["base", "wire config", "cache", "query", "resolver", "record", "driver cm", "connect"],
+    "engine": ["base", "wire config", "cache", "query", "resolver", "record", "driver cm",
+               "connect"],
     "hw": ["loop", "rdma host", "driver provider connect", "daemon", "ctl", "check"],
     "sim": [".", "topology", "policy", "fabric", "scenario changes", "record",
             "report check connect", "run", "search live", "cli"],

@@ -62,7 +62,7 @@ static void convert_utf16(struct ibway_lines *lines)
     GString *text = lines->text;
     char *from = text->str + lines->decoded;
     gsize left = text->len - lines->decoded, room = 2 * left;
-    g_autofree char *converted = g_malloc(room + 1);
+    char *converted = g_malloc(room + 1);
     char *to = converted;
     GIConv converter = g_iconv_open("UTF-8", lines->charset);
 
@@ -74,6 +74,7 @@ static void convert_utf16(struct ibway_lines *lines)
     g_string_insert_len(text, (gssize)lines->decoded, converted, to - converted);
     lines->decoded += (size_t)(to - converted);
     lines->malformed = left >= LONGEST_UTF16_CHARACTER;
+    g_free(converted);
 }
 
 void ibway_lines_feed(struct ibway_lines *lines, const char *bytes, size_t size, bool last)

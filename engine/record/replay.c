@@ -59,7 +59,7 @@ bool ibway_replay_run(struct ibway_replay *replay, struct ibway_recording *recor
     struct ibway_resolver *resolver =
         ibway_resolver_new(&recording->header.options, recording->header.seed);
     g_autoptr(GByteArray) then = g_byte_array_new(), now = g_byte_array_new();
-    struct ibway_recorded entry, output;
+    struct ibway_recorded entry = {0}, output;
     size_t event_offset = 0;
 
     while (!replay->recorded && ibway_recording_next(recording, &entry)) {

@@ -49,6 +49,7 @@ static struct service_class *add_class(struct endpoint *ep, const struct path_ke
     if (ep->classes->len == MAX_CLASSES) {
         const struct service_class *all = (const void *)ep->classes->data;
 
+        g_assert(all);
         for (unsigned i = 1; i < MAX_CLASSES; i++)
             if (all[i].pattern.samples < all[least].pattern.samples)
                 least = i;

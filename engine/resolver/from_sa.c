@@ -105,7 +105,7 @@ static uint8_t *count_gids(const struct sa_response *response)
 
 static void on_table(struct endpoint *ep, const struct sa_response *response)
 {
-    g_autofree uint8_t *gids_at = count_gids(response);
+    uint8_t *gids_at = count_gids(response);
     struct ibway_path path;
 
     for (size_t offset = 0; table_next_path(response, &offset, &path);) {
@@ -128,6 +128,7 @@ static void on_table(struct endpoint *ep, const struct sa_response *response)
         if (by_lid)
             wake_to_resume(by_lid);
     }
+    g_free(gids_at);
     table_end(&ep->table, response->query, response);
 }
 

@@ -94,7 +94,7 @@ static struct endpoint *select_endpoint(const GPtrArray *ports, const struct ibw
             continue;
         if (!port_info(port)->active && would_fit_if_up(port, lookup))
             *cause = IBWAY_CAUSE_PORT_DOWN;
-        for (unsigned e = 0; port_info(port)->active && e < port->endpoints->len; e++) {
+        for (unsigned e = 0; port_info(port)->active && ep && e < port->endpoints->len; e++) {
             if (endpoint_fits(ep, lookup))
                 return ep;
             ep = ep->next_choice;

@@ -232,7 +232,7 @@ void clients_free(struct clients *clients)
     loop_cancel(&clients->rounds);
     loop_timer_set(clients->daemon->loop, &clients->next_turn, IBWAY_NEVER);
     while (clients->all.head)
-        client_free(IBWAY_OWNER(clients->all.head, struct client, link));
+        client_free(IBWAY_OWNER(g_queue_peek_head_link(&clients->all), struct client, link));
     ledger_free(clients->ledger);
     g_free(clients);
 }

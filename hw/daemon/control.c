@@ -182,7 +182,8 @@ struct control *control_new(struct daemon *daemon)
 void control_free(struct control *control)
 {
     while (control->sessions.head)
-        close_session(IBWAY_OWNER(control->sessions.head, struct session, link));
+        close_session(
+            IBWAY_OWNER(g_queue_peek_head_link(&control->sessions), struct session, link));
     g_hash_table_unref(control->questions);
     g_free(control);
 }

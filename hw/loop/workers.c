@@ -84,7 +84,7 @@ void workers_run_and_wait(struct workers *workers, struct job *job, uint64_t pat
     /* The bell has rung for these, so the loop will finish them. */
     while (others.length)
         g_async_queue_push_front(workers->finished, g_queue_pop_head(&others));
-    if (finished == job)
+    if (finished && finished == job)
         job->done(job);
 }
 

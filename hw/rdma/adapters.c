@@ -364,8 +364,8 @@ static void deliver_nothing(void *context G_GNUC_UNUSED,
 void adapters_free(struct adapters *adapters)
 {
     adapters->outlet.deliver = deliver_nothing;
-    while (adapters->all->len)
-        remove_adapter(adapters->all->pdata[0]);
+    for (unsigned i = adapters->all->len; i-- > 0;)
+        remove_adapter(adapters->all->pdata[i]);
     workers_stop(&adapters->workers);
     outlet_clear(&adapters->outlet);
     loop_timer_set(adapters->outlet.shared.loop, &adapters->scan, IBWAY_NEVER);

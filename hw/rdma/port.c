@@ -76,7 +76,7 @@ static int read_ethernet_gids(const struct rdma_device *device, int length,
                               const struct rdma_read_choice *choice, struct rdma_reading *reading)
 {
     size_t capacity = (size_t)length * device->limits.phys_port_cnt;
-    g_autofree struct ibv_gid_entry *table = g_new0(struct ibv_gid_entry, capacity);
+    struct ibv_gid_entry *table = g_new0(struct ibv_gid_entry, capacity);
     ssize_t count = ibv_query_gid_table(device->context, table, capacity, 0);
 
     /* Every address has a RoCE v2 entry; v1 repeats them, and cannot use IP multicast. */
@@ -84,6 +84,7 @@ static int read_ethernet_gids(const struct rdma_device *device, int length,
         if (table[i].port_num == reading->info.number && table[i].gid_index < MAX_GIDS &&
             table[i].gid_type == IBV_GID_TYPE_ROCE_V2)
             add_gid(reading, &table[i], choice);
+    g_free(table);
     return count < 0 ? (int)-count : 0;
 }
 

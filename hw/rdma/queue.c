@@ -247,10 +247,12 @@ static void on_received(struct rdma_queue *queue, const struct ibv_wc *completio
         rdma_queue_fail(queue, "cannot post a receive", g_strerror(error));
 }
 
-/* One batch a turn, so that a storm of datagrams leaves time for the rest of the program. */
-static void poll_completions(struct loop_timer *timer)
+/*
+ * One batch a turn, so that a storm of datagrams leaves time for the rest of the program. False if
+ * a callback has closed the queue, which is then gone.
+ */
+static bool poll_batch(struct rdma_queue *queue)
 {
-    struct rdma_queue *queue = IBWAY_OWNER(timer, struct rdma_queue, more);
     struct ibv_wc completions[COMPLETIONS_PER_TURN];
     int count = ibv_poll_cq(queue->cq, COMPLETIONS_PER_TURN, completions);
 
@@ -266,11 +268,17 @@ static void poll_completions(struct loop_timer *timer)
     queue->polling = false;
     if (queue->closed) {
         rdma_queue_close(queue);
-        return;
+        return false;
     }
     post_waiting(queue);
     if (count == COMPLETIONS_PER_TURN)
-        loop_timer_set(queue->loop, timer, 0);
+        loop_timer_set(queue->loop, &queue->more, 0);
+    return true;
+}
+
+static void poll_completions(struct loop_timer *timer)
+{
+    poll_batch(IBWAY_OWNER(timer, struct rdma_queue, more));
 }
 
 static void on_completions(struct loop_watch *watch, uint32_t events)
@@ -293,7 +301,7 @@ static void on_completions(struct loop_watch *watch, uint32_t events)
         rdma_queue_fail(queue, "cannot wait for completions", g_strerror(error));
         return;
     }
-    poll_completions(&queue->more);
+    poll_batch(queue);
 }
 
 void rdma_queue_flush(struct rdma_queue *queue, uint64_t patience_ns)
@@ -304,7 +312,8 @@ void rdma_queue_flush(struct rdma_queue *queue, uint64_t patience_ns)
     while (queue->spare.length < queue->config.send_slots &&
            loop_refresh_now(queue->loop) < until_ns) {
         g_usleep(100);
-        poll_completions(&queue->more);
+        if (!poll_batch(queue))
+            return;
     }
     queue->flushing = false;
 }

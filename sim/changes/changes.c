@@ -98,7 +98,7 @@ static GPtrArray *describe_effects(const struct comparison *comparison,
                                    uint16_t pkey)
 {
     GPtrArray *findings = g_ptr_array_new();
-    g_autofree bool *chosen = g_new(bool, table->levels->len);
+    bool *chosen = g_new(bool, table->levels->len);
 
     for (guint i = 0; i < table->levels->len; i++) {
         for (guint j = 0; j < table->levels->len; j++)
@@ -112,13 +112,14 @@ static GPtrArray *describe_effects(const struct comparison *comparison,
             g_ptr_array_add(findings,
                             rows_finding(comparison->rows, &effects[i], pkey, text[0], text[1]));
     }
+    g_free(chosen);
     return findings;
 }
 
 static struct verdict *make_verdict(const struct comparison *comparison, const struct pair *pair,
                                     const struct level_table *table, uint16_t pkey)
 {
-    g_autofree struct effect *effects = g_new(struct effect, table->levels->len);
+    struct effect *effects = g_new(struct effect, table->levels->len);
     struct verdict *verdict = g_new0(struct verdict, 1);
 
     for (guint i = 0; i < table->levels->len; i++) {
@@ -127,6 +128,7 @@ static struct verdict *make_verdict(const struct comparison *comparison, const s
         verdict->types |= effects[i].type ? 1U << effects[i].type : 0;
     }
     verdict->findings = describe_effects(comparison, table, effects, pkey);
+    g_free(effects);
     return verdict;
 }
 

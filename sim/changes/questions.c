@@ -258,11 +258,12 @@ char **questions_describe(const struct questions *questions, const struct level_
                           const bool *chosen)
 {
     size_t services = questions->services->len, classes = questions->classes->len;
-    g_autofree bool *cells = g_new(bool, services *classes);
-    g_autofree bool *alike = g_new(bool, classes);
+    size_t cell_count = services * classes;
+    bool *cells = g_new0(bool, cell_count);
+    bool *alike = g_new0(bool, classes);
     GPtrArray *texts = g_ptr_array_new();
 
-    for (size_t cell = 0; cell < services * classes; cell++)
+    for (size_t cell = 0; cell < cell_count; cell++)
         cells[cell] = chosen[table->cells[cell]];
     for (size_t class = 0; class < classes; class ++) {
         const bool *row = cells + class * services;
@@ -274,6 +275,8 @@ char **questions_describe(const struct questions *questions, const struct level_
         g_ptr_array_add(texts, describe_kinds(questions->services, row, true));
         g_ptr_array_add(texts, describe_kinds(questions->classes, alike, false));
     }
+    g_free(cells);
+    g_free(alike);
     g_ptr_array_add(texts, NULL);
     return (char **)g_ptr_array_free(texts, FALSE);
 }

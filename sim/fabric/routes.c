@@ -71,7 +71,7 @@ static struct route *search_from(const struct fabric *fabric, uint32_t goal)
     g_assert(goal < switches->len);
 
     struct route *found = g_new0(struct route, switches->len);
-    g_autofree uint32_t *queue = g_new(uint32_t, switches->len);
+    uint32_t *queue = g_new(uint32_t, switches->len);
     uint32_t queued = 0;
 
     found[goal].hops = 1;
@@ -98,6 +98,7 @@ static struct route *search_from(const struct fabric *fabric, uint32_t goal)
                 far->rate = rate;
         }
     }
+    g_free(queue);
     return found;
 }
 

@@ -75,17 +75,20 @@ static void route_anew(const struct fabric_subnet *subnet)
 static bool move_sm(struct fabric_subnet *subnet)
 {
     const struct fabric *fabric = subnet->fabric;
-    g_autofree uint32_t *weights = g_new0(uint32_t, fabric->topology->switches->len);
     uint32_t now = fabric->parts[sm_switch_port(subnet)->state->node->index], best = now;
 
     if (subnet->state->cabled->sm_switch)
         return false;
+
+    uint32_t *weights = g_new0(uint32_t, fabric->topology->switches->len);
+
     for (const struct fabric_port *port = fabric->ports; port->host; port++)
         if (port->subnet == subnet && has_power(fabric, edge_of(port)))
             weights[fabric->parts[edge_of(port)->index]]++;
     for (uint32_t part = 0; part < fabric->topology->switches->len; part++)
         if (weights[part] > weights[best])
             best = part;
+    g_free(weights);
     if (best == now)
         return false;
     subnet->state->sm_switch = best - subnet->state->cabled->first_switch;

@@ -58,6 +58,7 @@ struct qos_reader {
  */
 enum { ONCE = 1, NEEDED = 2 | ONCE, NOT_EMPTY = 4 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): rows read as the file does. */
 struct qos_keyword {
     const char *text;
     enum block within;

@@ -71,7 +71,7 @@ static bool may_turn_tables_on(const struct scenario *scenario)
 static uint64_t table_bytes(const struct scenario *scenario)
 {
     const struct topology *topology = scenario->topology;
-    g_autofree uint64_t *wanted = count_wanted_paths(scenario);
+    uint64_t *wanted = count_wanted_paths(scenario);
     uint64_t ports = topology->adapter_ports + topology->switches->len, bytes = 0;
     bool may_turn_on = may_turn_tables_on(scenario);
 
@@ -88,6 +88,7 @@ static uint64_t table_bytes(const struct scenario *scenario)
         else if (wanted[i] >= MAX(cost / 3, FEWEST_PATHS_FOR_A_TABLE))
             bytes += table / GUESSING_HOSTS_ONE_IN;
     }
+    g_free(wanted);
     return bytes;
 }
 

@@ -81,7 +81,7 @@ bool topology_place_sm(struct topology *topology, const char *name, GError **err
     uint32_t number = topology_find_host(topology, name);
     const struct topology_host *host = number ? &topology->hosts[number - 1] : NULL;
     const struct topology_node *node =
-        host ? switch_of(host, error) : topology_find_switch(topology, name, error);
+        number ? switch_of(host, error) : topology_find_switch(topology, name, error);
 
     if (!node)
         return false;

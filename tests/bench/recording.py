@@ -58,7 +58,8 @@ def measure_handover(folder, settings):
     with Fabric(folder, f"fabric fat-tree hosts={count + 1}", "node1", settings.build) as fabric:
         def milliseconds(*words):
             began = time.monotonic()
-            subprocess.run([settings.build / "hw" / "ibwayctl", "--run-dir", fabric.run_dir("node1"),
+            subprocess.run([settings.build / "hw" / "ibwayctl",
+                            "--run-dir", fabric.run_dir("node1"),
                             *words], stdout=subprocess.DEVNULL, check=True)
             return f"{(time.monotonic() - began) * 1e3:.0f}"
         milliseconds("resolve", f"lid:[2-{count + 1}]")

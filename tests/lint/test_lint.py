@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+import call_graph
 from project import BUILD, ROOT
 
 
@@ -66,3 +67,17 @@ def test_layers_keep_apart(folder, forbidden):
     pattern = re.compile(rf'#include [<"](\.\./)*({forbidden})[/.]')
     assert [name for name in ending(".c", ".h")
             if name.startswith(folder + "/") and pattern.search((ROOT / name).read_text())] == []
+
+
+def test_calls_go_down_the_layers_and_no_cycle_is_long():
+    calls = call_graph.read_calls(BUILD)
+    assert len(calls) > 500, "the objects were not read"
+    assert "\n".join(call_graph.long_cycles(calls) + call_graph.upward_calls(calls)) == ""
+
+
+def test_call_graph_sees_a_long_cycle_and_an_upward_call():
+    ring = [f"engine/cache/{name}.c" for name in "abc"]
+    calls = {pair: {"f"} for pair in zip(ring, ring[1:] + ring[:1])}
+    assert len(call_graph.long_cycles(calls)) == 1 and not call_graph.upward_calls(calls)
+    calls[ring[0], "engine/resolver/d.c"] = {"g"}
+    assert len(call_graph.upward_calls(calls)) == 1

@@ -72,7 +72,8 @@ def test_package_never_starts_ibwayd_beside_ibacm(tmp_path, script, arguments, r
     for name in ("systemctl", "deb-systemd-invoke", "ibwayd"):
         (tmp_path / name).write_text(stand_in)
         (tmp_path / name).chmod(0o755)
-    text = (ROOT / "debian" / f"ibway.{script}").read_text().replace("/run/systemd/system", str(tmp_path))
+    text = (ROOT / "debian" / f"ibway.{script}").read_text()
+    text = text.replace("/run/systemd/system", str(tmp_path))
     said = subprocess.check_output(["/bin/sh", "-c", text, script, *arguments], text=True,
                                    env={"PATH": str(tmp_path)})
     assert said.splitlines() == expected

@@ -41,10 +41,10 @@ std::vector<uint32_t> job(uint32_t first, uint32_t hosts, uint32_t waiting, uint
 // The job's cost to the SA if it ends after so many paths a host, over that of single queries.
 double ratio(const std::vector<uint32_t> &answers, uint32_t paths)
 {
-    double cost = 2.0 * answers.size();
+    double hosts = static_cast<double>(answers.size()), cost = 2 * hosts;
     for (uint32_t answer : answers)
         cost += answer <= paths ? answer + COST : paths;
-    return cost / answers.size() / paths;
+    return cost / hosts / paths;
 }
 
 TEST(TablePolicy, GuessingNeverCostsAFifthMoreWhereverAJobEndsOrLies)

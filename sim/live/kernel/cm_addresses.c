@@ -205,8 +205,8 @@ static bool choose_ip_source(struct cm_id *id, enum ibway_addr_type type,
 
     for (uint32_t i = 0; i < host->address_count; i++) {
         const struct fabric_address *own = &host->addresses[i];
-        int score = 4 * (own == peer) + 2 * (peer && ibway_same_partition(own->pkey, peer->pkey)) +
-                    own->port->active;
+        int score = 4 * (peer && own == peer) +
+                    2 * (peer && ibway_same_partition(own->pkey, peer->pkey)) + own->port->active;
 
         if (own->addr.type == type && is_usable(own->port) && score > best_score) {
             best = own;

@@ -166,7 +166,7 @@ int cm_leave(const struct cm_command *command)
 void cm_leave_all(struct cm_id *id)
 {
     while (id->groups)
-        leave(id->groups->data);
+        leave(g_slist_nth_data(id->groups, 0));
 }
 
 void cm_lose_groups(struct cm_id *id)

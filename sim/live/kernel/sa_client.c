@@ -47,7 +47,7 @@ void sa_cancel(struct sa_request *request)
 void sa_cancel_all(struct live_host *host)
 {
     while (host->sa_requests.head)
-        sa_cancel(host->sa_requests.head->data);
+        sa_cancel(g_queue_peek_head(&host->sa_requests));
 }
 
 static void finish(struct sa_request *request, int error, const uint8_t *record)

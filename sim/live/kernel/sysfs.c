@@ -177,6 +177,7 @@ static void update_adapter(const struct sysfs *sysfs, const struct adapter *adap
     struct shown *shown = &sysfs->adapters[adapter->index];
     struct port_facts facts;
 
+    g_assert(shown->ports);
     for (unsigned i = 0; adapter->present && i < adapter->port_count; i++) {
         adapter_read_port(adapter, i + 1, &facts);
         // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the padding is set too.

@@ -100,7 +100,7 @@ static int write_command(struct file *file, struct live_buffer buffer)
     if (file->removed && !form.destroys)
         return EIO;
     if ((form.handle == get_context) == (context->self != NULL) ||
-        (extended ? room + provider_room > MAX_RESPONSE / 4 * 3 : room > MAX_RESPONSE))
+        (extended ? room + provider_room > (size_t)MAX_RESPONSE / 4 * 3 : room > MAX_RESPONSE))
         return EINVAL;
     if (!extended && room < form.response_size)
         return ENOSPC;
