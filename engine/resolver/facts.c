@@ -119,6 +119,15 @@ static void view_group(struct view *view, const struct waiter *waiter, uint64_t 
     view->facts.can_build_path = true;
 }
 
+/* Samples that another owner has yet to send may be behind any number of its other queries. */
+static bool may_await_sample(const struct waiter *waiter, const struct path_key *key)
+{
+    const struct query *sample = derive_awaited_sample(waiter->ep, key);
+
+    return sample && (sample->tries || sample->owner == waiter->owner) &&
+           waiter->rounds < MOST_SAMPLE_ROUNDS && !waiter->nodelay;
+}
+
 /* A derived path needs the peer itself to be heard: the SA does not confirm what it told us. */
 static void view_pattern(struct view *view, const struct waiter *waiter, uint64_t now_ns)
 {
@@ -134,9 +143,7 @@ static void view_pattern(struct view *view, const struct waiter *waiter, uint64_
 
     view->facts.can_build_path = derivation == DERIVE_NOW;
     view->is_sample = derivation == DERIVE_SAMPLING || derivation == DERIVE_DOUBTFUL;
-    view->facts.samples_are_out = view->is_sample && waiter->rounds < MOST_SAMPLE_ROUNDS &&
-                                  !waiter->nodelay &&
-                                  derive_awaited_sample(waiter->ep, &found->key);
+    view->facts.samples_are_out = view->is_sample && may_await_sample(waiter, &found->key);
     if (derivation == DERIVE_DOUBTFUL &&
         (!found->path || found->path->origin == IBWAY_ORIGIN_DERIVED)) {
         found->path = &view->built;
