@@ -143,7 +143,8 @@ static bool leads_there(const struct waiter *waiter, const struct endpoint *ep,
 
     const struct cached_path *path = cache_path(cache, peer, &key);
 
-    return path && path->fetched_ns >= cache->distrust_ns;
+    /* After a change an earlier partition may be shared too, but only the SA can say so. */
+    return path && (path->fetched_ns >= cache->distrust_ns || ep->local.port->sa_away);
 }
 
 static void move_to(struct waiter *waiter, struct endpoint *ep)
