@@ -83,20 +83,6 @@ void ibway_set_remove(struct ibway_set *set, uint64_t hash, const void *entry)
         rebuild(set, set->capacity / 2);
 }
 
-void ibway_set_remove_if(struct ibway_set *set, bool (*goes)(void *entry, void *data), void *data)
-{
-    uint32_t size = set->size;
-
-    for (uint32_t slot = 0; slot < set->capacity; slot++) {
-        if (set->hashes[slot] && goes(set->entries[slot], data)) {
-            set->hashes[slot] = 0;
-            set->size--;
-        }
-    }
-    if (set->size != size)
-        rebuild(set, set->capacity);
-}
-
 void *ibway_set_next(const struct ibway_set *set, uint32_t *cursor)
 {
     for (; *cursor < set->capacity; ++*cursor)

@@ -25,8 +25,6 @@ void *ibway_set_find(const struct ibway_set *set, uint64_t hash,
 void ibway_set_add(struct ibway_set *set, uint64_t hash, void *entry);
 /* The entry must be in the set, under that hash. */
 void ibway_set_remove(struct ibway_set *set, uint64_t hash, const void *entry);
-/* Removes each entry for which `goes` returns true. That may free it, but not touch this set. */
-void ibway_set_remove_if(struct ibway_set *set, bool (*goes)(void *entry, void *data), void *data);
 /*
  * Each entry in turn, then NULL. Start `cursor` at 0, and do not change the set in between. Nothing
  * may depend on the order.

@@ -6,6 +6,16 @@
 /* Only a client that walks through service IDs or classes has so many, and it reuses none. */
 enum { MOST_PATHS_TO_A_PEER = 4096 };
 
+/* Freeing this many records takes about a millisecond. */
+enum { PIECE = 4096 };
+
+/* A table that has been taken out of the cache, and whose entries before `cursor` are freed. */
+struct garbage {
+    struct ibway_set set;
+    void (*free_entry)(void *entry);
+    uint32_t cursor;
+};
+
 struct keyed_path {
     struct peer *peer;
     struct path_key key;
@@ -90,13 +100,38 @@ static void free_binding(void *binding)
     g_free(binding);
 }
 
+static void discard(struct cache *cache, struct ibway_set *set, void (*free_entry)(void *entry))
+{
+    struct garbage garbage = {*set, free_entry};
+
+    g_queue_push_tail(&cache->garbage, g_memdup2(&garbage, sizeof(garbage)));
+    *set = (struct ibway_set){0};
+}
+
 void cache_clear(struct cache *cache)
 {
-    drop_keyed_paths(cache);
-    ibway_set_clear(&cache->bindings, free_binding);
+    ibway_set_clear(&cache->keyed_lists, NULL);
     ibway_set_clear(&cache->lids, NULL);
-    ibway_set_clear(&cache->peers, free_peer);
+    discard(cache, &cache->keyed_paths, g_free);
+    discard(cache, &cache->bindings, free_binding);
+    discard(cache, &cache->peers, free_peer);
     cache->used_peers = cache->used_bindings = 0;
+}
+
+bool cache_collect(struct cache *cache)
+{
+    for (int freed = 0; cache->garbage.length && freed < PIECE; freed++) {
+        struct garbage *garbage = g_queue_peek_head(&cache->garbage);
+        void *entry = ibway_set_next(&garbage->set, &garbage->cursor);
+
+        if (entry) {
+            garbage->free_entry(entry);
+        } else {
+            ibway_set_clear(&garbage->set, NULL);
+            g_free(g_queue_pop_head(&cache->garbage));
+        }
+    }
+    return cache->garbage.length > 0;
 }
 
 struct peer *cache_peer(const struct cache *cache, const struct ibway_gid *gid)
@@ -369,20 +404,17 @@ void cache_remove_binding(struct cache *cache, struct binding *binding)
     g_assert(cache->used_bindings <= cache->bindings.size);
 }
 
-static bool binding_goes(void *entry, void *cache)
+void cache_remove_bindings(struct cache *cache, const struct peer *peer)
 {
-    struct binding *binding = entry;
+    g_autoptr(GPtrArray) found = g_ptr_array_new();
+    struct binding *binding;
 
-    if (!binding->peer->removed)
-        return false;
-    ((struct cache *)cache)->used_bindings -= binding->used;
-    free_binding(binding);
-    return true;
-}
-
-void cache_sweep(struct cache *cache)
-{
-    ibway_set_remove_if(&cache->bindings, binding_goes, cache);
+    for (uint32_t cursor = 0;
+         found->len < peer->holders && (binding = ibway_set_next(&cache->bindings, &cursor));)
+        if (binding->peer == peer)
+            g_ptr_array_add(found, binding);
+    for (unsigned i = 0; i < found->len; i++)
+        cache_remove_binding(cache, found->pdata[i]);
 }
 
 void path_pack(const struct cache *cache, struct cached_path *cached, const struct ibway_path *path,

@@ -78,6 +78,7 @@ struct cache {
     uint32_t used_peers;
     uint32_t used_bindings;
     uint32_t evictions; /* of slices of peers, so far */
+    GQueue garbage;
 
     uint64_t distrust_ns; /* what is older than this must be confirmed, if it can be */
     uint64_t moved_ns;    /* what is older than this was about another local LID or GID */
@@ -86,8 +87,10 @@ struct cache {
     uint64_t arrival_ns;  /* when a new or changed peer last announced itself */
 };
 
-/* Frees every record. */
+/* Empties the cache. Its records are freed by cache_collect. */
 void cache_clear(struct cache *cache);
+/* Frees a piece of what has been cleared. True if there is more. */
+bool cache_collect(struct cache *cache);
 
 /* Each gives NULL if there is none. */
 struct peer *cache_peer(const struct cache *cache, const struct ibway_gid *gid);
@@ -133,8 +136,8 @@ void cache_drop_all_paths(struct cache *cache);
 /* The peer's bindings can no longer be found, but stay in their table until they are removed. */
 void cache_remove_peer(struct cache *cache, struct peer *peer);
 void cache_remove_binding(struct cache *cache, struct binding *binding);
-/* Removes every binding whose peer has been removed. */
-void cache_sweep(struct cache *cache);
+/* Removes all of a peer's bindings, which takes a search of the table. */
+void cache_remove_bindings(struct cache *cache, const struct peer *peer);
 /* Undoes `peer->holders++`. That may free a peer that has been removed. */
 void peer_release(struct peer *peer);
 

@@ -344,7 +344,7 @@ void learn_forget(struct cache *cache, const struct ibway_addr *addr)
     struct peer *peer = cache_peer_named(cache, addr);
 
     if (peer) {
+        cache_remove_bindings(cache, peer);
         cache_remove_peer(cache, peer);
-        cache_sweep(cache);
     }
 }

@@ -25,6 +25,7 @@ enum timer_kind {
     TIMER_QOS,
     TIMER_CHECKS,
     TIMER_PRELOAD,
+    TIMER_GARBAGE,
     TIMER_MAY_SEND, /* only sets `may_send` */
 };
 

@@ -41,8 +41,17 @@ void endpoint_free(struct endpoint *ep)
     announcer_destroy(&ep->announcer);
     negative_cache_clear(&ep->failures);
     cache_clear(&ep->local.cache);
+    while (cache_collect(&ep->local.cache))
+        continue;
+    ibway_timers_stop(&ep->local.context->timers, &ep->garbage_timer);
     ibway_set_clear(&ep->local.queries.set, NULL);
     g_free(ep);
+}
+
+void endpoint_collect(struct endpoint *ep)
+{
+    if (cache_collect(&ep->local.cache))
+        context_start_timer(ep->local.context, &ep->garbage_timer, TIMER_GARBAGE, IBWAY_MS);
 }
 
 bool endpoint_owns(const struct endpoint *ep, const struct ibway_addr *addr)
@@ -58,7 +67,6 @@ bool endpoint_owns(const struct endpoint *ep, const struct ibway_addr *addr)
     return announcer_find(&ep->announcer, addr) >= 0;
 }
 
-/* With no address there is nothing to answer for, and a join would only cost the SA. */
 uint64_t endpoint_key_service(const struct endpoint *ep, uint64_t service_id)
 {
     bool asks_sa =
@@ -67,6 +75,7 @@ uint64_t endpoint_key_service(const struct endpoint *ep, uint64_t service_id)
     return service_id && asks_sa && qos_heeds(&ep->port->qos, service_id) ? service_id : 0;
 }
 
+/* With no address there is nothing to answer for, and a join would only cost the SA. */
 void endpoint_open(struct endpoint *ep)
 {
     if (ep->announcer.addresses->len || ep->groups.ever_joined)

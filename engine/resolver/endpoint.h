@@ -39,12 +39,15 @@ struct endpoint {
     struct address_client address;
     struct responder responder;
     struct table_client table;
+    struct ibway_timer garbage_timer;
 };
 
 struct endpoint *endpoint_new(struct port_clients *port, struct waiters *waiters, uint16_t pkey,
                               uint16_t pkey_index);
 /* No lookup may be waiting on it. */
 void endpoint_free(struct endpoint *ep);
+/* Frees a piece of a cache that has been cleared, and starts TIMER_GARBAGE for the next. */
+void endpoint_collect(struct endpoint *ep);
 /* Whether an address of any type is the endpoint's own. */
 bool endpoint_owns(const struct endpoint *ep, const struct ibway_addr *addr);
 /* The service ID as part of a path's key: itself, or 0 where it cannot change the path. */

@@ -101,6 +101,9 @@ static void on_timer(struct context *context, struct ibway_timer *timer)
     case TIMER_PRELOAD:
         on_preload_timer(IBWAY_OWNER(timer, struct port, preload_timer));
         break;
+    case TIMER_GARBAGE:
+        endpoint_collect(IBWAY_OWNER(timer, struct endpoint, garbage_timer));
+        break;
     case TIMER_MAY_SEND:
         context->may_send = true;
         break;
@@ -187,6 +190,7 @@ static void flush(struct endpoint *ep, const struct ibway_addr *addr)
         derive_forget(ep);
     }
     learn_forget(&ep->local.cache, &target);
+    endpoint_collect(ep);
 }
 
 static void on_port_event(GPtrArray *ports, struct port *port, const struct ibway_event *event)

@@ -8,6 +8,7 @@ namespace
 
 const uint64_t PREFIX = 0xfe80000000000000;
 const unsigned SIZE = 16384;
+const ibway_event FLUSH_ALL = {IBWAY_EVENT_FLUSH};
 
 std::string name_of(unsigned host)
 {
@@ -139,6 +140,23 @@ TEST_F(LargeCache, OnePeerHasOnlySoManyPaths)
     fetch(0, 4097);
     EXPECT_EQ(state_of(of_class(0, 1)), IBWAY_STATE_ADDR_RESOLVED);
     EXPECT_EQ(state_of(of_class(0, 4097)), IBWAY_STATE_READY);
+}
+
+TEST_F(LargeCache, FlushEmptiesItAtOnceAndFreesItInPieces)
+{
+    unsigned pieces = 1;
+
+    for (unsigned i = 0; i < SIZE; i++)
+        overhear(name_of(i), i);
+    shim_step(host, &FLUSH_ALL);
+    EXPECT_EQ(status().peers + status().bindings, 0U);
+
+    overhear(name_of(7), 7);
+    for (; ibway_resolver_deadline(host->resolver) != IBWAY_NEVER; pieces++)
+        shim_wait(host, IBWAY_MS);
+    EXPECT_EQ(pieces, 9U);
+    EXPECT_EQ(state_of(name_of(7)), IBWAY_STATE_ADDR_RESOLVED);
+    EXPECT_EQ(state_of(name_of(8)), IBWAY_STATE_INIT);
 }
 
 TEST_F(LargeCache, ListingIsInOrderAndMissesNothingWhileTheCacheGrows)

@@ -55,11 +55,7 @@ TEST(Set, AgreesWithTheStandardOne)
         bool there = model.count(item) > 0, growing = step / 2500 % 2 == 0;
 
         ASSERT_EQ(ibway_set_find(&set, hash(item), same, item), there ? item : nullptr);
-        if (step % 1000 == 999) {
-            ibway_set_remove_if(
-                &set, [](void *entry, void *limit) { return entry < limit; }, item);
-            model.erase(model.begin(), model.lower_bound(item));
-        } else if (there && (!growing || dice() % 4 == 0)) {
+        if (there && (!growing || dice() % 4 == 0)) {
             ibway_set_remove(&set, hash(item), item);
             model.erase(item);
         } else if (!there && growing) {
