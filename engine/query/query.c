@@ -52,16 +52,33 @@ GList *query_sort(GList *queries)
     return g_list_sort(queries, compare_age);
 }
 
+/* With the serial beside the pointer, sorting a flood of queries touches none of them. */
+struct numbered {
+    uint64_t serial;
+    struct query *query;
+};
+
+static int compare_serials(gconstpointer first, gconstpointer second)
+{
+    const struct numbered *a = first, *b = second;
+
+    return (a->serial > b->serial) - (a->serial < b->serial);
+}
+
 /* A kind below 0 stands for any. */
 static GList *list_kind(const struct local_endpoint *ep, int kind)
 {
+    g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(struct numbered));
     GList *list = NULL;
     struct query *query;
 
     for (uint32_t cursor = 0; (query = ibway_set_next(&ep->queries.set, &cursor));)
         if (kind < 0 || query->key.kind == kind)
-            list = g_list_prepend(list, query);
-    return query_sort(list);
+            g_array_append_vals(found, &(struct numbered){query->serial, query}, 1);
+    g_array_sort(found, compare_serials);
+    for (unsigned i = found->len; i-- > 0;)
+        list = g_list_prepend(list, g_array_index(found, struct numbered, i).query);
+    return list;
 }
 
 GList *query_list_all(const struct local_endpoint *ep)

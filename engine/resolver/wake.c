@@ -76,13 +76,15 @@ void wake_for_address(struct endpoint *ep, const struct ibway_addr *addr)
 
 void wake_all_to_fail(struct endpoint *ep, enum ibway_cause cause)
 {
+    /* These go first, or a lookup that moves on could have one of them start a query here. */
+    checks_forget(&ep->port->checks, ep);
+    audit_forget(&ep->port->auditor, ep);
+
     GList *queries = query_list_all(&ep->local);
 
     for (GList *link = queries; link; link = link->next)
         wake_to_fail(link->data, cause, ibway_cause_info(cause)->status);
     g_list_free(queries);
-    checks_forget(&ep->port->checks, ep);
-    audit_forget(&ep->port->auditor, ep);
 }
 
 static enum ibway_cause why_unanswered(const struct query *query)
