@@ -196,5 +196,7 @@ int main(int argc, char **argv)
     fill_standard_descriptors();
     /* Left to itself, glibc raises this after one large buffer, and then keeps all later ones. */
     mallopt(M_MMAP_THRESHOLD, 128 * 1024);
+    /* It would also put off merging small blocks, and merge all of a flushed cache in one pause. */
+    mallopt(M_MXFAST, 0);
     return run(&arguments);
 }
