@@ -43,12 +43,12 @@ def build_engine(source, text, folder):
     return True
 
 
-def link(target, folder):
+def link(target, folder, *flags):
     """Links one of the build's programs with the engine in `folder`, and returns it."""
     program = folder / pathlib.Path(target).name
     swapped = {target: program, "engine/libibway.a": folder / "libibway.a",
                "engine/libibway-objects.a": folder / "objects.a"}
     words = shlex.split(output_of("ninja", "-t", "commands", "-s", target))
-    subprocess.run([*(swapped.get(word, word) for word in words), "-Wl,--strip-debug"],
+    subprocess.run([*(swapped.get(word, word) for word in words), "-Wl,--strip-debug", *flags],
                    cwd=BUILD, check=True)
     return program

@@ -8,6 +8,7 @@ something fails. Read the survivors: each is a missing test or dead code, or is 
 """
 import argparse
 import collections
+import functools
 import pathlib
 import random
 import re
@@ -16,7 +17,7 @@ import subprocess
 import sys
 import tempfile
 
-from changed_engine import ROOT, build_engine, link
+from changed_engine import BUILD, ROOT, build_engine, link
 
 FOLDERS = ["cache", "query", "resolver"]
 FLIPS = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<", "&&": "||", "||": "&&"}
@@ -24,8 +25,11 @@ OPERATOR = re.compile(r"(?<= )(==|!=|<=|>=|<|>|&&|\|\|)(?= |$)")
 CALL = re.compile(r" +(?!return|if|for|while|switch)\w+\(.*\);$")
 COMMENT = re.compile(r"\s*(/\*|\*|#)")
 SCENARIOS = sorted(path for path in ROOT.glob("scenarios/**/*.scn")
-                   if path.parent.name not in ("scale", "what-if", "load"))
-MAX_BYTES = 4 << 30
+                   if path.parent.name not in ("scale", "what-if")
+                   and path.stem != "all-to-all-with-loss")
+# The simulator is linked with LeakSanitizer, as it is for the suites.
+ENVIRONMENT = {"G_SLICE": "always-malloc", "LSAN_OPTIONS": "hard_rss_limit_mb=4096"}
+QUICK_S = 0.05
 
 
 def changes_of(line):
@@ -46,20 +50,33 @@ def all_mutants():
 
 def fails(*command):
     def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (MAX_BYTES, MAX_BYTES))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (40, 40))
     return subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
-                          preexec_fn=limit).returncode != 0
+                          env=ENVIRONMENT, preexec_fn=limit).returncode != 0
+
+
+@functools.cache
+def is_quick(scenario):
+    began = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    fails(BUILD / "sim/ibway-sim", "run", scenario)
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - began < QUICK_S
+
+
+def any_fails(simulator, scenarios, at_once):
+    return any(fails(simulator, "run", *scenarios[at:at + at_once])
+               for at in range(0, len(scenarios), at_once))
 
 
 def caught_by(folder):
     """The first kind of test that fails, the cheapest being tried first."""
-    simulator = link("sim/ibway-sim", folder)
-    if any(fails(simulator, "run", *SCENARIOS[at:at + 25]) for at in range(0, len(SCENARIOS), 25)):
+    simulator = link("sim/ibway-sim", folder, "-fsanitize=leak")
+    if any_fails(simulator, list(filter(is_quick, SCENARIOS)), 25):
         return "scenarios"
     if fails(link("tests/unit/unit-tests", folder), "--gtest_fail_fast"):
         return "unit tests"
+    if any_fails(simulator, [path for path in SCENARIOS if not is_quick(path)], 1):
+        return "scenarios"
     if fails(simulator, "search", "--seeds", "1-2000", "--jobs", "1", "--max-failures", "1",
              "--probes", "--out", folder):
         return "search"
