@@ -22,7 +22,8 @@ from changed_engine import BUILD, ROOT, build_engine, link
 FOLDERS = ["cache", "query", "resolver"]
 FLIPS = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<", "&&": "||", "||": "&&"}
 OPERATOR = re.compile(r"(?<= )(==|!=|<=|>=|<|>|&&|\|\|)(?= |$)")
-CALL = re.compile(r" +(?!return|if|for|while|switch)\w+\(.*\);$")
+CALL = re.compile(r" +(?!return|if|for|while|switch|g_auto)\w+\(.*\);$")
+UNFINISHED = re.compile(r".*[=,?:&|+(]$")
 COMMENT = re.compile(r"\s*(/\*|\*|#)")
 SCENARIOS = sorted(path for path in ROOT.glob("scenarios/**/*.scn")
                    if path.parent.name not in ("scale", "what-if")
@@ -32,20 +33,25 @@ ENVIRONMENT = {"G_SLICE": "always-malloc", "LSAN_OPTIONS": "hard_rss_limit_mb=40
 QUICK_S = 0.05
 
 
-def changes_of(line):
+def is_continued(line):
+    return UNFINISHED.match(line) and not line.lstrip().startswith(("case ", "default:"))
+
+
+def changes_of(line, previous):
     if COMMENT.match(line) or "g_assert" in line:
         return
     for match in OPERATOR.finditer(line):
         yield line[:match.start()] + FLIPS[match[0]] + line[match.end():]
-    if CALL.match(line) and line.count("(") == line.count(")"):
+    if CALL.match(line) and line.count("(") == line.count(")") and not is_continued(previous):
         yield ";"
 
 
 def all_mutants():
     for folder in FOLDERS:
         for source in sorted((ROOT / "engine" / folder).glob("*.c")):
-            for index, line in enumerate(source.read_text().split("\n")):
-                yield from ((source, index, changed) for changed in changes_of(line))
+            lines = source.read_text().split("\n")
+            for index, line in enumerate(lines):
+                yield from ((source, index, new) for new in changes_of(line, lines[index - 1]))
 
 
 def fails(*command):
