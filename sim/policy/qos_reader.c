@@ -97,6 +97,9 @@ static bool finish(struct qos_reader *reader)
     policy->default_level = named ? named : reader->ulp_default;
     if (!policy->default_level && reader->keyword)
         return REFUSE(reader, "a policy needs a qos-level named DEFAULT, or 'default' in qos-ulps");
+    if (!reader->keyword)
+        ibway_problems_add(reader->problems, 1, IBWAY_PROBLEM_WARNING,
+                           "no policy is defined, so each path has its partition's SL");
     for (guint i = 0; i < reader->references->len; i++)
         if (!resolve(reader, &g_array_index(reader->references, struct reference, i)))
             return false;

@@ -101,6 +101,12 @@ static bool refuse_unknown(const struct scanner *scanner, const char *line)
     return false;
 }
 
+static bool refuse(const struct scanner *scanner, const char *cause)
+{
+    ibway_problems_add(scanner->problems, scanner->line, IBWAY_PROBLEM_ERROR, "%s", cause);
+    return false;
+}
+
 static bool takes_names(const char *keyword)
 {
     static const char *const keywords[] = {
@@ -124,13 +130,10 @@ static bool check_place(const struct scanner *scanner, char letter)
             ? g_ascii_isalpha(letter) && last->line != scanner->line
             : strchr("0123456789-:*", letter) && takes_names(keyword) != scanner->follows_name;
 
-    if (!is_misread)
-        return true;
-    ibway_problems_add(scanner->problems, scanner->line, IBWAY_PROBLEM_ERROR, "%s",
-                       last->line == scanner->line
-                           ? "OpenSM reads no number after a name: start a new line"
-                           : "OpenSM reads this value only on its keyword's line");
-    return false;
+    return !is_misread ||
+           refuse(scanner, last->line == scanner->line
+                               ? "OpenSM reads no number after a name: start a new line"
+                               : "OpenSM reads this value only on its keyword's line");
 }
 
 static bool scan_line(struct scanner *scanner, const char *at)
@@ -158,6 +161,8 @@ static bool scan_line(struct scanner *scanner, const char *at)
 
         const char *closing = *at == '"' ? strchr(at + 1, '"') : NULL;
 
+        if (*at == '"' && !closing)
+            return refuse(scanner, "a double quote is not closed");
         /* A number is taken whole, so that no keyword is found in its hexadecimal digits. */
         length = closing                ? (size_t)(closing - at) + 1
                  : g_ascii_isdigit(*at) ? strspn(at, "0123456789abcdefxABCDEFX")

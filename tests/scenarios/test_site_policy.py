@@ -120,6 +120,7 @@ def test_a_policy_reads_the_same_however_it_was_saved(diff, save):
     ("qos", QOS.replace("sl: 3", "sl: 3\nsl: 4"), 16, "given twice"),
     ("qos", QOS.replace("sl: 3", ""), 17, "has no 'sl:'"),
     ("qos", QOS.replace("tion: Servers", "tion: Serves"), 22, "no port-group is named 'Serves'"),
+    ("qos", QOS.replace("tion: Servers", 'tion: Servers"'), 22, "quote is not closed"),
     ("qos", QOS.replace("DEFAULT", "Usual"), 31, "named DEFAULT"),
     ("qos", QOS.replace("qos-class:", "sl:"), 23, "cannot stand in the qos-match-rule"),
     ("qos", DEFAULT_LEVEL + "qos-ulps\nipoib, pkey 5 : 1\nend-qos-ulps", 5, "two full members"),
@@ -136,8 +137,9 @@ def test_a_bad_policy_is_refused_with_its_line_and_cause(diff, name, text, line,
     ("partitions", "Default=0x7fff : ALL=full; a=1 : 0x100001=FULL;\n", "takes it for limited"),
     ("qos", "port-groups port-group port-guid: 0xdead name: a\nend-port-group end-port-groups\n"
      + DEFAULT_LEVEL, "has the GUID 0x000000000000dead"),
+    ("qos", "", "no policy is defined"),
 ])
-def test_an_old_guid_is_only_a_warning(diff, name, text, cause):
+def test_what_opensm_lets_pass_is_only_a_warning(diff, name, text, cause):
     result = diff(**{f"new_{name}": text})
     assert result.returncode == 0
     assert result.stderr.startswith(f"new_{name}:1: warning: ") and cause in result.stderr
