@@ -89,11 +89,13 @@ struct sa {
 };
 
 struct routes {
-    uint32_t speeds[64]; /* scale_value() of each rate code */
-    uint8_t slowest;     /* of the links between switches; 0 if there are none */
-    bool alike;          /* all of them have that rate */
-    struct route **to;   /* for each switch that was asked about, the route from every other */
-    size_t cached_size;  /* in bytes */
+    uint32_t speeds[64];  /* scale_value() of each rate code */
+    uint8_t slowest;      /* of the links between switches; 0 if there are none */
+    bool alike;           /* all of them have that rate */
+    struct route **to;    /* for each switch that was asked about, the route from every other */
+    size_t cached_size;   /* in bytes */
+    GArray *hops;         /* the cables that routes may take, by switch; made with `to` */
+    uint32_t *first_hops; /* where each switch's start, and where the last one's end */
 };
 
 struct fabric {

@@ -12,6 +12,12 @@ struct route {
     uint8_t rate;  /* the code of the slowest link */
 };
 
+/* A cable that a route may take. */
+struct hop {
+    uint32_t far; /* the index of the switch that it leads to */
+    uint8_t rate;
+};
+
 /* A code of 0 is no limit. */
 static uint8_t slower(const struct routes *routes, uint8_t a, uint8_t b)
 {
@@ -59,7 +65,32 @@ void routes_clear(struct fabric *fabric)
     for (guint i = 0; routes->to && i < fabric->topology->switches->len; i++)
         g_free(routes->to[i]);
     g_clear_pointer(&routes->to, g_free);
+    g_clear_pointer(&routes->hops, g_array_unref);
+    g_clear_pointer(&routes->first_hops, g_free);
     routes->cached_size = 0;
+}
+
+/* Every search walks all cables, which is several times faster in one array than in the topology.
+ */
+static void list_hops(struct fabric *fabric)
+{
+    const GPtrArray *switches = fabric->topology->switches;
+    struct routes *routes = &fabric->routes;
+
+    routes->hops = g_array_new(false, false, sizeof(struct hop));
+    routes->first_hops = g_new0(uint32_t, switches->len + 1);
+    for (guint i = 0; i < switches->len; i++) {
+        const GPtrArray *ports = ((struct topology_node *)switches->pdata[i])->ports;
+
+        for (guint j = 0; j < ports->len; j++) {
+            const struct topology_port *end = ports->pdata[j];
+            struct hop hop = {end->peer->node->index, routed_rate(fabric, end)};
+
+            if (hop.rate)
+                g_array_append_val(routes->hops, hop);
+        }
+        routes->first_hops[i + 1] = routes->hops->len;
+    }
 }
 
 /* Breadth first. Among routes of equal length, the fastest counts. */
@@ -77,28 +108,26 @@ static struct route *search_from(const struct fabric *fabric, uint32_t goal)
     found[goal].hops = 1;
     queue[queued++] = goal;
     for (uint32_t next = 0; next < queued; next++) {
-        struct route near = found[queue[next]];
-        const GPtrArray *ports = ((struct topology_node *)switches->pdata[queue[next]])->ports;
+        uint32_t here = queue[next];
+        struct route near = found[here];
 
-        for (guint i = 0; i < ports->len; i++) {
-            const struct topology_port *end = ports->pdata[i];
-            uint8_t rate = routed_rate(fabric, end);
-
-            if (!rate)
-                continue;
-
-            struct route *far = &found[end->peer->node->index];
+        for (uint32_t i = routes->first_hops[here]; i < routes->first_hops[here + 1]; i++) {
+            struct hop hop = g_array_index(routes->hops, struct hop, i);
+            struct route *far = &found[hop.far];
 
             if (!far->hops) {
                 far->hops = near.hops + 1;
-                queue[queued++] = end->peer->node->index;
+                queue[queued++] = hop.far;
             }
-            rate = slower(routes, near.rate, rate);
-            if (far->hops == near.hops + 1 && routes->speeds[rate] > routes->speeds[far->rate])
+            if (far->hops != near.hops + 1 || far->rate == hop.rate)
+                continue;
+
+            uint8_t rate = slower(routes, near.rate, hop.rate);
+
+            if (routes->speeds[rate] > routes->speeds[far->rate])
                 far->rate = rate;
         }
     }
-    g_free(queue);
     return found;
 }
 
@@ -109,8 +138,10 @@ static const struct route *routes_to(struct fabric *fabric, uint32_t goal)
 
     if (routes->cached_size > MAX_CACHED_SIZE)
         routes_clear(fabric);
-    if (!routes->to)
+    if (!routes->to) {
         routes->to = g_new0(struct route *, switches);
+        list_hops(fabric);
+    }
     if (!routes->to[goal]) {
         routes->to[goal] = search_from(fabric, goal);
         routes->cached_size += switches * sizeof(struct route);
