@@ -38,7 +38,7 @@ def is_continued(line):
 
 
 def changes_of(line, previous):
-    if COMMENT.match(line) or "g_assert" in line:
+    if COMMENT.match(line) or "assert" in line.lower():
         return
     for match in OPERATOR.finditer(line):
         yield line[:match.start()] + FLIPS[match[0]] + line[match.end():]
