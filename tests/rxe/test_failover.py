@@ -39,7 +39,7 @@ def test_address_is_resolved_to_its_new_owner_once_the_gratuitous_arp_is_heard(g
             f'LD_PRELOAD="{BUILD}/tests/live/fake-kernel.so $LD_PRELOAD" '
             f'FAKE_KERNEL_GIDS="{" ".join(gids)}" '
             f"exec {BUILD}/hw/ibwayd -P -O /tmp/site/node1/ibacm_opts.cfg'")
-        daemon.wait_for("port is up")
+        daemon.wait_for("port is active")
         assert ctl(f"resolve {SERVICE}")["results"][0]["dgid"] == gids[1]
 
         on("node2", f"ip address delete {SERVICE}/24 dev eth0")

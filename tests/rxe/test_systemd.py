@@ -53,6 +53,8 @@ class Container:
         units.mkdir()
         shutil.copy(BUILD / "hw" / "systemd" / "ibwayd.service", units)
         shutil.copy(ROOT / "hw" / "systemd" / "ibwayd.socket", units)
+        shutil.copy(BUILD / "hw" / "monitoring" / "ibway-metrics.service", units)
+        shutil.copy(ROOT / "hw" / "monitoring" / "ibway-metrics.timer", units)
         for name in ("basic", "sockets", "sysinit"):
             (units / f"{name}.target").write_text("[Unit]\nDefaultDependencies=no\n")
         (units / "ibacm.service").write_text("[Service]\nExecStart=/usr/bin/sleep 1d\n")
@@ -110,5 +112,12 @@ def test_hardened_service_is_activated_resolves_and_keeps_its_client(guests, con
     assert (status["reloads"], status["clients"]["inherited"]) == (1, 1)
     assert container.run("systemctl show --value -p NFileDescriptorStore ibwayd.service") == "1"
     assert "CapEff:\t0000000000003000" in container.run(f"cat /proc/{status['pid']}/status")
+
+    # The folder belongs to the exporter's user, as on Debian.
+    folder = "/var/lib/prometheus/node-exporter"
+    container.run(f"install -d -o 65534 {folder}")
+    container.run("systemctl start ibway-metrics.timer")
+    container.run(f"sh -c 'until [ -e {folder}/ibway.prom ]; do sleep 0.5; done'")
+    assert "\nibway_up 1\n" in container.run(f"cat {folder}/ibway.prom")
     log = container.run("cat /var/log/ibacm.log")
     assert "warning" not in log and "error" not in log and "not taking" not in log, log
