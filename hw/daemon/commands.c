@@ -6,9 +6,6 @@
 #include "hw/daemon/session.h"
 #include "hw/loop/log.h"
 
-/* Each holds a copy of the cache, so users may have only this many at once. */
-#define MAX_LISTINGS 2
-
 struct question {
     uint64_t cookie;
     struct session *session; /* NULL once it has gone */
@@ -201,24 +198,24 @@ void control_answer(struct control *control, const struct ibway_answer *answer)
 
 static json_t *do_cache(struct session *session, const json_t *request)
 {
-    struct control *control = session->control;
     struct ibway_addr target;
 
     if (!take_addr(request, "target", &target))
         return session_refusal("the request holds a bad address");
-    if (!session->user->privileged && control->listings >= MAX_LISTINGS)
+    /* A listing holds a copy of the cache, so each user gets one at a time. */
+    if (!session->user->privileged && session->user->listings)
         return json_pack("{sssb}", "error", "the daemon is busy listing its cache", "again", true);
 
     session->listing = ibway_listing_new(target.type ? &target : NULL);
     session->entries_sent = 0;
-    control->listings++;
+    session->user->listings++;
     return NULL;
 }
 
 static void end_listing(struct session *session)
 {
     if (session->listing)
-        session->control->listings--;
+        session->user->listings--;
     g_clear_pointer(&session->listing, ibway_listing_free);
 }
 

@@ -12,7 +12,6 @@ struct control {
     GQueue sessions;
     GHashTable *questions; /* lookups that wait, by cookie */
     uint64_t cookies;
-    unsigned listings;
 };
 
 struct session {

@@ -12,6 +12,7 @@ struct user {
     uint32_t connections;
     uint32_t controls; /* connections to the control socket */
     uint32_t requests; /* unanswered, or answered but unsent */
+    uint32_t listings; /* of the cache, which are being sent */
 
     /* Lookups that NODELAY left running, in this period and the one before. */
     uint32_t background[2];

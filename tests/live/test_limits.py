@@ -3,6 +3,7 @@
 The limits on clients and on one user's requests and connections are in test_daemon_clients.py.
 """
 import contextlib
+import ipaddress
 import json
 import os
 import resource
@@ -138,6 +139,22 @@ def test_ibwayctl_connections_are_shared_and_root_always_gets_through(live, stac
     fabric = live("fabric fat-tree hosts=1")
     assert [admitted(uid, 9) for uid in range(1001, 1014)] == [8] * 5 + [2] + [1] * 5 + [0] * 2
     assert admitted(0, 60) == 60
+
+
+def test_user_who_leaves_listings_unread_does_not_keep_another_from_listing(live, stack):
+    def first_line(client):
+        client.socket.sendall(b'{"command": "cache"}\n')
+        return json.loads(client.socket.makefile().readline())
+
+    fabric = live("fabric fat-tree hosts=4000", start="node1")
+    assert ctl(fabric.run_dir("node1"), "resolve", "lid:[2-4000]").returncode == 0
+    first, second = connect_as(stack, fabric, 1001, 2, "ibway-control.sock")
+    assert "address" in first_line(first) and first_line(second).get("again")
+    for uid in range(1002, 1005):
+        assert "address" in first_line(*connect_as(stack, fabric, uid, 1, "ibway-control.sock"))
+    entries = ctl_json(fabric.run_dir("node1"), "cache")["entries"]
+    gids = [ipaddress.ip_address(entry["address"]) for entry in entries]
+    assert gids == sorted(set(gids)) and {entry["dlid"] for entry in entries} >= {*range(2, 4001)}
 
 
 def test_control_line_without_an_end_closes_its_connection(live):
