@@ -41,7 +41,7 @@ ibwayctl - look into, and steer, a running ibwayd
 
 *record start* _path_, *record stop*
 	Record the engine's events and actions, for *ibway-sim replay*. The file is
-	replaced if it exists.
+	replaced if it exists, unless it is another user's.
 
 *metrics*
 	Metrics in Prometheus's text format. With no daemon, *ibway_up 0*.

@@ -48,7 +48,8 @@ static void check_endpoint(json_t *problems, const char *port_name, const json_t
 
 /*
  * Many adapters have a second port with no cable, which is no fault. So a port that is down counts
- * only if it has been active, which its endpoints show, or if no other port is active.
+ * only if it has an IP address, if it has been active, which its endpoints show, or if no other
+ * port is active.
  */
 static void check_port(json_t *problems, const json_t *port, const json_t *endpoints,
                        bool any_active)
@@ -75,7 +76,7 @@ static void check_port(json_t *problems, const json_t *port, const json_t *endpo
         if (active && has_address(endpoint) && !*text_at(port, "provider"))
             check_endpoint(problems, name, endpoint);
     }
-    if (!active && (has_been_active || !any_active))
+    if (!active && (flag_at(port, "has_ip_address") || has_been_active || !any_active))
         add_problem(problems, "port-down", "%s: the port is down", name);
 }
 

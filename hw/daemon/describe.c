@@ -2,6 +2,7 @@
 #include "hw/daemon/describe.h"
 
 #include "hw/daemon/clients.h"
+#include "hw/daemon/names.h"
 #include "hw/daemon/recorder.h"
 #include "hw/loop/log.h"
 
@@ -201,6 +202,7 @@ static json_t *describe_port(const struct daemon *daemon, const struct ibway_por
 
     put_port_name(object, info);
     put(object, "active", json_boolean(info->active));
+    put(object, "has_ip_address", json_boolean(names_include_ip_address(daemon->names, port->id)));
     if (info->active) {
         put(object, "link", json_string(info->ethernet ? "ethernet" : "infiniband"));
         put(object, "gid", info->gid_count ? gid_text(&info->gids[0]) : json_null());

@@ -155,6 +155,16 @@ void names_forget_port(struct names *names, uint32_t port)
     g_hash_table_foreach_remove(names->held, is_on_port, GUINT_TO_POINTER(port));
 }
 
+static gboolean is_ip_on_port(void *key, void *value, void *port)
+{
+    return is_on_port(key, value, port) && ibway_addr_is_ip(&((const struct name *)key)->addr);
+}
+
+bool names_include_ip_address(const struct names *names, uint32_t port)
+{
+    return g_hash_table_find(names->held, is_ip_on_port, GUINT_TO_POINTER(port));
+}
+
 static bool find_port(const struct names *names, const struct ibway_local_address *local,
                       struct ibway_port_status *port)
 {

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from harness import peer
 from project import BUILD, ROOT, cannot_run
 
 UNITS = "ibwayd.socket ibwayd.service ibway-metrics.timer"
@@ -28,6 +29,16 @@ def test_systemd_accepts_the_units(tmp_path):
     result = subprocess.run(["systemd-analyze", "verify", "--man=no", *tmp_path.iterdir()],
                             capture_output=True, text=True)
     assert result.returncode == 0 and "ibway" not in result.stderr, result.stderr
+
+
+@pytest.mark.parametrize("kind, folder", [("service", BUILD), ("socket", ROOT)])
+def test_units_start_at_the_point_of_a_boot_where_ibacms_do(kind, folder):
+    def order(unit):
+        lines = re.findall(r"(?m)^(After|Before|Wants|WantedBy)=(.*)", unit.read_text())
+        return {(key, name) for key, names in lines for name in names.split()
+                if "ibacm" not in name}
+    theirs = order(peer(f"**/systemd/system/ibacm.{kind}"))
+    assert theirs and theirs <= order(folder / "hw" / "systemd" / f"ibwayd.{kind}")
 
 
 @pytest.fixture(scope="module")

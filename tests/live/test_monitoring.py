@@ -58,6 +58,13 @@ def test_a_second_port_with_no_cable_is_healthy(live, tmp_path):
     wait_until(lambda: problems(run_dir) == [])
 
 
+def test_a_port_that_has_an_ip_address_is_missed_even_if_it_was_down_from_the_start(live):
+    fabric = live("fabric fat-tree hosts=2 ports=2", start="none")
+    fabric.do("node1 port down 1")
+    fabric.ibwayd("node1")
+    wait_until(lambda: problems(fabric.run_dir("node1")) == ["port-down"], patience=10)
+
+
 def run_metrics_unit(run_dir, folder):
     """Runs the unit's commands as systemd would, on the ibwayctl of the build."""
     unit = (BUILD / "hw" / "monitoring" / "ibway-metrics.service").read_text()

@@ -46,6 +46,7 @@ def test_name_that_two_hosts_claim_is_logged_and_shown_with_both_gids(live):
     row, = (row for row in ctl(run_dir, "status").stdout.splitlines() if "twin" in row)
     assert all(gid in line and gid in row for gid in gids)
     assert set(ctl_json(run_dir, "status")["endpoints"][0]["conflict"]["gids"]) == gids
+    assert ctl_json(run_dir, "status")["counters"]["conflicts"] > 0
 
 
 def test_partition_with_no_address_raises_no_alarm_and_is_not_listed(live):
