@@ -25,6 +25,7 @@
 #include <unistd.h>
 
 #define RXE_DRIVER_FILE "/etc/libibverbs.d/rxe.driver"
+#define MAX_OVERDUE_EVENTS 256
 
 struct server_options {
     const char *sa_path;
@@ -59,13 +60,20 @@ static uint64_t monotonic_ns(void)
     return (uint64_t)now.tv_sec * IBWAY_SECOND + (uint64_t)now.tv_nsec;
 }
 
+/*
+ * Where the model has more to do than fits in real time, its clock is held back. Otherwise each
+ * turn would leave more overdue than the last, and no program would be answered again.
+ */
 static void catch_up(struct server *server)
 {
-    uint64_t now_ns = monotonic_ns() - server->origin_ns;
+    struct fabric *fabric = server->live.fabric;
+    uint64_t real_ns = monotonic_ns() - server->origin_ns, now_ns = real_ns;
 
-    while (fabric_run_one(server->live.fabric, now_ns))
-        continue;
-    fabric_set_time(server->live.fabric, now_ns);
+    for (unsigned done = 1; fabric_run_one(fabric, now_ns); done++)
+        if (done == MAX_OVERDUE_EVENTS)
+            now_ns = fabric_now(fabric);
+    server->origin_ns += real_ns - now_ns;
+    fabric_set_time(fabric, now_ns);
 }
 
 /* epoll's own timeout is in milliseconds, which would be most of a packet's journey. */

@@ -40,6 +40,9 @@ static struct fabric_host *host_at(const struct live *live, const struct host_se
 
 static bool change_fabric(struct live *live, const struct statement *statement, GError **error)
 {
+    /* What programs have sent is counted on the cables that it took, before they change. */
+    kernel_collect(live);
+
     bool applied = scenario_apply(live->fabric, statement, error);
 
     kernel_follow_change(live);

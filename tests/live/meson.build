@@ -9,6 +9,9 @@ shared_module('fake-faults', 'fake_faults.c', name_prefix: '',
   dependencies: [ibverbs, ibumad, cc.find_library('dl')])
 executable('rogue-probe', 'rogue_probe.c',
   dependencies: [engine, ibverbs, ibumad, dependency('librdmacm')])
+executable('dying-probe', 'dying_probe.c', dependencies: [engine, ibverbs])
+executable('random-verbs', 'random_verbs.c', dependencies: [engine, ibverbs])
+executable('random-cm', 'random_cm.c', dependencies: [engine, ibverbs])
 
 mpi = dependency('ompi-c', required: false, include_type: 'system')
 if mpi.found()

@@ -1,84 +1,47 @@
 /* A broken program, of the kind that its first argument names. */
-#include "engine/base/random.h"
+#include "tests/live/probe.h"
 
 #include <fcntl.h>
 #include <infiniband/umad.h>
-#include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #define ROUNDS 3000
+#define MANY_QUEUES 1000
 #define COMMANDS 45
 #define EXTENDED_COMMAND 0x80000000U
 
-static uint64_t seed, drawn;
 static uint8_t memory[1 << 16];
 static struct ibv_context *context;
 static struct ibv_cq *cq;
 static struct ibv_mr *mr;
 static struct ibv_qp *qps[2];
 
-static uint32_t draw(uint32_t limit)
-{
-    return (uint32_t)(ibway_mix(seed, ++drawn) % limit);
-}
-
-static void require(bool condition)
-{
-    if (!condition) {
-        perror("rogue-probe");
-        exit(1);
-    }
-}
-
-static void connect_to(struct ibv_qp *qp, uint32_t qpn, uint16_t lid)
-{
-    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RESET,
-                               .path_mtu = IBV_MTU_1024,
-                               .dest_qp_num = qpn,
-                               .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-                               .ah_attr = {.dlid = lid, .port_num = 1},
-                               .port_num = 1,
-                               .timeout = 4};
-    static const int masks[] = {0, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
-                                IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                                    IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-                                IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                                    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC};
-
-    for (; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
-        require(ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[attr.qp_state]) == 0);
-}
-
 static void connect_both(void)
 {
-    struct ibv_port_attr port;
-
-    require(ibv_query_port(context, 1, &port) == 0);
     for (int i = 0; i < 2; i++)
-        connect_to(qps[i], qps[!i]->qp_num, port.lid);
+        require(connect_locally(qps[i], qps[!i]->qp_num, 4));
+}
+
+static struct ibv_qp *new_qp(void)
+{
+    struct ibv_qp *qp = ibv_create_qp(
+        mr->pd, &(struct ibv_qp_init_attr){
+                    .send_cq = cq, .recv_cq = cq, .cap = {8, 8, 2, 2}, .qp_type = IBV_QPT_RC});
+
+    require(qp);
+    return qp;
 }
 
 static void set_up(void)
 {
-    struct ibv_device **devices = ibv_get_device_list(NULL);
-
-    require(devices && devices[0] && (context = ibv_open_device(devices[0])));
-
-    struct ibv_pd *pd = ibv_alloc_pd(context);
-
+    context = open_first_device();
     cq = ibv_create_cq(context, 15, NULL, ibv_create_comp_channel(context), 0);
-    mr = ibv_reg_mr(pd, memory, sizeof(memory), IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+    mr = ibv_reg_mr(ibv_alloc_pd(context), memory, sizeof(memory), ALL_ACCESS);
+    require(cq && mr);
     for (int i = 0; i < 2; i++)
-        qps[i] = ibv_create_qp(
-            pd, &(struct ibv_qp_init_attr){
-                    .send_cq = cq, .recv_cq = cq, .cap = {8, 8, 2, 2}, .qp_type = IBV_QPT_RC});
-    require(mr && qps[0] && qps[1]);
+        qps[i] = new_qp();
     connect_both();
 }
 
@@ -168,6 +131,21 @@ static void scribbles_on_its_queues(void)
     }
 }
 
+/* Each queue pair sends to itself, and has no receive. The retries are more than a server can do.
+ */
+static void waits_on_many_queues(void)
+{
+    struct ibv_send_wr *bad, send = {.opcode = IBV_WR_SEND};
+    static struct ibv_qp *many[MANY_QUEUES];
+
+    for (size_t i = 0; i < COUNT(many); i++) {
+        many[i] = new_qp();
+        require(connect_locally(many[i], many[i]->qp_num, 14));
+    }
+    for (size_t i = 0; i < COUNT(many); i++)
+        require(ibv_post_send(many[i], &send, &bad) == 0);
+}
+
 /* Has memory where the program before it had a region, and says on request if it has changed. */
 static void waits_at(uintptr_t address)
 {
@@ -185,12 +163,17 @@ static void waits_at(uintptr_t address)
 int main(int argc, char **argv)
 {
     require(argc == 3);
-    seed = strtoull(argv[2], NULL, 10);
+    chance.seed = strtoull(argv[2], NULL, 10);
     if (strcmp(argv[1], "waits_at") == 0) {
-        waits_at(seed);
+        waits_at(chance.seed);
         return 0;
     }
     set_up();
-    (strcmp(argv[1], "sends_garbage") == 0 ? sends_garbage : scribbles_on_its_queues)();
+    if (strcmp(argv[1], "sends_garbage") == 0)
+        sends_garbage();
+    else if (strcmp(argv[1], "waits_on_many_queues") == 0)
+        waits_on_many_queues();
+    else
+        scribbles_on_its_queues();
     _Exit(0);
 }

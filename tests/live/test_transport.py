@@ -2,6 +2,7 @@
 import hashlib
 import itertools
 import random
+import re
 import signal
 import time
 
@@ -16,6 +17,12 @@ HEADER = "fabric fat-tree hosts=40\npartition 0x8001 full=node1"
 IMPATIENT = {"timeout": 12, "retry_cnt": 3}
 ALL_TRIES = 4 * 4.096e-6 * 2**12
 MESSAGES = 200
+PASSING_FAULTS = [
+    ("node1 port down 1", "node1 port up"), ("switch switch1 down", "switch switch1 up"),
+    ("loss 10%", "duplicate 20%", "delay 1us..1ms", "loss 0%", "duplicate 0%", "delay 0us..0us"),
+    ("node1 completions hold", "node1 completions release"), ("sa down", "sa up"),
+    ("node2 partition remove 0x7fff", "node2 partition add 0x7fff"), ("sm restart new-lids",),
+    ("node1 qp error",), ("node2 send fail 3",)]
 
 
 @pytest.fixture
@@ -97,6 +104,21 @@ def test_data_flows_while_the_server_is_stopped_and_is_counted(fabric, kind):
     fabric.server.send_signal(signal.SIGCONT)
     counters = fabric.run("node1", "/usr/sbin/perfquery").stdout
     assert [line.split(".")[-1] for line in counters.splitlines() if "XmitPkts" in line] == ["140"]
+
+
+@pytest.mark.parametrize("fault, repair", [
+    ("node2 port down", "node2 port up"), ("node2 device remove", "node2 device add"),
+    ("switch leaf:node2 down", "switch leaf:node2 up")])
+def test_what_was_sent_before_a_fault_is_counted_where_it_arrived(fabric, fault, repair):
+    first, _ = warmed(fabric)
+    first.post("RDMA_WRITE", count=99)
+    assert first.statuses(99) == ["SUCCESS"] * 99
+    fabric.do(fault)
+    first.program.kill()
+    wait_until(lambda: fabric.host("node1")["contexts"] == 0)
+    fabric.do(repair)
+    wait_until(lambda: fabric.host("node2")["ports"][0]["active"])
+    assert re.search(r"PortRcvPkts:\.*100\n", fabric.run("node2", "/usr/sbin/perfquery").stdout)
 
 
 def test_atomics_return_the_old_value(fabric):
@@ -283,6 +305,10 @@ def test_programs_killed_at_any_moment_give_their_peers_an_error(fabric):
     wait_until(lambda: [fabric.host(host)["contexts"] for host in ("node1", "node2")] == [0, 0])
 
 
+def test_a_sender_that_dies_at_any_instruction_loses_its_peer_no_receive_and_no_event(fabric):
+    assert int(fabric.run("node1", BUILD / "tests" / "live" / "dying-probe").stdout) > 0
+
+
 def test_nothing_is_written_to_a_peer_that_has_become_another_program(fabric):
     """The server is stopped, so the sender still believes in its peer, and in that process id."""
     first, second = warmed(fabric, **IMPATIENT)
@@ -311,3 +337,21 @@ def test_a_rogue_program_harms_neither_the_server_nor_others(fabric, case):
     second.receive()
     assert first.attempt()[0] == "SUCCESS" and second.statuses() == ["SUCCESS"]
     wait_until(lambda: fabric.host("node1")["contexts"] == 1)
+
+
+def test_more_retries_than_the_server_can_keep_up_with_do_not_stop_it(fabric):
+    first, _ = warmed(fabric)
+    fabric.do("delay 1us..2us")
+    fabric.run("node3", BUILD / "tests" / "live" / "rogue-probe", "waits_on_many_queues", 0)
+    assert first.attempt("RDMA_WRITE")[0] == "SUCCESS"
+
+
+@pytest.mark.parametrize("program", ["random-verbs", "random-cm"])
+def test_calls_in_any_order_under_any_fault_do_not_harm_the_server(live, program):
+    fabric = live("fabric fat-tree hosts=3 ports=2", start="none", build=SANITIZED, strict=False)
+    path, chance = BUILD / "tests" / "live" / program, random.Random(3)
+    assert int(fabric.run("node1", path, 1).stdout) > 0
+    running = [fabric.spawn(f"node{number}", path, number) for number in (1, 2)]
+    while any(each.poll() is None for each in running):
+        fabric.do(*chance.choice(PASSING_FAULTS))
+    assert [each.returncode for each in running] == [0, 0], [each.output() for each in running]

@@ -9,8 +9,9 @@
 /* An entry of a CQ's ring. The provider reads only `wc`. */
 struct completion {
     struct ib_uverbs_wc wc;
-    uint32_t work_ring; /* polling it frees that ring's slots up to `work_count`; or 0 */
+    uint32_t work_ring; /* it ends that ring's requests up to `work_count` */
     uint32_t work_count;
+    bool frees_on_poll; /* their slots are free when it is polled, and not when it is written */
 };
 
 /* A CQ that is locked for writing. */
@@ -31,6 +32,11 @@ void cq_write(const struct engine *engine, struct cq_writer *writer, const struc
               bool solicited, const struct queue *work, uint32_t count, bool frees_now);
 /* Unlocks it, and raises an event if one is due. */
 void cq_end(const struct engine *engine, struct cq_writer *writer);
+/*
+ * Finishes a write that a dead process had begun, so that no receive is lost or used twice. True if
+ * an event may be due. The server calls it before anyone may take that process's locks.
+ */
+bool cq_repair(const struct engine *engine, const struct queue *queue, uint32_t process);
 
 /* Opens the ring of a CQ of the program's own. False if there is no such CQ. */
 bool cq_open(const struct engine *engine, uint32_t cq, struct queue *queue);

@@ -27,7 +27,8 @@ struct ring {
     atomic_uint delegated; /* send queue: the server is working on it, so programs keep off */
     atomic_uint armed;     /* CQ: an enum arming */
     uint32_t followed;     /* CQ: its owner calls cq_follow_poll() after each poll */
-    uint32_t unused[23];
+    atomic_uint notifier;  /* CQ: the process that has disarmed it and still owes the event, or 0 */
+    uint32_t unused[22];
 
     atomic_uint producer;
     uint32_t producer_padding[31];

@@ -65,10 +65,13 @@ static void complete_receive(const struct engine *engine, const struct record *q
                              struct ib_uverbs_wc wc, bool solicited)
 {
     struct ring *ring = receives->queue.ring;
+    uint32_t count = ring->started;
 
-    wc.wr_id = ((struct rxe_recv_wqe *)queue_entry(&receives->queue, ring->started))->wr_id;
+    wc.wr_id = ((struct rxe_recv_wqe *)queue_entry(&receives->queue, count))->wr_id;
     wc.qp_num = qp->qp.qpn;
-    cq_write(engine, writer, &wc, solicited, &receives->queue, ++ring->started, qp->qp.srq != 0);
+    cq_write(engine, writer, &wc, solicited, &receives->queue, count + 1, qp->qp.srq != 0);
+    /* The receive is used up even if an overrun has lost its completion. */
+    ring->started = count + 1;
 }
 
 static enum attempt fill_receive(const struct engine *engine, const struct receiver *receiver,

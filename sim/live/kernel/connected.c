@@ -13,7 +13,7 @@
 #define MIN_RNR_PATIENCE_NS (20 * IBWAY_MS)
 /* Posting a receive makes no system call, so the sender looks again sooner than hardware would. */
 #define MIN_RNR_POLL_NS (20 * IBWAY_US)
-#define MAX_RNR_POLL_NS (5 * IBWAY_MS)
+#define MAX_RNR_POLL_NS (50 * IBWAY_MS)
 /* With a timeout of 0, which is for ever, probes are repeated at this interval. */
 #define ENDLESS_RETRY_NS (50 * IBWAY_MS)
 /*

@@ -122,6 +122,7 @@ static void plug(struct adapter *adapter, bool present)
 {
     if (present == adapter->present)
         return;
+    kernel_collect(adapter->host->live);
     adapter->present = present;
     /* A program that hears of the removal must not find the device listed. */
     sysfs_update(adapter->host);

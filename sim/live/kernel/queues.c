@@ -93,7 +93,7 @@ void queues_after_death(struct kernel *kernel, uint32_t process)
             struct queue queue =
                 object->record.kind == RECORD_CQ ? ring_of(object) : (struct queue){0};
 
-            if (queue.ring && queue.ring->producer != queue.ring->consumer)
+            if (queue.ring && cq_repair(&kernel->engine, &queue, process))
                 notify(&kernel->engine, &object->record);
         }
     }
@@ -224,6 +224,7 @@ int resize_cq(const struct command *command)
         queue_unlock(&queue);
         return waiting > request->cqe ? EINVAL : ENOMEM;
     }
+    resized.ring->started = waiting;
     replace_ring(cq, &cq->record.cq.ring, &queue, &resized, queue.ring->consumer, waiting);
     command->process->result.value = cq->record.handle;
     ((struct ib_uverbs_resize_cq_resp *)command->response)->cqe = resized.shape.depth;

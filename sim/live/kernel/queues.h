@@ -16,7 +16,7 @@ void cq_settle(struct cq *cq);
 /* Makes the ring of a work queue. As on hardware, the depth is rounded up to a power of two. */
 bool work_ring_new(struct context *context, size_t entry_size, uint32_t depth, struct queue *queue);
 size_t receive_entry_size(uint32_t max_sge);
-/* Raises the completion events that a process may have owed others when it died. */
+/* Gives others the completions and events that a process owed them when it died. */
 void queues_after_death(struct kernel *kernel, uint32_t process);
 
 #endif
