@@ -162,7 +162,9 @@ bool files_write(struct live *live, GError **error)
 
         if (count <= MOST_HOSTS_WRITTEN_AT_START && !files_provide(live, host, error))
             return false;
-        g_string_append_printf(names, "%s %s\n", ibway_addr_format(&ip, text), host->name);
+        /* Real topologies have hosts of this name, which must still mean the loopback address. */
+        if (g_ascii_strcasecmp(host->name, "localhost") != 0)
+            g_string_append_printf(names, "%s %s\n", ibway_addr_format(&ip, text), host->name);
     }
     return write_text(path, names, error);
 }

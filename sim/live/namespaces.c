@@ -20,7 +20,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define HOST_NAMESPACES (CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUTS)
+/* With one IPC namespace, UCX would take the hosts for one and send through shared memory. */
+#define HOST_NAMESPACES (CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWIPC)
 
 static const char *const linked_files[] = {LIVE_SOCKET, LIVE_NOTIFY, LIVE_PRELOAD, LIVE_SHELL};
 
@@ -110,7 +111,8 @@ static bool open_namespaces(int namespaces[LIVE_NAMESPACES], GError **error)
     static const char *const paths[] = {[LIVE_NS_USER] = "/proc/self/ns/user",
                                         [LIVE_NS_MOUNT] = "/proc/self/ns/mnt",
                                         [LIVE_NS_NET] = "/proc/self/ns/net",
-                                        [LIVE_NS_UTS] = "/proc/self/ns/uts"};
+                                        [LIVE_NS_UTS] = "/proc/self/ns/uts",
+                                        [LIVE_NS_IPC] = "/proc/self/ns/ipc"};
 
     for (int i = 0; i < LIVE_NAMESPACES; i++)
         if ((namespaces[i] = open(paths[i], O_RDONLY | O_CLOEXEC)) < 0) {

@@ -99,7 +99,14 @@ struct live_result {
 };
 
 /* In the order that they must be entered. */
-enum live_namespace { LIVE_NS_USER, LIVE_NS_MOUNT, LIVE_NS_NET, LIVE_NS_UTS, LIVE_NAMESPACES };
+enum live_namespace {
+    LIVE_NS_USER,
+    LIVE_NS_MOUNT,
+    LIVE_NS_NET,
+    LIVE_NS_UTS,
+    LIVE_NS_IPC,
+    LIVE_NAMESPACES
+};
 
 /* For the ends that may block. Both are false once the other end has gone. */
 static inline bool live_write(int fd, struct live_message message, const void *payload)

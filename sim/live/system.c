@@ -111,6 +111,7 @@ static void set_launcher_defaults(void)
         {"OMPI_MCA_hwloc_base_binding_policy", "none"},
         {"OMPI_MCA_mpi_yield_when_idle", "1"},
         {"OMPI_MCA_pml", "^cm"},
+        {"OMPI_MCA_osc", "^pt2pt"},
         {"OMPI_MCA_opal_common_ucx_devices", "any"},
         {"OMPI_ALLOW_RUN_AS_ROOT", "1"},
         {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},

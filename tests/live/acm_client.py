@@ -30,9 +30,10 @@ def address_entry(flags, address):
     return entry(flags, IPV4 if ip.version == 4 else IPV6, ip.packed)
 
 
-def path_entry(flags=0, dgid="::", sgid="::", dlid=0, slid=0, pkey=0):
+def path_entry(flags=0, dgid="::", sgid="::", dlid=0, slid=0, pkey=0, service=0):
     gids = (ipaddress.IPv6Address(gid).packed for gid in (dgid, sgid))
-    return entry(flags, PATH, struct.pack(">8x16s16sHH5xBH", *gids, dlid, slid, 0x81, pkey))
+    return entry(flags, PATH,
+                 struct.pack(">Q16s16sHH5xBH", service, *gids, dlid, slid, 0x81, pkey))
 
 
 def message(opcode, body=b"", data=(0, 0, 0), tid=0):

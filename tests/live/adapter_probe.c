@@ -258,6 +258,12 @@ static void refuses_the_rest(void)
 
     CHECK(!new_pair(IBV_QPT_RAW_PACKET) && errno == EOPNOTSUPP);
     CHECK(!ibv_reg_mr(pd, &memory, sizeof(memory), IBV_ACCESS_ON_DEMAND) && errno == EOPNOTSUPP);
+    CHECK(!ibv_open_xrcd(context, &(struct ibv_xrcd_init_attr){0}) && errno == EOPNOTSUPP);
+    CHECK(!ibv_alloc_dm(context, &(struct ibv_alloc_dm_attr){0}) && errno == EOPNOTSUPP);
+    CHECK(!ibv_create_flow(sender, &(struct ibv_flow_attr){0}) && errno == EOPNOTSUPP);
+    CHECK(!ibv_alloc_parent_domain(context, &(struct ibv_parent_domain_init_attr){pd}) &&
+          errno == EOPNOTSUPP);
+    CHECK(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_PD, pd, NULL, 0, 0) < 0 && errno == EOPNOTSUPP);
     CHECK(fd >= 0 && umad_register(fd, IBWAY_SA_CLASS, 2, 1, every_method) < 0);
 }
 

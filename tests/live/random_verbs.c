@@ -77,7 +77,7 @@ static void modify(struct ibv_qp *qp)
                                .alt_timeout = draw(6)};
 
     attr.alt_port_num = attr.alt_ah_attr.port_num;
-    ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[draw(2) * draw(COUNT(masks))]);
+    ibv_modify_qp(qp, &attr, IBV_QP_STATE | masks[draw(2) ? 0 : draw(COUNT(masks))]);
 }
 
 static void change_queues(struct ibv_qp *qp)

@@ -43,7 +43,7 @@ def test_serves_a_program_built_with_sanitizers(fabric):
 
 def test_what_is_not_emulated_says_so(fabric):
     said = fabric.run("node1", PROBE, "refuses_the_rest").stderr.splitlines()
-    assert len(said) == 3 and all(line.endswith(" is not emulated") for line in said)
+    assert len(said) == 8 and all(line.endswith(" is not emulated") for line in said)
 
 
 @pytest.mark.parametrize("case, complaint", [

@@ -93,6 +93,13 @@ def test_mpirun_starts_a_rank_on_each_host(job):
     assert (status, sorted(output.split())) == (0, ["node1", "node2"]), errors
 
 
+def test_a_host_named_localhost_does_not_take_that_name_on_other_hosts(job, tmp_path):
+    (tmp_path / "site.conf").write_text("SwitchName=leaf Nodes=first,localhost\n")
+    status, output, errors = finish(job("--fabric", "site.conf", "--start", "none", "--on", "first",
+                                        "--", "grep", "-w", "localhost", "/etc/hosts"))
+    assert (status, output) == (0, "127.0.0.1 localhost\n::1 ip6-localhost\n"), errors
+
+
 def test_a_capture_can_be_read_while_the_fabric_runs(live, tmp_path):
     capture = tmp_path / "live.pcap"
     fabric = live(flags=["--pcap", capture])

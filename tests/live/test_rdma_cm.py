@@ -103,6 +103,35 @@ def test_a_peer_that_is_killed_is_seen_to_disconnect(live):
     wait_until(lambda: "server DISCONNECT EVENT" in server.output())
 
 
+@pytest.mark.parametrize("fault, repair", [
+    ("node70 port down", "node70 port up"), ("switch leaf:node1 down", "switch leaf:node1 up"),
+    ("cable leaf:node1 uplinks down", "cable leaf:node1 uplinks up"),
+    ("cable leaf:node1 uplink down", "link node1 speed=FDR")])
+def test_a_connection_outlives_a_short_fault_of_a_port_switch_or_cable(live, fault, repair):
+    fabric = live("fabric fat-tree hosts=70", start="none", strict=False)
+    server = serve(fabric, "rping", "-s", "-v", "-V")
+    client = fabric.spawn("node70", "rping", "-c", "-V", "-a", ipv4(1))
+    wait_until(lambda: "rdma-ping-3:" in server.output())
+    fabric.do(fault)
+    if "uplink " not in fault:
+        wait_until(lambda: fabric.show()["packets"]["dropped"])
+    fabric.do(repair)
+    pings = server.output().count("\n")
+    wait_until(lambda: server.output().count("\n") > pings + 10)
+    assert (client.poll(), client.output()) == (None, "")
+
+
+def test_paths_follow_qos_and_a_link_that_retrains(live):
+    fabric = live(f"{PAIR}\nqos service=0x1234 sl=3", start="node2")
+    before = fabric.resolve("node2", dgid=fabric.gid("node1"), service=0x1234).path
+    fabric.do("qos service=0x1234 sl=5", "link node2 speed=FDR")
+
+    def changed():
+        path = fabric.resolve("node2", dgid=fabric.gid("node1"), service=0x1234).path
+        return path and path.sl == 5 and path.rate != before.rate
+    assert before.sl == 3 and wait_until(changed)
+
+
 def test_an_address_that_moves_is_followed(live):
     fabric = live(PAIR, strict=False)
     for host in ("node1", "node3"):

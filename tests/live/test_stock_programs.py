@@ -85,6 +85,9 @@ def over_cm(server, client, says, least):
     both("fi_pingpong -p verbs -e msg -I 20 -S 65536 -c", r"64k +20 +=20", 320),
     ucx("rc_v"),
     ucx("ud_v"),
+    # Left to choose, UCX must not find shared memory between two hosts.
+    pytest.param("ucx_perftest", "ucx_perftest node1 -t tag_lat -n 100 -w 2", "Final:", 100, True,
+                 id="ucx_perftest"),
     over_cm("rping -s -V -C 20", f"rping -c -V -v -C 20 -a {ipv4(1)}", "rdma-ping-19:", 40),
     over_cm(f"rping -s -V -C 5 -a {ipv6(1)}", f"rping -c -V -v -C 5 -a {ipv6(1)}", "ping-4:", 10),
     over_cm("ucmatose -c 5", "ucmatose -c 5 -s node1", "data transfers complete", 50),
