@@ -16,30 +16,30 @@ static uint8_t lower(measure_fn *measure, uint8_t a, uint8_t b)
     return b && measure(b) < measure(a) ? b : a;
 }
 
-/* The first sample below both its ends sets the ceiling, unless another has been above it. */
-static void fit_ceiling(struct ceiling *ceiling, measure_fn *measure, uint8_t ends, uint8_t sample)
+static uint8_t higher(measure_fn *measure, uint8_t a, uint8_t b)
 {
-    if (!ceiling->code && measure(sample) < measure(ends) &&
-        measure(sample) >= measure(ceiling->highest))
-        ceiling->code = sample;
-    if (measure(sample) > measure(ceiling->highest))
-        ceiling->highest = sample;
+    return measure(b) > measure(a) ? b : a;
 }
 
-/* Samples between slow ends cannot show a ceiling that is above them. */
-static bool is_known(const struct ceiling *ceiling, measure_fn *measure, uint8_t ends)
+static uint8_t rate_of_ends(const struct ibway_port_info *port, const struct peer *peer)
 {
-    return ceiling->code || measure(ends) <= measure(ceiling->highest);
+    return lower(ibway_rate_mbps, port->rate_code, peer->rate_code);
 }
 
+static uint8_t mtu_of_ends(const struct ibway_port_info *port, const struct peer *peer)
+{
+    return lower(mtu_bytes, port->mtu_code, peer->mtu_code);
+}
+
+/* Samples between slow ends cannot show a limit that is above them. */
 bool pattern_covers(const struct pattern *pattern, const struct ibway_port_info *port,
                     const struct peer *peer, bool any_rate)
 {
     return pattern->samples == PATTERN_SAMPLES &&
-           is_known(&pattern->mtu, mtu_bytes, lower(mtu_bytes, port->mtu_code, peer->mtu_code)) &&
+           (pattern->mtu_ceiling ||
+            mtu_bytes(mtu_of_ends(port, peer)) <= mtu_bytes(pattern->highest_mtu)) &&
            (any_rate || pattern->any_rate ||
-            is_known(&pattern->rate, ibway_rate_mbps,
-                     lower(ibway_rate_mbps, port->rate_code, peer->rate_code)));
+            ibway_rate_mbps(rate_of_ends(port, peer)) <= ibway_rate_mbps(pattern->highest_rate));
 }
 
 static uint8_t with_code(uint8_t selected, uint8_t code)
@@ -51,15 +51,13 @@ struct cached_path pattern_derive(const struct pattern *pattern, const struct ib
                                   const struct peer *peer)
 {
     struct cached_path path = pattern->first;
-    uint8_t rate = lower(ibway_rate_mbps, port->rate_code, peer->rate_code);
-    uint8_t mtu = lower(mtu_bytes, port->mtu_code, peer->mtu_code);
 
     g_assert(pattern->samples > 0);
     path.origin = IBWAY_ORIGIN_DERIVED;
     path.fetched_ns = pattern->confirmed_ns;
     path.dlid = peer->lid;
-    path.rate = with_code(path.rate, lower(ibway_rate_mbps, rate, pattern->rate.code));
-    path.mtu = with_code(path.mtu, lower(mtu_bytes, mtu, pattern->mtu.code));
+    path.rate = with_code(path.rate, rate_of_ends(port, peer));
+    path.mtu = with_code(path.mtu, lower(mtu_bytes, mtu_of_ends(port, peer), pattern->mtu_ceiling));
     return path;
 }
 
@@ -74,16 +72,19 @@ static void count_sample(struct pattern *pattern, uint16_t lid)
 bool pattern_sample(struct pattern *pattern, const struct ibway_port_info *port,
                     const struct peer *peer, const struct cached_path *path, bool any_rate)
 {
+    uint8_t mtu = ibway_code_of(path->mtu);
+
     if (!pattern->samples)
         pattern->first = *path;
     if (pattern->samples < PATTERN_SAMPLES)
         count_sample(pattern, peer->lid);
-    fit_ceiling(&pattern->mtu, mtu_bytes, lower(mtu_bytes, port->mtu_code, peer->mtu_code),
-                ibway_code_of(path->mtu));
-    if (!any_rate)
-        fit_ceiling(&pattern->rate, ibway_rate_mbps,
-                    lower(ibway_rate_mbps, port->rate_code, peer->rate_code),
-                    ibway_code_of(path->rate));
+    /* The first MTU below that of both ends sets the ceiling, unless another has been above it. */
+    if (!pattern->mtu_ceiling && mtu_bytes(mtu) < mtu_bytes(mtu_of_ends(port, peer)) &&
+        mtu_bytes(mtu) >= mtu_bytes(pattern->highest_mtu))
+        pattern->mtu_ceiling = mtu;
+    pattern->highest_mtu = higher(mtu_bytes, pattern->highest_mtu, mtu);
+    pattern->highest_rate =
+        higher(ibway_rate_mbps, pattern->highest_rate, ibway_code_of(path->rate));
     pattern->any_rate = any_rate;
     pattern->confirmed_ns = MAX(pattern->confirmed_ns, path->fetched_ns);
 

@@ -13,17 +13,12 @@
  */
 enum { PATTERN_SAMPLES = 7 };
 
-/* A policy or a switch may hold a path's rate or MTU below that of both its ends. */
-struct ceiling {
-    uint8_t code;    /* 0 if none has been met */
-    uint8_t highest; /* in any sample */
-};
-
 /* All zero knows nothing. */
 struct pattern {
     struct cached_path first;
-    struct ceiling rate, mtu;
-    uint16_t lids[PATTERN_SAMPLES]; /* of the samples, each of which is another peer */
+    uint8_t mtu_ceiling; /* below both ends, as a policy or a switch may set; 0 if none is known */
+    uint8_t highest_rate, highest_mtu; /* in any sample */
+    uint16_t lids[PATTERN_SAMPLES];    /* of the samples, each of which is another peer */
     uint8_t samples;
     bool any_rate;         /* as for the latest sample */
     uint64_t confirmed_ns; /* by the latest sample */
@@ -32,6 +27,7 @@ struct pattern {
 /*
  * Takes the SA's path to a peer that has described its port. False if it disagrees with the others.
  * With `any_rate`, no policy can limit a rate, so a lower one is only a slow link on that route.
+ * Without it the two cannot be told apart, and a lower rate disagrees.
  */
 bool pattern_sample(struct pattern *pattern, const struct ibway_port_info *port,
                     const struct peer *peer, const struct cached_path *path, bool any_rate);

@@ -151,8 +151,8 @@ SCHEMA(saved_binding, ADDR(addr), HEX(qpn), NUMBER(lid), BOOL(used), BOOL(is_ali
 SCHEMA(saved_queue_pair, NUMBER(handle), HEX(qpn), HEX(mlid), STRUCT(groups, member))
 #undef T
 #define T struct ibway_saved_pattern
-SCHEMA(saved_pattern, NUMBER(confirmed_ns), NUMBER(rate_ceiling), NUMBER(mtu_ceiling),
-       NUMBER(highest_rate), NUMBER(highest_mtu), BOOL(any_rate))
+SCHEMA(saved_pattern, NUMBER(confirmed_ns), NUMBER(mtu_ceiling), NUMBER(highest_rate),
+       NUMBER(highest_mtu), BOOL(any_rate))
 #undef T
 #define T struct ibway_saved
 SCHEMA(saved, WORD(kind, kind_word), HEX(pkey), GID(gid), WORD(origin, origin_word),

@@ -130,9 +130,9 @@ static void export_patterns(const struct exporter *export, const struct endpoint
     for (unsigned cursor = 0; (pattern = derive_next_pattern(ep, &cursor, &saved.key));) {
         path_unpack(&ep->local.cache, &(struct peer){0}, &saved.key, &pattern->first, &saved.path);
         saved.learnt_ns = pattern->first.fetched_ns;
-        saved.pattern = (struct ibway_saved_pattern){pattern->confirmed_ns, pattern->rate.code,
-                                                     pattern->mtu.code,     pattern->rate.highest,
-                                                     pattern->mtu.highest,  pattern->any_rate};
+        saved.pattern = (struct ibway_saved_pattern){pattern->confirmed_ns, pattern->mtu_ceiling,
+                                                     pattern->highest_rate, pattern->highest_mtu,
+                                                     pattern->any_rate};
         give_saved(export, saved);
     }
 }

@@ -109,8 +109,9 @@ static void restore_path(struct local_endpoint *ep, struct peer *peer,
 static void restore_pattern(struct endpoint *ep, const struct ibway_saved *saved)
 {
     const struct context *context = ep->local.context;
-    struct pattern pattern = {.rate = {saved->pattern.rate_ceiling, saved->pattern.highest_rate},
-                              .mtu = {saved->pattern.mtu_ceiling, saved->pattern.highest_mtu},
+    struct pattern pattern = {.mtu_ceiling = saved->pattern.mtu_ceiling,
+                              .highest_rate = saved->pattern.highest_rate,
+                              .highest_mtu = saved->pattern.highest_mtu,
                               .any_rate = saved->pattern.any_rate,
                               .samples = PATTERN_SAMPLES,
                               .confirmed_ns = past(context, saved->pattern.confirmed_ns)};

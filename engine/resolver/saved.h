@@ -66,7 +66,7 @@ struct ibway_saved_queue_pair {
 
 struct ibway_saved_pattern {
     uint64_t confirmed_ns;
-    uint8_t rate_ceiling, mtu_ceiling;
+    uint8_t mtu_ceiling;
     uint8_t highest_rate, highest_mtu;
     bool any_rate;
 };
