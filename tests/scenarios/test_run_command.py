@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 
 import pytest
 
@@ -261,13 +262,34 @@ def test_unknown_addresses_differ_and_fail(scenario, by, last):
     assert (len(set(targets)), targets[-1], result["labels"]["r"]["failed"]) == (3, last, 3)
 
 
+def peak_gib_of(path):
+    """A fresh interpreter starts the run, since a child's peak begins at its parent's size."""
+    measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:]); " \
+              "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    result, peak_kib = subprocess.check_output(
+        [sys.executable, "-c", measure, BUILD / "sim" / "ibway-sim", "run", "--json", path]
+    ).splitlines()
+    return json.loads(result), int(peak_kib) / 2**20
+
+
 def test_the_estimate_of_memory_covers_path_tables(scenario):
-    """Few lookups bring large tables here, since hosts are told that the fabric is small."""
-    launch = "fabric fat-tree hosts=4000\nset fabric_size 50\nset bulk_fetch {}\n" \
-             "60s @1-200 resolve @1-64 by gid as r\n"
-    with subprocess.Popen([BUILD / "sim" / "ibway-sim", "run", "--json",
-                           scenario(launch.format("yes"))], stdout=subprocess.PIPE) as process:
-        assert json.load(process.stdout)["sa"]["tables"] >= 100
-        peak_gib = os.wait4(process.pid, 0)[2].ru_maxrss / 2**20
+    """Few lookups bring a table in each partition, as hosts are told that the fabric is small."""
+    launch = "fabric fat-tree hosts=2000\nset fabric_size 50\nset bulk_fetch {}\n" \
+             "partition 1 full=all\npartition 2 full=all\n" + "".join(
+                 f"+60s @1-150 resolve @1-40 by gid pkey={pkey} as in{pkey}\n"
+                 for pkey in ("default", 1, 2))
+    result, peak_gib = peak_gib_of(scenario(launch.format("yes")))
+    assert result["sa"]["tables"] >= 400
     assert sim("run", "--max-memory", peak_gib, scenario(launch.format("yes"))).returncode == 2
     assert sim("run", "--max-memory", peak_gib, scenario(launch.format("no"))).returncode == 0
+
+
+@pytest.mark.parametrize("hosts, line", [(500, "partition {} full=all"),
+                                         (500, "1s all partition add {}"),
+                                         (80, "partition {} full=all")])
+def test_the_estimate_of_memory_covers_partitions(scenario, hosts, line):
+    path = scenario("\n".join([f"fabric fat-tree hosts={hosts}",
+                               *(line.format(n) for n in range(1, 31)), "60s sa up"]))
+    _, peak_gib = peak_gib_of(path)
+    assert sim("run", "--max-memory", peak_gib, path).returncode == 2
+    assert sim("run", "--max-memory", 2 * peak_gib, path).returncode == 0
