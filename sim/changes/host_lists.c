@@ -99,16 +99,15 @@ static GArray *names_of(const GPtrArray *ports)
         if (!whole || port->ordinal == 1)
             g_array_append_val(names, name);
     }
-    g_array_sort(names, compare_names);
     return names;
 }
 
-char *host_list_of(const GPtrArray *ports)
+static char *fold(GArray *names)
 {
-    g_autoptr(GArray) names = names_of(ports);
     const struct name *all = (const void *)names->data;
     GString *out = g_string_new(NULL);
 
+    g_array_sort(names, compare_names);
     for (guint first = 0, end; first < names->len; first = end) {
         for (end = first + 1; end < names->len && compare_stems(&all[first], &all[end]) == 0;)
             end++;
@@ -122,4 +121,23 @@ char *host_list_of(const GPtrArray *ports)
             g_string_append_printf(out, "-%u", all[first].ordinal);
     }
     return g_string_free(out, FALSE);
+}
+
+char *host_list_of(const GPtrArray *ports)
+{
+    g_autoptr(GArray) names = names_of(ports);
+
+    return fold(names);
+}
+
+char *host_list_of_names(const GPtrArray *texts)
+{
+    g_autoptr(GArray) names = g_array_new(false, false, sizeof(struct name));
+
+    for (guint i = 0; i < texts->len; i++) {
+        struct name name = split_name(texts->pdata[i], 0);
+
+        g_array_append_val(names, name);
+    }
+    return fold(names);
 }

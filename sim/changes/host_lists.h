@@ -7,5 +7,7 @@
 /* Takes struct fabric_port. A host is named whole if all its ports are there, and else as HOST-N.
  */
 char *host_list_of(const GPtrArray *ports);
+/* Takes strings. */
+char *host_list_of_names(const GPtrArray *texts);
 
 #endif

@@ -1,12 +1,14 @@
 /* Leads with how the requests came out. Whether the scenario's expectations held comes second. */
 #include "sim/report/story.h"
 
+#include "sim/changes/host_lists.h"
 #include "sim/record/rates.h"
 #include "sim/report/chart.h"
 #include "sim/scenario/grammar.h"
 
 #define MAX_SENTENCES 4
 #define MAX_RANKED 4
+#define MAX_LIST_LENGTH 100
 
 static void add_headline(GString *page, const struct journal *journal, const uint64_t *total)
 {
@@ -174,29 +176,49 @@ static void count_under(GHashTable *tallies, const char *name)
     tally->count++;
 }
 
+/* Adds the row of the tally at `first`, and of those with its count if `folds`. Returns how many.
+ */
+static guint add_rank(GString *page, const GPtrArray *ranked, guint first, bool folds)
+{
+    struct tally *const *tallies = (struct tally *const *)ranked->pdata;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    guint next = first;
+
+    do
+        g_ptr_array_add(names, (void *)tallies[next++]->name);
+    while (folds && next < ranked->len && tallies[next]->count == tallies[first]->count);
+
+    g_autofree char *list = host_list_of_names(names);
+    g_autofree char *shown =
+        names->len > 1 && strlen(list) > MAX_LIST_LENGTH
+            ? g_strdup_printf("%.*s… (%s)", MAX_LIST_LENGTH, list, counted(names->len).text)
+            : NULL;
+
+    html_row(page, shown ? shown : list);
+    html_bar_cell(page, "bad", figure_of_count, tallies[first]->count, tallies[0]->count);
+    g_string_append(page, names->len > 1 ? " each" : "");
+    return names->len;
+}
+
+/* Where there are more names than `most` rows, those with one count share a row. */
 static void add_ranking(GString *page, const char *title, GHashTable *tallies, guint most)
 {
     g_autoptr(GPtrArray) ranked = g_ptr_array_new();
     GHashTableIter walk;
     uint64_t rest = 0;
+    guint shown = 0;
 
     g_hash_table_iter_init(&walk, tallies);
     for (void *tally; g_hash_table_iter_next(&walk, NULL, &tally);)
         g_ptr_array_add(ranked, tally);
     g_ptr_array_sort(ranked, compare_tallies);
     g_string_append_printf(page, "<table><caption>%s</caption>\n", title);
-    for (guint i = 0; i < ranked->len; i++) {
-        const struct tally *tally = ranked->pdata[i], *first = ranked->pdata[0];
-
-        if (i >= most) {
-            rest += tally->count;
-            continue;
-        }
-        html_row(page, tally->name);
-        html_bar_cell(page, "bad", figure_of_count, tally->count, first->count);
-    }
+    for (guint row = 0; row < most && shown < ranked->len; row++)
+        shown += add_rank(page, ranked, shown, ranked->len > most);
+    for (guint i = shown; i < ranked->len; i++)
+        rest += ((const struct tally *)ranked->pdata[i])->count;
     if (rest)
-        g_string_append_printf(page, "\n<tr><td>%s more<td>%s", counted(ranked->len - most).text,
+        g_string_append_printf(page, "\n<tr><td>%s more<td>%s", counted(ranked->len - shown).text,
                                counted(rest).text);
     g_string_append(page, "</table>\n");
 }

@@ -4,6 +4,7 @@
 #define ROW_HEIGHT 22
 #define BAR_HEIGHT 14
 #define MAX_NAME_LETTERS 24
+#define MAX_DETAIL_LETTERS 44
 #define LETTER_WIDTH 6.6 /* a generous average, at the charts' size of type */
 
 struct row {
@@ -39,6 +40,12 @@ static void add_incident_rows(GArray *rows, const struct incident *incident)
                 ? g_strdup("to the end")
                 : g_strconcat("for ", figure_of_ns((double)(row.until_ns - row.from_ns)).text,
                               NULL);
+    }
+    /* The margin cuts a long statement short, so it is given whole beside its bar. */
+    if (strlen(line->text) > MAX_NAME_LETTERS && strlen(line->text) <= MAX_DETAIL_LETTERS) {
+        g_autofree char *span = row.detail;
+
+        row.detail = g_strjoin(", ", line->text, span, NULL);
     }
     g_array_append_val(rows, row);
     if (!incident->joins)
@@ -106,14 +113,16 @@ static void draw_row(GString *page, const struct time_axis *axis, const struct r
         double room = LETTER_WIDTH * (double)strlen(row->detail) + 12;
         bool inside = until - from >= room, after = !inside && until + room <= CHART_WIDTH;
 
-        g_string_append_printf(page, "<text class='%s' x='%.1f' y='%d'>%s</text>",
+        g_string_append_printf(page, "<text class='%s' x='%.1f' y='%d'>",
                                inside  ? "inside"
                                : after ? ""
                                        : "end",
                                inside  ? from + 6
                                : after ? until + 6
                                        : from - 6,
-                               middle, row->detail);
+                               middle);
+        html_text(page, row->detail);
+        g_string_append(page, "</text>");
     }
     g_string_append(page, "</g>\n");
 }
@@ -136,7 +145,9 @@ void timeline_add(GString *page, const struct report *report, const struct time_
         const struct row *row = &g_array_index(rows, struct row, i);
 
         html_row(page, row->name);
-        g_string_append_printf(page, "<td>%s<td>+%s", row->detail ? row->detail : "",
+        g_string_append(page, "<td>");
+        html_text(page, row->detail ? row->detail : "");
+        g_string_append_printf(page, "<td>+%s",
                                figure_of_ns((double)(row->from_ns - report->origin_ns)).text);
     }
     g_string_append(page, "</table></details>\n");

@@ -27,6 +27,7 @@ const size = shape => [shape.getBBox().width, shape.getBBox().height];
 const middle = shape => shape.getBBox().y + shape.getBBox().height / 2;
 document.body.textContent = encodeURIComponent(JSON.stringify({
   text: page.body.textContent,
+  drawn: all('text').map(text => text.textContent),
   tags: all('*').map(element => element.localName),
   references: all('[src],[href]').length,
   overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
@@ -174,3 +175,16 @@ def test_the_degraded_uplink_shows_the_rates_that_paths_get(tmp_path):
         ["only-that-link", "224", "32"]]
     assert "\n    paths: 224 at 50 Gb/s, 32 at 200 Gb/s\n" in sim("run", scenario).stdout
     assert "Gb/s" not in sim("run", ROOT / "scenarios" / "first.scn").stdout
+
+
+def test_a_dead_leaf_names_its_hosts_and_a_long_statement_is_shown_whole(tmp_path):
+    (tmp_path / "run.scn").write_text("""fabric fat-tree hosts=24 radix=16
+        60s  switch leaf:node1 down
+        +0s  cable leaf:node9 uplink speed=QDR
+        +1s  all resolve all as job""")
+    simulate(tmp_path / "run.scn", "--report", tmp_path / "report.html")
+    page = browse(tmp_path)
+
+    assert page["tables"]["By the host that asked"] == [["node[1-8]", "24 each"],
+                                                        ["node[9-24]", "8 each"]]
+    assert "cable leaf:node9 uplink speed=QDR" in page["drawn"]
