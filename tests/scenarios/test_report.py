@@ -117,7 +117,7 @@ def test_a_run_that_passes_with_failed_lookups_leads_with_them(tmp_path):
         +10s node15 port up
         +10s node16 port up
         +10m sa down
-        +0s  node1 resolve node2 as late""")
+        +0s  node1 resolve node2 by gid as late""")
     run, = simulate(tmp_path / "run.scn", "--compare", "--report", tmp_path / "report.html")
     page = browse(tmp_path)
 
