@@ -2,6 +2,7 @@
 #include "sim/run/lazy.h"
 
 #include "engine/wire/acm.h"
+#include "sim/run/neighbours.h"
 #include "sim/run/queue_pairs.h"
 
 #include <string.h>
@@ -183,25 +184,12 @@ static void deafen_all(const struct run *run, const struct fabric_subnet *subnet
     }
 }
 
-/* The new owner's gratuitous ARP may contradict what a host has overheard, so that comes first. */
-static void precede_arp(struct lazy *lazy, const struct fabric_change *change)
-{
-    for (uint32_t h = 0; h < fabric_host_count(lazy->run->fabric); h++) {
-        struct daemon *daemon = &lazy->run->daemons[h];
-
-        if (daemon->resolver && daemon->neighbours && daemon->host != change->port->host)
-            lazy_catch_up(lazy, daemon, &change->address->addr);
-    }
-}
-
 static void on_change(void *data, const struct fabric_change *change)
 {
     struct lazy *lazy = data;
 
     if (change->type == FABRIC_CHANGE_SM_RESTART || change->type == FABRIC_CHANGE_SM_FAILOVER)
         deafen_all(lazy->run, change->subnet);
-    if (change->type == FABRIC_CHANGE_ADDRESS_ADDED)
-        precede_arp(lazy, change);
     if (change->type == FABRIC_CHANGE_STATE)
         lazy->senders[change->port->index].has_flapped = true;
     if (change->type != FABRIC_CHANGE_LID)
@@ -264,6 +252,9 @@ static const struct fabric_packet *replay(struct lazy *lazy, struct daemon_qp *q
             !((packet->pkey | pkey) & IBWAY_PKEY_FULL) ||
             !ibway_gid_equal(&packet->to.dgid, &qp->mgid))
             continue;
+        /* Had it come on time, a later gratuitous ARP would have cancelled it. */
+        if (neighbour_has_moved_from(qp->port, addr, qp->pkey, &packet->sgid, arrival_ns))
+            return NULL;
         if (arrival_ns >= now_ns) {
             fabric_forward(packet, qp->qp);
             continue;

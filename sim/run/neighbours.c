@@ -17,7 +17,8 @@ struct neighbour {
     unsigned requests;    /* sent by the probe that is under way */
     struct fabric_timer probe;
     struct fabric_timer announcement;
-    struct ibway_gid announced; /* by the gratuitous ARP that is on its way */
+    struct ibway_gid announced; /* by the latest gratuitous ARP, which may be on its way */
+    uint64_t announced_ns;      /* when one last changed the entry */
 };
 
 static guint neighbour_hash(gconstpointer entry)
@@ -111,8 +112,10 @@ static void on_announcement(struct fabric_timer *timer)
 {
     struct neighbour *entry = IBWAY_OWNER(timer, struct neighbour, announcement);
 
-    if (!ibway_gid_equal(&entry->gid, &entry->announced))
-        set_owner(entry, entry->announced);
+    if (ibway_gid_equal(&entry->gid, &entry->announced))
+        return;
+    entry->announced_ns = fabric_now(entry->daemon->run->fabric);
+    set_owner(entry, entry->announced);
 }
 
 void neighbour_probe(struct daemon_port *port, const struct ibway_addr *addr, uint16_t pkey,
@@ -144,6 +147,16 @@ void neighbour_probe(struct daemon_port *port, const struct ibway_addr *addr, ui
         return;
     entry->requests = 0;
     fabric_timer_set(fabric, &entry->probe, fabric_now(fabric) + ROUND_TRIP_NS);
+}
+
+bool neighbour_has_moved_from(const struct daemon_port *port, const struct ibway_addr *addr,
+                              uint16_t pkey, const struct ibway_gid *gid, uint64_t since_ns)
+{
+    GHashTable *table = port->daemon->neighbours;
+    const struct neighbour *entry =
+        table ? g_hash_table_lookup(table, &(struct neighbour){*addr, port->port, pkey}) : NULL;
+
+    return entry && entry->announced_ns > since_ns && !ibway_gid_equal(&entry->announced, gid);
 }
 
 /* Linux makes no entry for a gratuitous ARP, but updates one that it has. */

@@ -14,6 +14,9 @@
  */
 void neighbour_probe(struct daemon_port *port, const struct ibway_addr *addr, uint16_t pkey,
                      bool route_only);
+/* Whether a gratuitous ARP after `since_ns` has given the address to another GID than this. */
+bool neighbour_has_moved_from(const struct daemon_port *port, const struct ibway_addr *addr,
+                              uint16_t pkey, const struct ibway_gid *gid, uint64_t since_ns);
 /* Sends a gratuitous ARP for each address that a host gains. Its data is the run. */
 fabric_observer neighbours_observe;
 void neighbours_free(struct daemon *daemon);
