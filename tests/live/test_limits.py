@@ -146,7 +146,7 @@ def test_user_who_leaves_listings_unread_does_not_keep_another_from_listing(live
         client.socket.sendall(b'{"command": "cache"}\n')
         return json.loads(client.socket.makefile().readline())
 
-    fabric = live("fabric fat-tree hosts=4000", start="node1")
+    fabric = live("fabric fat-tree hosts=4200", start="node1")
     assert ctl(fabric.run_dir("node1"), "resolve", "lid:[2-4000]").returncode == 0
     first, second = connect_as(stack, fabric, 1001, 2, "ibway-control.sock")
     assert "address" in first_line(first) and first_line(second).get("again")
