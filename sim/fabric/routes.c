@@ -128,6 +128,7 @@ static struct route *search_from(const struct fabric *fabric, uint32_t goal)
                 far->rate = rate;
         }
     }
+    g_free(queue);
     return found;
 }
 

@@ -104,7 +104,7 @@ static uint64_t table_bytes(const struct scenario *scenario)
             g_ptr_array_add(asking, &scenario->statements[i]);
     g_ptr_array_sort(asking, compare_table_keys);
     for (guint i = 0; i < asking->len;) {
-        g_autofree uint64_t *wanted = g_new0(uint64_t, scenario->topology->host_count);
+        uint64_t *wanted = g_new0(uint64_t, scenario->topology->host_count);
 
         for (uint64_t key = table_key(asking->pdata[i]);
              i < asking->len && table_key(asking->pdata[i]) == key; i++) {
@@ -114,6 +114,7 @@ static uint64_t table_bytes(const struct scenario *scenario)
                 wanted[host_set_at(&statement->hosts, j)] += statement->targets.count;
         }
         bytes += bytes_of_tables(scenario, wanted, may_turn_on);
+        g_free(wanted);
     }
     return bytes;
 }

@@ -1,4 +1,4 @@
-"""OpenSM drops a whole policy file for one slip, so the model must not read that file in silence."""
+"""OpenSM drops a whole policy file for one slip, so the model must not read it in silence."""
 import contextlib
 import random
 
