@@ -131,7 +131,6 @@ static void restore_queue_pair(struct endpoint *ep, const struct ibway_saved_que
 
     if (ep->qp.handle || !ep->local.port->info.active || !saved->handle)
         return;
-    queue_pair_close(&ep->qp);
     ep->qp.handle = saved->handle;
     if (!saved->qpn)
         return;

@@ -119,13 +119,13 @@ static struct path_key select_key(const struct endpoint *ep, const struct ibway_
     struct path_key key = {
         .source_index = (uint16_t)source_index(port, lookup),
         .source_bits = hint->slid & lmc_mask(&port->info),
+        .service_id = endpoint_key_service(ep, hint->service_id),
     };
 
     /* A path that is built from a group is the same for every class. */
     if (port->context->options.route_prot != IBWAY_ROUTE_ACM && port_has_sa(port)) {
         key.qos_class = hint->qos_class & 0xfff;
         key.traffic_class = hint->traffic_class;
-        key.service_id = endpoint_key_service(ep, hint->service_id);
     }
     return key;
 }
