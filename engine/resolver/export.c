@@ -256,6 +256,24 @@ static void export_counts(const struct exporter *export, enum ibway_saved_kind k
             give_saved(export, (struct ibway_saved){kind, pkey, .index = i, .count = counts[i]});
 }
 
+static void export_counters(const struct exporter *export, const struct endpoint *ep)
+{
+    export_counts(export, IBWAY_SAVED_COUNTER, ep->local.pkey, ep->local.tally.counters,
+                  IBWAY_COUNTER_COUNT);
+}
+
+static void export_endpoints(struct exporter *export,
+                             void (*export_one)(const struct exporter *, const struct endpoint *))
+{
+    for (unsigned p = 0; p < export->resolver->ports->len; p++) {
+        const struct port *port = port_at(export->resolver->ports, p);
+
+        export->port = port->clients.local.id;
+        for (unsigned e = 0; e < port->endpoints->len; e++)
+            export_one(export, endpoint_at(port, e));
+    }
+}
+
 void ibway_resolver_export(const struct ibway_resolver *resolver, enum ibway_export what,
                            uint64_t now_ns, void (*to)(void *context, const struct ibway_event *),
                            void *context)
@@ -272,19 +290,9 @@ void ibway_resolver_export(const struct ibway_resolver *resolver, enum ibway_exp
     if (!export.all)
         return;
 
-    /* The counters come after the lookups, which have been counted once already. */
-    for (unsigned p = 0; p < resolver->ports->len; p++) {
-        const struct port *port = port_at(resolver->ports, p);
-
-        export.port = port->clients.local.id;
-        for (unsigned e = 0; e < port->endpoints->len; e++) {
-            const struct endpoint *ep = endpoint_at(port, e);
-
-            export_lookups(&export, ep);
-            export_counts(&export, IBWAY_SAVED_COUNTER, ep->local.pkey, ep->local.tally.counters,
-                          IBWAY_COUNTER_COUNT);
-        }
-    }
+    /* The counters come after all lookups, which have been counted once already. */
+    export_endpoints(&export, export_lookups);
+    export_endpoints(&export, export_counters);
     export.port = 0;
     export_counts(&export, IBWAY_SAVED_COUNTER, 0, resolver->context.totals.counters,
                   IBWAY_COUNTER_COUNT);

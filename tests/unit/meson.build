@@ -8,6 +8,8 @@ unit_sources = files(
   'client_test.cc',
   'config_test.cc',
   'fabric_test.cc',
+  'handover_test.cc',
+  'resolver_port_test.cc',
   'large_cache_test.cc',
   'scenario_test.cc',
   'topology_test.cc',
