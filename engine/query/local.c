@@ -1,8 +1,6 @@
 /* Facts about a local port. */
 #include "engine/query/local.h"
 
-#include <string.h>
-
 int port_gid_index(const struct local_port *port, const struct ibway_gid *gid)
 {
     struct ibway_gid wanted = gid_on_subnet(&port->info, gid);
@@ -69,7 +67,6 @@ struct ibway_action *port_notice(const struct local_port *port, enum ibway_notic
 {
     struct ibway_action *action = context_emit(port->context, IBWAY_ACTION_NOTICE, port->id, 0);
 
-    memset(&action->notice, 0, sizeof(action->notice));
     action->notice.what = what;
     action->notice.pkey = pkey;
     action->notice.value = value;

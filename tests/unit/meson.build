@@ -2,6 +2,7 @@ add_languages('cpp', native: false)
 
 unit_sources = files(
   'allocations.c',
+  'cache_test.cc',
   'cm_test.cc',
   'cm_wire_test.cc',
   'endpoint_test.cc',
@@ -11,6 +12,7 @@ unit_sources = files(
   'handover_test.cc',
   'resolver_port_test.cc',
   'large_cache_test.cc',
+  'query_test.cc',
   'scenario_test.cc',
   'topology_test.cc',
   'resolver_rules_test.cc',

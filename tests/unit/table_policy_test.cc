@@ -57,6 +57,12 @@ TEST(TablePolicy, GuessingNeverCostsAFifthMoreWhereverAJobEndsOrLies)
         }
 }
 
+// Single queries serve these lookups in 2.6 s, and tables of six times the cost would take 13 s.
+TEST(TablePolicy, WaitingLookupsThatADearTableWouldFailDoNotHurryIt)
+{
+    EXPECT_EQ(job(1, 40, 130, 0), job(1, 40, 0, 0));
+}
+
 TEST(TablePolicy, GuessingMakesAnAllToAllCostAThird)
 {
     EXPECT_LE(ratio(job(1, 1000, 0, 0), 1000), 1.0 / 3);
