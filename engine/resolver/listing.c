@@ -16,7 +16,7 @@ struct ibway_listing {
     struct ibway_addr target;     /* IBWAY_ADDR_NONE for all */
     struct ibway_hash_key secret; /* on which the slices depend */
     uint32_t slices, copied;
-    GSequence *pieces; /* arrays of rows, each with its first row last, in the order of those */
+    GTree *pieces; /* its keys are arrays of rows, each with its first row last, in their order */
 };
 
 /* One slice of one endpoint's cache, as it is being copied. */
@@ -191,7 +191,10 @@ static const struct row *first_row(const GArray *rows)
 
 static int compare_pieces(gconstpointer first, gconstpointer second, void *unused G_GNUC_UNUSED)
 {
-    return compare_rows(first_row(first), first_row(second));
+    int order = compare_rows(first_row(first), first_row(second));
+
+    /* A destination may be in one piece as a question, and in a later one as a peer. */
+    return order ? order : COMPARE((uintptr_t)first, (uintptr_t)second);
 }
 
 static uint32_t count_records(const struct ibway_resolver *resolver)
@@ -211,26 +214,37 @@ static uint32_t count_records(const struct ibway_resolver *resolver)
     return count;
 }
 
+static GTree *no_pieces(void)
+{
+    return g_tree_new_full(compare_pieces, NULL, (GDestroyNotify)g_array_unref, NULL);
+}
+
 struct ibway_listing *ibway_listing_new(const struct ibway_addr *target)
 {
     struct ibway_listing *listing = g_new0(struct ibway_listing, 1);
 
     if (target)
         listing->target = *target;
-    listing->pieces = g_sequence_new((GDestroyNotify)g_array_unref);
+    listing->pieces = no_pieces();
     return listing;
 }
 
 void ibway_listing_free(struct ibway_listing *listing)
 {
-    g_sequence_free(listing->pieces);
+    g_tree_unref(listing->pieces);
     g_free(listing);
+}
+
+static void keep_piece(struct ibway_listing *listing, GArray *rows)
+{
+    if (rows->len)
+        g_tree_insert(listing->pieces, g_array_ref(rows), NULL);
 }
 
 static void start(struct ibway_listing *listing, const struct ibway_resolver *resolver)
 {
-    g_sequence_remove_range(g_sequence_get_begin_iter(listing->pieces),
-                            g_sequence_get_end_iter(listing->pieces));
+    g_tree_unref(listing->pieces);
+    listing->pieces = no_pieces();
     listing->secret = resolver->context.secret;
     listing->slices = ibway_set_slices(count_records(resolver));
     listing->copied = 0;
@@ -257,25 +271,22 @@ bool ibway_listing_gather(struct ibway_listing *listing, const struct ibway_reso
     }
     listing->copied++;
     g_array_sort(rows, compare_in_reverse);
-    if (rows->len)
-        g_sequence_insert_sorted(listing->pieces, g_array_ref(rows), compare_pieces, NULL);
+    keep_piece(listing, rows);
     return true;
 }
 
 bool ibway_listing_next(struct ibway_listing *listing, struct ibway_entry *entry)
 {
-    GSequenceIter *first = g_sequence_get_begin_iter(listing->pieces);
+    GTreeNode *first = g_tree_node_first(listing->pieces);
 
-    if (g_sequence_iter_is_end(first))
+    if (!first)
         return false;
 
-    GArray *rows = g_sequence_get(first);
+    g_autoptr(GArray) rows = g_tree_node_key(first);
 
+    g_tree_steal(listing->pieces, rows);
     *entry = first_row(rows)->entry;
     g_array_set_size(rows, rows->len - 1);
-    if (rows->len)
-        g_sequence_sort_changed(first, compare_pieces, NULL);
-    else
-        g_sequence_remove(first);
+    keep_piece(listing, rows);
     return true;
 }
