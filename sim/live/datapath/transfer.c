@@ -28,7 +28,7 @@ bool route_open(const struct engine *engine, const struct route *route, struct r
 
 struct destination destination_of(const struct sender *sender, const struct work *work)
 {
-    return (struct destination){sender->qp.handle, sender->qp.qp.changes, work->wr.wr.ud.ah_num,
+    return (struct destination){sender->qp.handle, sender->qp.qp.changes, work_address_handle(work),
                                 work->wr.wr.ud.remote_qpn, work->wr.wr.ud.remote_qkey};
 }
 

@@ -9,6 +9,11 @@
 #define CONNECTED (RELIABLE | 1U << IBV_QPT_UC)
 #define ANY (CONNECTED | 1U << IBV_QPT_UD)
 
+/* The headers of Ubuntu 22.04, from rdma-core 39 and Linux 5.15, have no names for these. */
+#define WR_ATOMIC_WRITE 15
+#define WC_ATOMIC_WRITE 9
+#define UD_AH_NUM_AT 12
+
 static const struct operation {
     unsigned transports;
     unsigned effects;
@@ -22,10 +27,18 @@ static const struct operation {
     [IBV_WR_RDMA_READ] = {RELIABLE, EFFECT_READ, IBV_WC_RDMA_READ},
     [IBV_WR_ATOMIC_CMP_AND_SWP] = {RELIABLE, EFFECT_ATOMIC, IBV_WC_COMP_SWAP},
     [IBV_WR_ATOMIC_FETCH_AND_ADD] = {RELIABLE, EFFECT_ATOMIC, IBV_WC_FETCH_ADD},
-    [IBV_WR_ATOMIC_WRITE] = {RELIABLE, EFFECT_ATOMIC | EFFECT_WRITE, IBV_WC_ATOMIC_WRITE},
+    [WR_ATOMIC_WRITE] = {RELIABLE, EFFECT_ATOMIC | EFFECT_WRITE, WC_ATOMIC_WRITE},
     [IBV_WR_LOCAL_INV] = {CONNECTED, EFFECT_INVALIDATE, IBV_WC_LOCAL_INV},
     [IBV_WR_BIND_MW] = {CONNECTED, EFFECT_BIND, IBV_WC_BIND_MW},
 };
+
+uint32_t work_address_handle(const struct work *work)
+{
+    uint32_t handle;
+
+    memcpy(&handle, (const uint8_t *)&work->wr.wr + UD_AH_NUM_AT, sizeof(handle));
+    return handle;
+}
 
 static struct operation operation_of(uint32_t opcode)
 {

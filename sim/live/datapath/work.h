@@ -55,6 +55,8 @@ struct sender {
     struct queue queue;
 };
 
+/* The address handle of a datagram. */
+uint32_t work_address_handle(const struct work *work);
 bool sender_open(const struct engine *engine, uint32_t qp, struct sender *sender);
 /* Reads the request of that count, and checks all that does not depend on the peer. */
 enum attempt work_read(const struct sender *sender, uint32_t count, struct work *work);

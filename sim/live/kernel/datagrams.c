@@ -180,7 +180,7 @@ static bool send_directly(struct qp *qp, const struct work *work)
 static enum attempt send_one(struct qp *qp, const struct work *work)
 {
     const struct address_handle *ah =
-        context_find(qp->object.context, work->wr.wr.ud.ah_num, RECORD_AH);
+        context_find(qp->object.context, work_address_handle(work), RECORD_AH);
     uint32_t qkey = work->wr.wr.ud.remote_qkey;
     struct datagram_state *state = &qp->datagrams;
     uint8_t bytes[MAX_MTU];

@@ -143,7 +143,8 @@ int create_ah(const struct command *command)
     host->handles_made++;
     host->peak_handles = MAX(host->peak_handles, host->held[RECORD_AH]);
     ((struct ib_uverbs_create_ah_resp *)command->response)->ah_handle = ah->object.record.handle;
-    ((struct rxe_create_ah_resp *)command->provider_response)->ah_num = ah->object.record.handle;
+    /* This is struct rxe_create_ah_resp's ah_num, which Linux 5.15's headers lack. */
+    *(uint32_t *)command->provider_response = ah->object.record.handle;
     return 0;
 }
 

@@ -47,7 +47,7 @@ static bool sends_use(const struct qp *qp, const struct object *object)
             continue;
         work_read(&qp->sender, at, &work);
         if (is_handle ? qp->sender.qp.qp.type == IBV_QPT_UD &&
-                            work.wr.wr.ud.ah_num == object->record.handle
+                            work_address_handle(&work) == object->record.handle
                       : names_key(work.parts, work.part_count, object->record.memory.key))
             return true;
     }
