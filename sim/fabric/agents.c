@@ -121,7 +121,7 @@ bool agents_answer(struct agents *agents, const struct fabric_port *from, uint16
     bool asks_sm =
         smp.mgmt_class != UMAD_CLASS_PERF_MGMT && be16toh(smp.attr_id) == ATTRIBUTE_SM_INFO;
 
-    if (!place.node || (asks_sm && fabric_sa_stats(agents->fabric)->down))
+    if (!place.node || (asks_sm && from->subnet->sa_down))
         return false;
 
     uint16_t direction = smp.mgmt_class == UMAD_CLASS_SUBN_DIRECTED_ROUTE ? UMAD_SMP_DIRECTION : 0;

@@ -54,6 +54,14 @@ def test_sminfo_follows_the_sm(live):
     assert f"sm lid {FIRST_LEAF + 1} sm guid 0x2c90200000002," in ask(fabric, "sminfo")
 
 
+def test_the_sm_of_another_subnet_answers_while_one_is_down(live):
+    fabric = live("fabric fat-tree hosts=2 subnet=a\nfabric fat-tree hosts=2 subnet=b",
+                  start="none")
+    fabric.do("sa down subnet=a")
+    assert "MASTER" not in ask(fabric, "sminfo -t 20 -C mlx5_0", check=False)
+    assert "MASTER" in ask(fabric, "sminfo -C mlx5_1")
+
+
 @pytest.mark.parametrize("arguments, pattern, count", [
     ("", r"NodeRecord dump", 75),
     ("NR 7", r"NodeDescription\.+node7 mlx5_0", 1),

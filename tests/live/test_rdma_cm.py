@@ -158,6 +158,14 @@ def test_under_ipoib_a_daemon_follows_an_address_between_hosts_that_have_none(li
         assert fabric.resolve("node2", address).path.dlid == fabric.lid(host)
 
 
+@pytest.mark.parametrize("start", ["none", "all"])
+def test_a_host_in_two_subnets_connects_from_the_one_that_has_the_peer(live, start):
+    fabric = live("fabric fat-tree hosts=2 subnet=a\nfabric fat-tree hosts=3 subnet=b",
+                  start=start, strict=False)
+    fabric.do("node2 address add 198.18.7.2 port=2")
+    assert connects(fabric, "node2", "node3") and connects(fabric, "node2", "node1")
+
+
 def test_a_host_behind_a_router_has_a_path(live):
     fabric = live(f"{PAIR}\nremote node3 via node1", start="node2")
     path = fabric.resolve("node2", dgid=fabric.gid("node3")).path

@@ -195,7 +195,7 @@ static bool is_multicast(const struct ibway_addr *addr)
     return addr->type == IBWAY_ADDR_IPV4 ? addr->bytes[0] >> 4 == 0xe : addr->bytes[0] == 0xff;
 }
 
-/* Prefers an address that shares the peer's partition, and then one whose port is up. */
+/* Prefers an address that shares the peer's subnet and partition, and then one whose port is up. */
 static bool choose_ip_source(struct cm_id *id, enum ibway_addr_type type,
                              const struct fabric_address *peer)
 {
@@ -205,8 +205,9 @@ static bool choose_ip_source(struct cm_id *id, enum ibway_addr_type type,
 
     for (uint32_t i = 0; i < host->address_count; i++) {
         const struct fabric_address *own = &host->addresses[i];
-        int score = 4 * (peer && own == peer) +
-                    2 * (peer && ibway_same_partition(own->pkey, peer->pkey)) + own->port->active;
+        bool is_near = peer && own->port->subnet == peer->port->subnet &&
+                       ibway_same_partition(own->pkey, peer->pkey);
+        int score = 4 * (peer && own == peer) + 2 * is_near + own->port->active;
 
         if (own->addr.type == type && is_usable(own->port) && score > best_score) {
             best = own;
