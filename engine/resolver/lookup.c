@@ -175,7 +175,7 @@ static void settle_in_background(struct endpoint *ep, const struct view *view)
     if (view->facts.path == IBWAY_PATH_SUSPECT) {
         probe(ep->local.context, PROBE_SUSPECT_SERVED);
         refresh_path(ep, &addr, &found->key);
-    } else if (view->facts.peer != IBWAY_CONFIRMED && !view->facts.path_asked) {
+    } else if (!view->facts.path_asked) {
         checks_add(&ep->port->checks, ep, found->peer, &found->key);
     }
 }
@@ -244,8 +244,7 @@ static bool enter_implied_peer(struct endpoint *ep, const struct view *view)
                               ep->qp.qpn,       port->lid,
                               ep->groups.count, port_description(ep->local.port)};
 
-        if (learn_sender(&ep->local.cache, &self, NULL, false, true) == LEARNT_PEER_CHANGED)
-            path_on_peer_changed(&ep->port->sa, &ep->local, &self.gid);
+        learn_sender(&ep->local.cache, &self, NULL, false, true);
         return true;
     }
     if (view->own || view->facts.has_sa || view->target.type != IBWAY_ADDR_GID || view->found.peer)
