@@ -13,6 +13,7 @@ unit_sources = files(
   'resolver_port_test.cc',
   'large_cache_test.cc',
   'query_test.cc',
+  'lookup_test.cc',
   'scenario_test.cc',
   'topology_test.cc',
   'resolver_rules_test.cc',

@@ -100,7 +100,7 @@ void shim_sa_reply(struct shim *shim, const struct ibway_action *request, uint16
     header.tid |= UINT64_C(0x1234) << 32; /* as the kernel does */
     ibway_sa_header_encode(&header, bytes);
     memcpy(bytes + IBWAY_SA_HEADER_SIZE, record, size);
-    shim_step(shim, &(struct ibway_event){IBWAY_EVENT_SA_RESPONSE, PORT,
+    shim_step(shim, &(struct ibway_event){IBWAY_EVENT_SA_RESPONSE, request->port,
                                           .mad = {bytes, IBWAY_SA_HEADER_SIZE + size}});
 }
 
