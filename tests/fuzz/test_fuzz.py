@@ -1,10 +1,12 @@
 """Runs each libFuzzer target briefly, from its seeds. FUZZ_SECONDS=N runs it for longer."""
+import json
 import os
 import subprocess
 
 import pytest
 
 from project import ROOT, SANITIZED
+from replaying import replay
 
 TARGETS = sorted(path.stem for path in (ROOT / "tests" / "fuzz").glob("*.c"))
 
@@ -19,3 +21,10 @@ def test_target_survives(name, tmp_path):
         capture_output=True, text=True, errors="replace")
     assert result.returncode == 0, result.stderr[-6000:]
     assert "DONE" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["lookups", "port-flap"])
+def test_seed_recording_is_still_read(name):
+    """No mutation finds a valid header, so the target tests nothing once its seeds are refused."""
+    result = replay(ROOT / "tests" / "fuzz" / "corpus" / "recording" / name, "--json")
+    assert result.returncode in (0, 1) and json.loads(result.stdout)["events"] > 10, result.stderr
