@@ -63,7 +63,7 @@ void ibway_timers_set(struct ibway_timers *timers, struct ibway_timer *timer, ui
     }
     if (!timer->slot) {
         if (timers->count + 1 >= timers->capacity) {
-            timers->capacity = MAX(8, timers->capacity * 2);
+            timers->capacity = MAX(8, timers->capacity + timers->capacity / 2);
             timers->heap = g_renew(struct ibway_timer_slot, timers->heap, timers->capacity);
         }
         timer->slot = ++timers->count;

@@ -86,7 +86,12 @@ bool preload_collect(struct preload *preload)
 {
     struct preload_reading *old = preload->garbage;
 
-    for (int freed = 0; old && freed < PIECE; freed++) {
+    if (!old)
+        return false;
+    for (int freed = 0; old->addresses && preload->garbage_shard < PRELOAD_SHARDS; freed++) {
+        if (freed == PIECE)
+            return true;
+
         struct ibway_set *shard = &old->addresses[preload->garbage_shard];
         void *address = ibway_set_next(shard, &preload->garbage_cursor);
 
@@ -96,14 +101,13 @@ bool preload_collect(struct preload *preload)
         }
         ibway_set_clear(shard, NULL);
         preload->garbage_cursor = 0;
-        preload->garbage_shard = (preload->garbage_shard + 1) % PRELOAD_SHARDS;
-        if (preload->garbage_shard == 0) {
-            clear_paths(old);
-            preload->garbage = old->next;
-            g_free(old);
-            break;
-        }
+        preload->garbage_shard++;
     }
+    clear_paths(old);
+    preload->garbage_shard = 0;
+    preload->garbage = old->next;
+    g_free(old->addresses);
+    g_free(old);
     return preload->garbage != NULL;
 }
 
@@ -118,6 +122,9 @@ void preload_destroy(struct preload *preload)
 void preload_add_address(struct preload *preload, const struct ibway_addr *addr, uint16_t pkey,
                          const struct ibway_gid *gid)
 {
+    if (!preload->latest.addresses)
+        preload->latest.addresses = g_new0(struct ibway_set, PRELOAD_SHARDS);
+
     struct address_key key = {addr, pkey ? pkey | IBWAY_PKEY_FULL : 0};
     uint64_t hash = ibway_hash_addr(preload->secret, addr);
     struct ibway_set *shard = &preload->latest.addresses[shard_of(hash)];
@@ -163,13 +170,12 @@ const struct ibway_gid *preload_gid(const struct preload *preload, const struct 
 {
     const struct address_key keys[] = {{addr, pkey | IBWAY_PKEY_FULL}, {addr, 0}};
     uint64_t hash = ibway_hash_addr(preload->secret, addr);
-    const struct ibway_set *sets[] = {&preload->latest.addresses[shard_of(hash)],
-                                      &preload->previous.addresses[shard_of(hash)]};
+    const struct ibway_set *sets[] = {preload->latest.addresses, preload->previous.addresses};
 
     for (size_t s = 0; s < G_N_ELEMENTS(sets); s++) {
-        for (size_t k = 0; k < G_N_ELEMENTS(keys); k++) {
+        for (size_t k = 0; sets[s] && k < G_N_ELEMENTS(keys); k++) {
             const struct preloaded_address *address =
-                ibway_set_find(sets[s], hash, has_address, &keys[k]);
+                ibway_set_find(&sets[s][shard_of(hash)], hash, has_address, &keys[k]);
 
             if (address)
                 return &address->gid;
@@ -222,8 +228,9 @@ void preload_visit(const struct preload *preload, const struct preload_reading *
                 path(context, &line, stored->read_ns);
         }
     }
-    for (const struct ibway_set *shard = reading->addresses;
-         shard < reading->addresses + PRELOAD_SHARDS; shard++) {
+    for (unsigned i = 0; reading->addresses && i < PRELOAD_SHARDS; i++) {
+        const struct ibway_set *shard = &reading->addresses[i];
+
         for (uint32_t cursor = 0; (named = ibway_set_next(shard, &cursor));) {
             const struct ibway_addr *cut = (const void *)named->addr;
             struct ibway_addr addr = {0};

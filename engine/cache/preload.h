@@ -19,7 +19,7 @@ struct preloaded_path {
 #define PRELOAD_SHARDS 8
 
 struct preload_reading {
-    struct ibway_set addresses[PRELOAD_SHARDS];
+    struct ibway_set *addresses; /* PRELOAD_SHARDS of them, or NULL before the first address */
     uint32_t address_count;
     struct ibway_set paths;        /* by GUID */
     struct ibway_set paths_by_lid; /* owns them */

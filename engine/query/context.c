@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-/* After a burst, a longer action queue gives its memory back. */
-enum { KEPT_ACTIONS = 16 };
+/* A cache hit needs no more. A longer queue gives its memory back, as a simulation has many. */
+enum { KEPT_ACTIONS = 1 };
 
 void context_init(struct context *context, const struct ibway_resolver_options *options,
                   uint64_t seed)
@@ -32,7 +32,7 @@ struct ibway_action *context_emit(struct context *context, enum ibway_action_typ
                                   uint32_t port, uint32_t qp)
 {
     if (context->action_count == context->action_capacity) {
-        context->action_capacity = MAX(4, context->action_capacity * 2);
+        context->action_capacity = MAX(KEPT_ACTIONS, context->action_capacity * 4);
         context->actions = g_renew(struct ibway_action, context->actions, context->action_capacity);
     }
 

@@ -14,8 +14,8 @@ enum { KEPT = 4 };
 struct topic {
     struct ibway_addr addr;
     uint16_t partition;
-    const struct fabric_subnet *subnet;
     bool port_returned; /* a GID's second topic: the announcements that say so */
+    const struct fabric_subnet *subnet;
     const struct fabric_packet *packets[KEPT]; /* newest first */
 };
 
@@ -78,7 +78,7 @@ static int slot_to_free(const struct lazy *lazy, const struct topic *topic)
 static void log_under(struct lazy *lazy, const struct ibway_addr *addr, bool port_returned,
                       const struct fabric_packet *packet)
 {
-    struct topic wanted = {*addr, packet->pkey | IBWAY_PKEY_FULL, packet->subnet, port_returned};
+    struct topic wanted = {*addr, packet->pkey | IBWAY_PKEY_FULL, port_returned, packet->subnet};
     struct topic *topic = g_hash_table_lookup(lazy->topics, &wanted);
 
     if (!topic) {
@@ -236,7 +236,7 @@ static const struct fabric_packet *replay(struct lazy *lazy, struct daemon_qp *q
 {
     const struct topic *topic =
         g_hash_table_lookup(lazy->topics, &(struct topic){*addr, qp->pkey | IBWAY_PKEY_FULL,
-                                                          qp->port->port->subnet, port_returned});
+                                                          port_returned, qp->port->port->subnet});
     uint64_t now_ns = fabric_now(lazy->run->fabric);
     uint16_t pkey = fabric_port_pkey(qp->port->port, qp->pkey);
 
