@@ -32,6 +32,7 @@ struct turns {
     struct checker *checker;
     const struct watched_host *daemon;
     GHashTable *waiting; /* how many lookups, by user */
+    GHashTable *sought;  /* the port that each waiting lookup is for, by cookie */
     uint64_t total;
     GQueue questions; /* oldest first, back to the longest deadline */
     uint64_t asked;
@@ -45,8 +46,9 @@ struct turns *turns_new(struct checker *checker, const struct watched_host *daem
 
     struct turns *turns = g_new(struct turns, 1);
 
-    *turns = (struct turns){checker, daemon, g_hash_table_new(NULL, NULL),
-                            .lone = g_array_new(false, false, sizeof(struct lone_lookup))};
+    *turns =
+        (struct turns){checker, daemon, g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL),
+                       .lone = g_array_new(false, false, sizeof(struct lone_lookup))};
     return turns;
 }
 
@@ -55,6 +57,7 @@ void turns_free(struct turns *turns)
     if (!turns)
         return;
     g_hash_table_unref(turns->waiting);
+    g_hash_table_unref(turns->sought);
     g_queue_clear_full(&turns->questions, g_free);
     g_array_unref(turns->lone);
     g_free(turns);
@@ -83,6 +86,11 @@ static bool was_asked_about(const struct turns *turns, const struct lone_lookup 
     return false;
 }
 
+static gboolean is_for_port(void *cookie G_GNUC_UNUSED, void *port, void *wanted)
+{
+    return port == wanted;
+}
+
 static void on_lookup(struct turns *turns, const struct ibway_lookup *lookup)
 {
     const struct fabric_port *owner = fabric_owner(turns->checker->fabric, &lookup->target);
@@ -98,11 +106,15 @@ static void on_lookup(struct turns *turns, const struct ibway_lookup *lookup)
         if (ibway_addr_equal(&g_array_index(turns->lone, struct lone_lookup, i).gid, &lone.gid))
             g_array_remove_index(turns->lone, i);
     /* Where a site limits the rate of checks, they wait for that as well as for their turn. */
-    if (!alone || turns->total <= SMALLEST_FLOOD ||
-        turns->daemon->options.verify_rate != turns->checker->defaults.verify_rate)
-        return;
-    if (!was_asked_about(turns, &lone))
+    bool follows = alone && turns->total > SMALLEST_FLOOD &&
+                   turns->daemon->options.verify_rate == turns->checker->defaults.verify_rate;
+
+    /* An earlier lookup's path query could leave while this one still waits for its address. */
+    if (follows && lookup->target.type != IBWAY_ADDR_GID)
+        follows = !g_hash_table_find(turns->sought, is_for_port, (void *)owner);
+    if (follows && !was_asked_about(turns, &lone))
         g_array_append_val(turns->lone, lone);
+    g_hash_table_insert(turns->sought, GSIZE_TO_POINTER(lookup->cookie), (void *)owner);
 }
 
 void turns_on_event(struct turns *turns, const struct ibway_event *event)
@@ -220,6 +232,7 @@ void turns_on_answer(struct turns *turns, const struct request *request,
 
     uint32_t user = request_owner(turns->checker->journal, request);
 
+    g_hash_table_remove(turns->sought, GSIZE_TO_POINTER(answer->cookie));
     if (!count_waiting(turns, user, -1) && answer->cause == IBWAY_CAUSE_TOO_MANY_REQUESTS)
         fail_answer(turns->checker, request, "turns",
                     "is that there is no room, though its user has no other lookup");
