@@ -7,7 +7,7 @@
 /* No port has a larger table of GIDs or pkeys. */
 #define MAX_TABLE 65536
 
-uint64_t field_number(const struct field *field, const void *value)
+static inline uint64_t number_in(const struct field *field, const void *value)
 {
     const void *at = (const uint8_t *)value + field->offset;
 
@@ -21,6 +21,11 @@ uint64_t field_number(const struct field *field, const void *value)
     default:
         return *(const uint64_t *)at;
     }
+}
+
+uint64_t field_number(const struct field *field, const void *value)
+{
+    return number_in(field, value);
 }
 
 /* Every cache hit is encoded twice while a recording runs, so small values gather here first. */
@@ -40,9 +45,14 @@ static inline void write_number(struct writer *writer, uint64_t number)
 {
     if (writer->used + MAX_NUMBER_SIZE > sizeof writer->bytes)
         flush(writer);
+
+    /* A byte may alias the count, which the compiler would then reload after each one. */
+    size_t used = writer->used;
+
     for (; number >= 0x80; number >>= 7)
-        writer->bytes[writer->used++] = (uint8_t)(number | 0x80);
-    writer->bytes[writer->used++] = (uint8_t)number;
+        writer->bytes[used++] = (uint8_t)(number | 0x80);
+    writer->bytes[used++] = (uint8_t)number;
+    writer->used = used;
 }
 
 static void write_bytes(struct writer *writer, const void *bytes, size_t size)
@@ -111,11 +121,13 @@ static bool is_left_out(const struct field *field, const uint8_t *value)
 
 static void write_struct(struct writer *writer, const struct schema *schema, const uint8_t *value)
 {
-    for (size_t i = 0; i < schema->count; i++) {
-        const struct field *field = &schema->fields[i];
+    const struct field *fields = schema->fields;
+
+    for (size_t i = 0, count = schema->count; i < count; i++) {
+        const struct field *field = &fields[i];
 
         if (field->kind <= FIELD_BOOL) {
-            uint64_t number = field_number(field, value);
+            uint64_t number = number_in(field, value);
 
             if (!number)
                 continue;
