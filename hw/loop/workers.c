@@ -46,6 +46,8 @@ static bool start(struct workers *workers)
         return false;
     }
     workers->finished = g_async_queue_new();
+    /* While a process has a second thread, each of its system calls on a socket costs more. */
+    g_thread_pool_set_max_unused_threads(0);
     workers->pool = g_thread_pool_new(work, workers, MAX_THREADS, FALSE, NULL);
     return true;
 }
