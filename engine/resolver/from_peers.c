@@ -27,20 +27,6 @@ static void report_conflict(struct endpoint *ep, const struct ibway_addr *addr,
     action->notice.gids[1] = *second;
 }
 
-/* An IP address that is announced in one partition may have left its old owner in another. */
-static void doubt_other_partitions(const struct endpoint *ep, const struct sender *from,
-                                   const struct ibway_addr *addr)
-{
-    for (struct endpoint *other = ep->next_choice; other && other != ep;
-         other = other->next_choice) {
-        const struct binding *binding = cache_binding(&other->local.cache, addr);
-
-        if (binding && binding->heard_ns < from->heard_ns &&
-            !ibway_gid_equal(&binding->peer->gid, &from->gid))
-            learn_binding_is_wrong(&other->local.cache, addr, from->heard_ns);
-    }
-}
-
 /* `addr` is one that the sender owns. */
 static void learn_from_packet(struct endpoint *ep, const struct sender *from,
                               const struct ibway_addr *addr, bool announced)
@@ -58,8 +44,6 @@ static void learn_from_packet(struct endpoint *ep, const struct sender *from,
     enum learnt learnt = learn_sender(cache, from, addr, announced, query != NULL);
     struct ibway_addr gid = ibway_addr_of_gid(&from->gid);
 
-    if (announced && addr && ibway_addr_is_ip(addr))
-        doubt_other_partitions(ep, from, addr);
     if (learnt == LEARNT_NOTHING)
         return;
     if (learnt == LEARNT_PEER_CHANGED)
