@@ -73,8 +73,9 @@ static enum ibway_proof proof_of_peer(const struct view *view, const struct wait
 }
 
 /* A path with a doubt of its own, beside those that the cache has of all its records. */
-static void doubt_path(struct found *found, const struct waiter *waiter, uint64_t now_ns)
+static void doubt_path(struct view *view, const struct waiter *waiter, uint64_t now_ns)
 {
+    struct found *found = &view->found;
     const struct endpoint *ep = waiter->ep;
     const struct cached_path *path = found->path;
 
@@ -86,13 +87,12 @@ static void doubt_path(struct found *found, const struct waiter *waiter, uint64_
         !ep->local.context->options.qos_service_ids.automatic)
         return;
 
-    /* Until a new SM has said whether it has QoS, the last known path is the one with no service
-     * ID. */
+    /* Until a new SM says whether it has QoS, the last known path is that with no service ID. */
     struct path_key key = found->key;
 
     key.service_id = 0;
     found->path =
-        cache_find(&ep->local.cache, &waiter->target, &key, waiter->started_ns, now_ns).path;
+        cache_find(&ep->local.cache, &view->target, &key, waiter->started_ns, now_ns).path;
     if (found->path && !ep->port->qos.was_off && found->path->origin != IBWAY_ORIGIN_PRELOAD)
         found->path = NULL;
     found->suspect = true;
@@ -102,8 +102,10 @@ static void doubt_path(struct found *found, const struct waiter *waiter, uint64_
 static bool has_outlived_its_group(const struct found *found, const struct waiter *waiter,
                                    uint64_t now_ns)
 {
-    return found->path && path_is_from_sa(found->path) &&
-           check_is_due(waiter, found->peer->heard_ns, now_ns);
+    bool sa_has_spoken = (found->path && path_is_from_sa(found->path)) ||
+                         found->peer->asked_ns > found->peer->heard_ns;
+
+    return sa_has_spoken && check_is_due(waiter, found->peer->heard_ns, now_ns);
 }
 
 static void view_group(struct view *view, const struct waiter *waiter, uint64_t now_ns)
@@ -231,7 +233,7 @@ void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns)
     view_address(view, waiter, now_ns);
     if (facts->needs_address)
         return;
-    doubt_path(found, waiter, now_ns);
+    doubt_path(view, waiter, now_ns);
     facts->peer_known = found->binding || (found->peer && found->peer->lid);
     facts->peer = proof_of_peer(view, waiter, now_ns);
     view_path(view, waiter, now_ns);

@@ -7,6 +7,8 @@
 #define SMALLEST_FLOOD 16
 /* What each other user may send first, and the daemon for itself: its turn, and some resends. */
 #define QUESTIONS_A_USER 4
+/* After this a lookup may have moved to another partition or subnet, and joined a queue there. */
+#define PATIENCE_NS (200 * IBWAY_MS)
 #define TO_THE_SA 0
 #define NOT_YET UINT64_MAX
 
@@ -25,6 +27,7 @@ struct lone_lookup {
     struct ibway_addr gid; /* of the target's owner */
     uint64_t since;        /* the number of the first question that can have overtaken it */
     uint64_t path_since;   /* the same for its path, which must wait until its GID is known */
+    uint64_t began_ns;
     bool address_asked;
 };
 
@@ -95,7 +98,7 @@ static void on_lookup(struct turns *turns, const struct ibway_lookup *lookup)
 {
     const struct fabric_port *owner = fabric_owner(turns->checker->fabric, &lookup->target);
     struct lone_lookup lone = {lookup->cookie, lookup->target, .since = turns->asked,
-                               .path_since = turns->asked};
+                               .path_since = turns->asked, .began_ns = checker_now(turns->checker)};
     bool alone = count_waiting(turns, lookup->owner, 1) == 1;
 
     if (!owner)
@@ -109,9 +112,11 @@ static void on_lookup(struct turns *turns, const struct ibway_lookup *lookup)
     bool follows = alone && turns->total > SMALLEST_FLOOD &&
                    turns->daemon->options.verify_rate == turns->checker->defaults.verify_rate;
 
-    /* An earlier lookup's path query could leave while this one still waits for its address. */
-    if (follows && lookup->target.type != IBWAY_ADDR_GID)
-        follows = !g_hash_table_find(turns->sought, is_for_port, (void *)owner);
+    /* With an earlier lookup for that port, only a path query by GID is surely this one's too. */
+    if (follows && g_hash_table_find(turns->sought, is_for_port, (void *)owner)) {
+        follows = lookup->target.type == IBWAY_ADDR_GID;
+        lone.address_asked = true;
+    }
     if (follows && !was_asked_about(turns, &lone))
         g_array_append_val(turns->lone, lone);
     g_hash_table_insert(turns->sought, GSIZE_TO_POINTER(lookup->cookie), (void *)owner);
@@ -146,14 +151,18 @@ static void check_overtaking(struct turns *turns, const struct lone_lookup *lone
 {
     uint64_t later = turns->asked - (own->qp == TO_THE_SA ? lone->path_since : lone->since);
     unsigned ahead = 0;
+    bool was_in_that_queue = own->qp == TO_THE_SA;
     char target[IBWAY_ADDR_TEXT_SIZE], time[DURATION_TEXT_SIZE];
 
     for (const GList *item = turns->questions.tail; item && later--; item = item->prev) {
         const struct question *other = item->data;
 
-        ahead += other->port == own->port && other->qp == own->qp;
+        if (other->port != own->port || other->qp != own->qp)
+            continue;
+        ahead++;
+        was_in_that_queue |= other->sent_ns < lone->began_ns + PATIENCE_NS / 2;
     }
-    if (ahead > QUESTIONS_A_USER * g_hash_table_size(turns->waiting))
+    if (was_in_that_queue && ahead > QUESTIONS_A_USER * g_hash_table_size(turns->waiting))
         journal_fail(turns->checker->journal, 0, "turns",
                      "at %s, %s has sent %u other %s before that of a user's only lookup, for %s",
                      duration_text(own->sent_ns, time), turns->daemon->host->name, ahead,
