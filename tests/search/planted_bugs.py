@@ -51,6 +51,11 @@ BUGS = [
         "verify_interval_s * IBWAY_SECOND", "verify_interval_s * IBWAY_MINUTE", "stale audit"),
     Bug("unverified-answer-not-counted", "resolver/states.c",
         ": IBWAY_STEP_ANSWER_UNVERIFIED;", ": IBWAY_STEP_ANSWER;", "stale announced"),
+    Bug("held-queries-forgotten-after-a-short-table", "query/table.c",
+        "        /* A second table would leave out",
+        "        while (table->sa->paths.length)\n"
+        "            query_resend_after(ibway_turns_first(&table->sa->paths), IBWAY_MINUTE);\n"
+        "        /* A second table would leave out", "recovery credit"),
     Bug("join-is-not-retried", "query/sa_client.c",
         "else if (query_is_for_path(query) || query->key.kind == QUERY_JOIN)",
         "else if (query_is_for_path(query))", "recovery unverified"),
