@@ -281,13 +281,20 @@ static void send_multicast(struct address_client *client, struct query *query)
     }
 }
 
+/* A saved cache is taken only on a port that is as it was, so peers need doubt no path to it. */
+static bool has_only_restarted(const struct cache *cache)
+{
+    return cache->restored_ns > MAX(cache->up_ns, cache->distrust_ns);
+}
+
 static void send_announcement(struct address_client *client, unsigned index)
 {
     struct ibway_route to = route_to_group(client);
     const struct ibway_addr *addr = announcer_address(client->announcer, index);
 
     send_request(client, &to, ++client->ep->context->last_tid, addr, addr,
-                 announcer_tells_of_change(client->announcer, index));
+                 announcer_tells_of_change(client->announcer, index) &&
+                     !has_only_restarted(&client->ep->cache));
     announcer_on_sent(client->announcer, index, client->groups->all[0].joined);
 }
 

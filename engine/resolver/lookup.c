@@ -10,6 +10,8 @@
 
 /* A lookup needs four or five at worst. More means that the peer and the SA keep disagreeing. */
 enum { MAX_ROUNDS = 24 };
+/* Time for a daemon to be restarted, join its group and announce itself. */
+#define RESTART_NS (750 * IBWAY_MS)
 
 static bool failed_lately(const struct endpoint *ep, enum failure_kind kind,
                           const struct ibway_addr *addr, const struct path_key *key)
@@ -114,6 +116,17 @@ static void check(struct waiter *waiter, const struct ibway_addr *addr)
         waiter->check_until_ns = time_now(&waiter->ep->local) + CHECK_NS;
     waiter->checking = true;
     wait_for(waiter, QUERY_ADDRESS, addr, NULL);
+}
+
+/* Hosts are upgraded together, so a peer from a saved cache may be in the middle of a restart. */
+static void check_peer(struct waiter *waiter, const struct peer *peer)
+{
+    struct ibway_addr gid = ibway_addr_of_gid(&peer->gid);
+    uint64_t now_ns = time_now(&waiter->ep->local);
+
+    if (!waiter->check_until_ns && peer_confirmed_ns(peer) < waiter->ep->local.cache.restored_ns)
+        waiter->check_until_ns = now_ns + MIN(RESTART_NS, (waiter->deadline_ns - now_ns) / 2);
+    check(waiter, &gid);
 }
 
 static void count_hit(const struct waiter *waiter, enum ibway_counter counter)
@@ -281,7 +294,6 @@ static bool has_lost_its_source(const struct waiter *waiter)
 void lookup_advance(struct waiter *waiter)
 {
     struct endpoint *ep = waiter->ep;
-    struct ibway_addr gid;
     struct view view;
 
     if (has_lost_its_source(waiter)) {
@@ -315,8 +327,7 @@ void lookup_advance(struct waiter *waiter)
         await_samples(waiter, &view);
         break;
     case IBWAY_STEP_CHECK_PEER:
-        gid = ibway_addr_of_gid(&view.found.peer->gid);
-        check(waiter, &gid);
+        check_peer(waiter, view.found.peer);
         break;
     case IBWAY_STEP_CONFIRM_WITH_SA:
         if (!view.facts.path_asked)
