@@ -23,7 +23,7 @@ static const struct inherited {
     {"loopback_prot"},
     {"addr_timeout", NUMBER},
     {"route_timeout", NUMBER},
-    {"timeout", NUMBER | VITAL},
+    {"timeout", NUMBER},
     {"retries", NUMBER},
     {"resolve_depth", NUMBER | VITAL | DEPTH},
     {"sa_depth", NUMBER | VITAL | DEPTH},

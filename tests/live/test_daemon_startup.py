@@ -112,6 +112,7 @@ def test_ib_acmes_sample_options_pass_the_check(machine):
 @pytest.mark.parametrize("options, addresses, said, reloads", [
     ("log_level 7", "", "so 2 is used", True), ("timeout 20 s", "", "20 milliseconds", True),
     ("route_prot sideways", "", "expected sa", False), ("retries", "", "needs a value", False),
+    ("timeout 2s", "", "of milliseconds", False), ("timeout 0", "", "so 1 is used", True),
     ("", "Our addresses", "addr.cfg:1:", False)])
 def test_what_ibacm_serves_with_fails_the_check_but_does_not_stop_the_daemon(
         machine, options, addresses, said, reloads):
@@ -125,7 +126,7 @@ def test_what_ibacm_serves_with_fails_the_check_but_does_not_stop_the_daemon(
 
 
 def test_bad_value_or_missing_file_is_fatal(machine):
-    machine.options.write_text("\ntimeout 2s\n")
+    machine.options.write_text("\nsa_depth 0\n")
     result = machine.run("-P")
     assert (result.returncode, result.stderr.split(" ")[0]) == (2, "opts.cfg:2:")
     assert machine.run("--check-start").returncode == 2

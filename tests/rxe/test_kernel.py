@@ -31,7 +31,7 @@ def test_netlink_group_is_joined_and_only_the_kernel_is_heeded(guests, launcher)
 
 def test_kernel_does_not_wait_on_the_socket_of_a_daemon_that_cannot_start(guests):
     guest = guests[1]
-    daemon = Daemon(guest, "node1", options="timeout soon",
+    daemon = Daemon(guest, "node1", options="sa_depth soon",
                     launcher=f"env HOLD=1 {NETLINK_PEER} pass")
     try:
         daemon.job.wait_for("it ended with 2")

@@ -137,7 +137,7 @@ TEST(Options, EveryProblemIsNamedAndChangesNothing)
     EXPECT_TRUE(problems.mention("did you mean 'timeout'"));
     EXPECT_TRUE(problems.mention("'ssa'"));
     EXPECT_EQ(options.resolver.timeout_ms, 2000);
-    EXPECT_EQ(problems.skippable, 5U) << "route_prot, retries, min_mtu, provider and server_port";
+    EXPECT_EQ(problems.skippable, 6U) << "all but sa_depth, the unknown one, and those ibacm lacks";
 }
 
 TEST(Options, WhatIbacmReadsAsMeantIsOnlyAWarning)
