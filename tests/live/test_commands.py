@@ -191,7 +191,7 @@ def test_no_daemon_outlives_the_fabric_and_its_folder_can_be_used_again(tmp_path
 
 def test_a_daemon_that_cannot_start_is_reported_with_its_reason(live):
     fabric = live(start="node1")
-    fabric.add_options("node1", "timeout soon")
+    fabric.add_options("node1", "sa_depth soon")
     result = fabric.attempt("node1 daemon restart")
     assert result.returncode == 1 and "ibwayd on node1 exited with status 2" in result.stderr
 
