@@ -171,6 +171,7 @@ static void resume_all(struct clients *clients, const GArray *inherited)
 
     for (unsigned i = 0; i < inherited->len; i++) {
         sockets[i] = inode_of(old[i].fd);
+        ledger_recover_receive(clients->ledger, sockets[i], old[i].fd);
         g_hash_table_insert(by_socket, &sockets[i], NULL);
     }
     ledger_recover(clients->ledger, by_socket);

@@ -1,7 +1,9 @@
 /*
  * The ledger, as a redo log. A change that needs two stores is first written down whole, and
  * recovery makes it again. A kill is most likely to land as a system call returns, before its
- * result can be stored; recvmmsg and sendmmsg have the kernel store the count for us.
+ * result can be stored; so the kernel must keep the count for us. sendmmsg and recvmmsg store it in
+ * the ledger. A plain recv is cheaper, and will do on a socket that has SO_PEEK_OFF: each byte that
+ * is read lowers that offset, which the next daemon can ask for.
  */
 #include "hw/daemon/ledger.h"
 
@@ -17,6 +19,7 @@
 /* Change the last digit with the meaning of any shared field. */
 #define MAGIC UINT64_C(0x6962776179000001)
 #define NONE UINT32_MAX
+#define FULL_COUNTDOWN INT32_MAX
 
 /* A transfer, written so that its count is all that is needed to record it. It is never zero. */
 union tag {
@@ -24,7 +27,8 @@ union tag {
     struct {
         uint64_t before : 32; /* the stream's cursor, or the ticket's count of sent bytes */
         uint64_t index : 20;
-        uint64_t : 10;
+        uint64_t : 9;
+        uint64_t counted : 1; /* by the socket's peek offset, which was `message.msg_len` */
         uint64_t receives : 1;
         uint64_t sends : 1;
     };
@@ -160,7 +164,8 @@ static void record_transfer(struct book *book, union tag tag, int32_t count)
 
 static void end_transfer(struct book *book)
 {
-    record_transfer(book, book->transfer, (int32_t)book->message.msg_len);
+    record_transfer(book, book->transfer,
+                    book->transfer.counted ? 0 : (int32_t)book->message.msg_len);
     COMMIT(book->transfer.word, 0);
 }
 
@@ -181,6 +186,19 @@ static void end_opening(struct book *book, struct ledger_ticket *ticket)
 {
     book->streams[ticket->stream].cursor = ticket->cursor_after;
     COMMIT(ticket->state, TICKET_WAITING);
+}
+
+void ledger_recover_receive(struct ledger *ledger, uint64_t socket, int fd)
+{
+    struct book *book = ledger->book;
+    socklen_t size = sizeof(int);
+    int offset;
+
+    if (book->transfer.counted && book->streams[book->transfer.index].socket == socket &&
+        getsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &offset, &size) == 0) {
+        record_transfer(book, book->transfer, (int32_t)book->message.msg_len - offset);
+        COMMIT(book->transfer.word, 0);
+    }
 }
 
 void ledger_recover(struct ledger *ledger, GHashTable *sockets)
@@ -205,6 +223,7 @@ void ledger_recover(struct ledger *ledger, GHashTable *sockets)
         struct ledger_stream *stream = &book->streams[i];
         void *key;
 
+        stream->countdown = 0;
         if (g_hash_table_lookup_extended(sockets, &stream->socket, &key, NULL))
             g_hash_table_insert(sockets, key, stream);
         else
@@ -237,6 +256,7 @@ struct ledger_stream *ledger_open_stream(struct ledger *ledger, uint64_t socket)
         return NULL;
     }
     stream->cursor = 0;
+    stream->countdown = 0;
     COMMIT(stream->socket, socket);
     return stream;
 }
@@ -294,13 +314,34 @@ static int32_t transfer(struct ledger *ledger, int fd, union tag tag, struct iov
     return result < 0 ? -errno : (int32_t)book->message.msg_len;
 }
 
+/* False on a socket that has no peek offset, as TCP before Linux 6.9. */
+static bool wind_up(struct ledger_stream *stream, int fd)
+{
+    if (setsockopt(fd, SOL_SOCKET, SO_PEEK_OFF, &(int){FULL_COUNTDOWN}, sizeof(int)) < 0)
+        return false;
+    stream->countdown = FULL_COUNTDOWN;
+    return true;
+}
+
 int32_t ledger_receive(struct ledger *ledger, struct ledger_stream *stream, int fd)
 {
     struct iovec room = make_room(stream);
     union tag tag = {
         .before = stream->cursor, .index = ledger_stream_index(ledger, stream), .receives = true};
+    struct book *book = ledger->book;
 
-    return transfer(ledger, fd, tag, room);
+    if (ledger->disposable || (stream->countdown < sizeof stream->bytes && !wind_up(stream, fd)))
+        return transfer(ledger, fd, tag, room);
+    tag.counted = true;
+    book->message.msg_len = stream->countdown;
+    COMMIT(book->transfer.word, tag.word);
+
+    int32_t count = (int32_t)recv(fd, room.iov_base, room.iov_len, MSG_DONTWAIT);
+
+    record_transfer(book, tag, count);
+    COMMIT(book->transfer.word, 0);
+    stream->countdown -= (uint32_t)MAX(count, 0);
+    return count < 0 ? -errno : count;
 }
 
 int32_t ledger_send(struct ledger *ledger, struct ledger_ticket *ticket, int fd)

@@ -20,7 +20,10 @@
 struct ledger_stream {
     uint64_t socket; /* its inode; 0 if the stream is free */
     uint32_t cursor; /* both ends of those bytes, so that one store moves both */
-    uint32_t next_free;
+    union {
+        uint32_t next_free;
+        uint32_t countdown; /* while it is open: its socket's peek offset, or 0 if not set */
+    };
     uint8_t bytes[2 * IBWAY_CLIENT_MAX_REQUEST];
 };
 
@@ -57,8 +60,10 @@ bool ledger_is_inherited(const struct ledger *ledger);
 /* Where nothing keeps the ledger for a next daemon, cheaper system calls will do. */
 void ledger_make_disposable(struct ledger *ledger);
 
+/* Recovery begins with this, for each inherited connection. */
+void ledger_recover_receive(struct ledger *ledger, uint64_t socket, int fd);
 /*
- * Recovery. Frees the streams and tickets of every socket that is not a key of `sockets`, and sets
+ * Then this frees the streams and tickets of every socket that is not a key of `sockets`, and sets
  * each key's value to its stream, if it has one. Then walk the tickets that are left, from index 0.
  */
 void ledger_recover(struct ledger *ledger, GHashTable *sockets);

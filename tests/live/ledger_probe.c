@@ -9,6 +9,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
@@ -25,6 +26,8 @@ struct connection {
     uint64_t socket;
     int ends[2];
     struct ledger_stream *stream;
+    uint8_t sent[REQUESTS * IBWAY_CLIENT_MAX_REQUEST];
+    size_t sent_size;
 };
 
 static void answer(struct ledger *ledger, struct ledger_ticket *ticket, int fd)
@@ -90,16 +93,8 @@ static void count_transaction(int *seen, const uint8_t *transaction)
     seen[number]++;
 }
 
-/* Counts the messages in `head` and then in the socket, which it leaves as it is. */
-static void count_messages(int *seen, const uint8_t *head, size_t size, int fd)
+static void count_messages(int *seen, const uint8_t *bytes, size_t size)
 {
-    uint8_t bytes[4096];
-
-    memcpy(bytes, head, size);
-
-    ssize_t queued = recv(fd, bytes + size, sizeof bytes - size, MSG_PEEK | MSG_DONTWAIT);
-
-    size += (size_t)MAX(queued, 0);
     for (size_t at = 0; at < size;) {
         int length = ibway_client_frame(bytes + at, size - at);
 
@@ -116,9 +111,16 @@ static void check_connection(struct ledger *next, const struct connection *conne
     int seen[REQUESTS] = {0};
     size_t size;
     const uint8_t *unread = ledger_unread(stream, &size);
+    uint8_t bytes[2 * sizeof connection->sent];
+    ssize_t replied = recv(connection->ends[CLIENT], bytes, sizeof bytes, MSG_PEEK | MSG_DONTWAIT);
+    int queued;
 
-    count_messages(seen, unread, size, connection->ends[SERVER]);
-    count_messages(seen, unread, 0, connection->ends[CLIENT]);
+    count_messages(seen, bytes, (size_t)MAX(replied, 0));
+    /* Peeking at the server's end would move its peek offset, but it holds the last bytes sent. */
+    g_assert(ioctl(connection->ends[SERVER], FIONREAD, &queued) == 0);
+    memcpy(bytes, unread, size);
+    memcpy(bytes + size, connection->sent + connection->sent_size - queued, (size_t)queued);
+    count_messages(seen, bytes, size + (size_t)queued);
     for (uint32_t index = 0; (ticket = ledger_next_ticket(next, &index));) {
         g_assert(ticket->sent == 0);
         if (ticket->socket == connection->socket)
@@ -134,8 +136,10 @@ static void check_recovery(const struct ledger *running, struct connection *conn
     struct ledger *next = ledger_new(copy_sparse_file(ledger_fd(running)), NULL);
     g_autoptr(GHashTable) sockets = g_hash_table_new(g_int64_hash, g_int64_equal);
 
-    for (int i = 0; i < CONNECTIONS; i++)
+    for (int i = 0; i < CONNECTIONS; i++) {
         g_hash_table_insert(sockets, &connections[i].socket, NULL);
+        ledger_recover_receive(next, connections[i].socket, connections[i].ends[SERVER]);
+    }
     ledger_recover(next, sockets);
     for (int i = 0; i < CONNECTIONS; i++)
         check_connection(next, &connections[i],
@@ -143,15 +147,16 @@ static void check_recovery(const struct ledger *running, struct connection *conn
     ledger_free(next);
 }
 
-static void send_requests(int fd)
+static void send_requests(struct connection *connection)
 {
     struct ibway_lookup lookup = {0};
-    uint8_t request[IBWAY_CLIENT_MAX_REQUEST];
 
     ibway_addr_parse(&lookup.source, "10.0.0.1");
     ibway_addr_parse(&lookup.target, "10.0.0.2");
     for (uint64_t i = 0; i < REQUESTS; i++)
-        g_assert(send(fd, request, ibway_client_encode_lookup(&lookup, i, request), 0) > 0);
+        connection->sent_size +=
+            ibway_client_encode_lookup(&lookup, i, connection->sent + connection->sent_size);
+    g_assert(send(connection->ends[CLIENT], connection->sent, connection->sent_size, 0) > 0);
 }
 
 static void put(int fd, off_t offset, uint64_t value, size_t size)
@@ -211,14 +216,14 @@ int main(int argc, char **argv G_GNUC_UNUSED)
         return check_upgrade();
 
     struct ledger *ledger = ledger_new(-1, NULL);
-    struct connection connections[CONNECTIONS];
+    struct connection connections[CONNECTIONS] = {0};
     int status = -1, steps = 0;
 
     for (int i = 0; i < CONNECTIONS; i++) {
         connections[i].socket = 1 + (uint64_t)i;
         connections[i].stream = ledger_open_stream(ledger, connections[i].socket);
         g_assert(socketpair(AF_UNIX, SOCK_STREAM, 0, connections[i].ends) == 0);
-        send_requests(connections[i].ends[CLIENT]);
+        send_requests(&connections[i]);
     }
 
     pid_t server = fork();
