@@ -185,6 +185,16 @@ void provider_look_up(struct opened_address *source, const struct ibway_lookup *
     threads_post(THREAD_CALLS, call_plug_in, request);
 }
 
+static gboolean is_on_port(void *id G_GNUC_UNUSED, void *pending, void *port)
+{
+    return ((const struct pending *)pending)->port == GPOINTER_TO_UINT(port);
+}
+
+bool provider_lookups_wait_on(uint32_t port)
+{
+    return g_hash_table_find(lookups.pending, is_on_port, GUINT_TO_POINTER(port));
+}
+
 void provider_lookups_fail(uint32_t port, enum ibway_cause cause)
 {
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(uint64_t));

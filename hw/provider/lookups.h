@@ -12,6 +12,7 @@
 void provider_lookups_start(const struct provider_link *link);
 /* Asks from the endpoint of `source`. */
 void provider_look_up(struct opened_address *source, const struct ibway_lookup *lookup);
+bool provider_lookups_wait_on(uint32_t port);
 /* Fails the lookups that wait on this port. */
 void provider_lookups_fail(uint32_t port, enum ibway_cause cause);
 

@@ -193,7 +193,10 @@ static bool take_reading(struct providers *providers, const struct ibway_event *
         *port = (struct port){event->port, g_array_new(FALSE, FALSE, sizeof(struct port_address))};
         g_ptr_array_add(providers->ports, port);
     }
-    if (port->opened && (!is_unchanged(&port->opened->info, info) || port->opened->failed))
+    /* What the plug-in has refused is tried again, unless that would fail lookups that it serves.
+     */
+    if (port->opened && (!is_unchanged(&port->opened->info, info) ||
+                         (port->opened->failed && !provider_lookups_wait_on(port->id))))
         close_port(port);
     if (!port->opened && info->active && info->gid_count && !info->ethernet)
         open_port(providers, port, info);

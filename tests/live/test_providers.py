@@ -91,8 +91,22 @@ def test_plug_in_follows_the_addresses_and_its_refusal_is_a_health_problem(live,
     assert fabric.resolve("node1", "anyone", "node1").status == acm.BAD_SOURCE
     assert fabric.resolve("node1", "anyone", "unwelcome").status != acm.OK
     assert "removed node1" in daemon.output()
-    assert "provider sample could not open" in ctl(fabric.run_dir("node1"), "health").stdout
+    wait_until(lambda: "provider sample could not open"
+               in ctl(fabric.run_dir("node1"), "health").stdout)
     assert daemon.stop() == 0
+
+
+def test_a_reload_fails_no_lookup_to_try_a_refused_address_again(live, sample):
+    fabric = live("fabric fat-tree hosts=2\nset timeout 1\nset retries 0", start="none")
+    fabric.address_file("node1").write_text("node1 mlx5_0 1 default\nunwelcome mlx5_0 1 default\n")
+    start_with(fabric, sample, "provider sample default")
+    run_dir = fabric.run_dir("node1")
+    wait_until(lambda: "could not open" in ctl(run_dir, "health").stdout)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        waiting = pool.submit(fabric.resolve, "node1", "mute", "node1")
+        while not waiting.done():
+            assert ctl(run_dir, "reload").returncode == 0
+        assert waiting.result().status == acm.TIMED_OUT
 
 
 def test_one_user_cannot_take_all_the_room_for_a_plug_ins_lookups(live, sample):
