@@ -62,10 +62,11 @@ class Daemon:
         result, = self.ctl(f"resolve {target}")["results"]
         return result if result["status"] == "ok" else {}
 
-    def acme(self, target, by="n"):
+    def acme(self, target, by="n", flags=""):
         """The fields of the path that ib_acme prints, or an empty dictionary."""
         output = self.guest.run(
-            f"{IB_ACME} -S {self.run_dir}/ibacm-unix.sock -f {by} -d {target}", check=False).output
+            f"{IB_ACME} -S {self.run_dir}/ibacm-unix.sock {flags} -f {by} -d {target}",
+            check=False).output
         return dict(re.findall(r"^  ([a-z ]+): (\S+)", output, re.MULTILINE))
 
 

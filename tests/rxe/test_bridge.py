@@ -101,10 +101,12 @@ def test_waiting_for_an_absent_neighbour_does_not_block_the_main_thread(start, g
     pid = first.job.pid
     watcher = guest.start(f"until grep -l rdma_addr_find_l2 /proc/{pid}/task/*/stack; do :; done")
     try:
-        guest.until(lambda: first.acme("node2") and not watcher.running, "a blocked thread")
+        # The name is not served once its check, a unicast to that neighbour, has gone unanswered.
+        guest.until(lambda: not first.acme("node2", flags="-c") and not watcher.running,
+                    "a blocked thread")
         assert f"/task/{pid}/" not in watcher.output
         first.job.wait_for("cannot make an address handle")
-        assert first.acme("node2")["dgid"] == bridged_gid(2)
+        assert first.path(bridged_gid(2))["dgid"] == bridged_gid(2)
     finally:
         watcher.stop()
         guest.run(f"ip link set p2 up; ip neighbour replace {neighbour} lladdr 02:00:00:00:01:02")
