@@ -230,7 +230,7 @@ TEST_F(CacheNews, AnyDifferenceInOnePathHasTheOthersFetchedAgain)
 
         ibway_path path = path_to(GUID_B, 8);
         change(path);
-        look_up({.flags = IBWAY_LOOKUP_CONFIRM, .target = by_gid(GUID_B)});
+        ask_with({.flags = IBWAY_LOOKUP_CONFIRM, .target = by_gid(GUID_B)});
         sa_says(0, path_bytes(path));
         EXPECT_EQ(state(by_gid(GUID_C)), IBWAY_STATE_ADDR_RESOLVED) << &change - changes;
     }
@@ -307,7 +307,7 @@ TEST_F(CacheNews, LinkLocalGidStandsForItselfOnEthernet)
     start("", true);
     host->gid = ibway_gid_make(0x20010db800000000, SHIM_GUID);
     shim_read_port(host, IBWAY_PROMPT_GID_CHANGE);
-    look_up({.port = 1, .target = by_gid(GUID_B)});
+    ask_with({.port = 1, .target = by_gid(GUID_B)});
     EXPECT_EQ(answer().cause, IBWAY_CAUSE_NONE);
     EXPECT_TRUE(is(ibway_addr_of_gid(&answer().path.dgid), by_gid(GUID_B)));
 }
@@ -345,7 +345,7 @@ protected:
 
     void fetch_in_class(const Sender &peer, uint16_t qos_class)
     {
-        look_up(in_class(peer.guid, qos_class));
+        ask_with(in_class(peer.guid, qos_class));
         sa_gives(peer.guid, peer.lid);
     }
 };

@@ -34,11 +34,6 @@ using Peers = std::vector<int>;
 class Lookups : public Resolver
 {
 protected:
-    void step(const ibway_event &event)
-    {
-        shim_step(host, &event);
-    }
-
     void wait(uint64_t duration_ns)
     {
         shim_wait(host, duration_ns);
@@ -54,21 +49,6 @@ protected:
     {
         shim_settle(host);
         served = 0;
-    }
-
-    void ask_with(ibway_lookup lookup)
-    {
-        step({.type = IBWAY_EVENT_LOOKUP, .lookup = &lookup});
-    }
-
-    size_t count(ibway_action_type type)
-    {
-        return shim_count(host, type);
-    }
-
-    uint64_t counter(ibway_counter which)
-    {
-        return shim_counter(host, which);
     }
 
     ibway_state state_of(const ibway_addr &target)
@@ -166,13 +146,6 @@ protected:
         return action.type == IBWAY_ACTION_SEND_SA &&
                ibway_sa_header_decode(&header, action.sa.bytes, IBWAY_MAD_SIZE) &&
                header.attribute == attribute;
-    }
-
-    static ibway_path question_in(const ibway_action &action)
-    {
-        ibway_path path;
-        ibway_path_decode(&path, action.sa.bytes + IBWAY_SA_HEADER_SIZE);
-        return path;
     }
 
     static int peer_in(const ibway_action &action)

@@ -43,19 +43,9 @@ protected:
         return ibway_addr_equal(&got, &expected);
     }
 
-    void step(const ibway_event &event)
-    {
-        shim_step(host, &event);
-    }
-
     void wait_ms(uint64_t ms)
     {
         shim_wait(host, ms * IBWAY_MS);
-    }
-
-    void look_up(const ibway_lookup &lookup)
-    {
-        step({.type = IBWAY_EVENT_LOOKUP, .lookup = &lookup});
     }
 
     void flush(const ibway_addr &target = {})
@@ -124,18 +114,6 @@ protected:
         return found;
     }
 
-    static ibway_path asked_in(const ibway_action &question)
-    {
-        ibway_path path;
-        ibway_path_decode(&path, question.sa.bytes + IBWAY_SA_HEADER_SIZE);
-        return path;
-    }
-
-    ibway_path last_question()
-    {
-        return asked_in(last(IBWAY_ACTION_SEND_SA));
-    }
-
     ibway_acm_message last_packet()
     {
         ibway_acm_message message;
@@ -151,11 +129,6 @@ protected:
     size_t packets()
     {
         return shim_count(host, IBWAY_ACTION_SEND);
-    }
-
-    uint64_t counter(ibway_counter which)
-    {
-        return shim_counter(host, which);
     }
 
     ibway_state state(const ibway_lookup &lookup)

@@ -200,7 +200,7 @@ TEST_F(AskingPeers, RequestSpeaksAsTheLookupsSource)
 {
     start();
     add_address("10.0.0.1");
-    look_up({.source = addr("10.0.0.1"), .target = addr("10.0.0.2")});
+    ask_with({.source = addr("10.0.0.1"), .target = addr("10.0.0.2")});
     EXPECT_TRUE(is(last_packet().source, addr("10.0.0.1")));
 }
 
@@ -307,7 +307,7 @@ TEST_F(AskingPeers, ChecksInBetweenDoNotHideASecondAnswer)
     says(B, response);
     for (int check = 0; check < 20; check++) {
         wait_ms(1);
-        look_up({.flags = IBWAY_LOOKUP_CONFIRM, .target = addr("twin")});
+        ask_with({.flags = IBWAY_LOOKUP_CONFIRM, .target = addr("twin")});
         says(B, response_to_last_request());
     }
     says(C, response);
@@ -371,7 +371,7 @@ protected:
     {
         start(options);
         for (int i = 0; i < 64; i++) {
-            look_up({.flags = IBWAY_LOOKUP_QUERY_SA, .hint = {.dlid = 8}});
+            ask_with({.flags = IBWAY_LOOKUP_QUERY_SA, .hint = {.dlid = 8}});
             sa_says(0);
         }
         shim_forget(host);
@@ -402,19 +402,19 @@ protected:
     void ask_for_classes(uint16_t count)
     {
         for (uint16_t qos_class = 0; qos_class < count; qos_class++)
-            look_up(in_class(GUID_B, qos_class));
+            ask_with(in_class(GUID_B, qos_class));
     }
 
     void expect_classes_in_order(size_t count)
     {
         ASSERT_EQ(questions().size(), count);
         for (size_t i = 0; i < count; i++)
-            EXPECT_EQ(asked_in(questions()[i]).qos_class, i);
+            EXPECT_EQ(question_in(questions()[i]).qos_class, i);
     }
 
     void answer_lid(const ibway_action &question)
     {
-        uint16_t lid = asked_in(question).dlid;
+        uint16_t lid = question_in(question).dlid;
         sa_answers(question, path_bytes(path_to(0x200000U + lid, lid)));
     }
 
@@ -437,7 +437,7 @@ protected:
 TEST_F(AskingTheSa, ProgramsOwnQueryWithASourceLidGetsNoSourceGid)
 {
     start_with_a_quick_sa();
-    look_up({.flags = IBWAY_LOOKUP_QUERY_SA, .hint = {.dlid = 8, .slid = SHIM_LID}});
+    ask_with({.flags = IBWAY_LOOKUP_QUERY_SA, .hint = {.dlid = 8, .slid = SHIM_LID}});
     ibway_path question = last_question();
     EXPECT_EQ(question.slid, SHIM_LID);
     EXPECT_TRUE(ibway_gid_is_zero(&question.sgid));
@@ -451,8 +451,8 @@ TEST_F(AskingTheSa, LookupFromAnAliasGidAsksWithIt)
     host->port.gids = gids;
     host->port.gid_count = 2;
     shim_read_port(host, IBWAY_PROMPT_GID_CHANGE);
-    look_up({.hint = {.dgid = gid(GUID_B), .sgid = gids[1]}});
-    ibway_path question = asked_in(questions().at(0));
+    ask_with({.hint = {.dgid = gid(GUID_B), .sgid = gids[1]}});
+    ibway_path question = question_in(questions().at(0));
     EXPECT_TRUE(ibway_gid_equal(&question.sgid, &gids[1]));
 }
 
@@ -614,7 +614,7 @@ TEST_F(AskingTheSa, CheckDoesNotWaitForAnSaThatStillLeavesAQueryUnanswered)
 {
     start_with_an_old_path();
     ask(by_lid(100));
-    look_up({.max_wait_ns = IBWAY_SECOND, .target = by_lid(101)});
+    ask_with({.max_wait_ns = IBWAY_SECOND, .target = by_lid(101)});
     wait_ms(1000);
     ask(by_gid(GUID_B));
     EXPECT_EQ(answers(), 2U);
@@ -625,7 +625,7 @@ TEST_F(AskingTheSa, CheckWaitsForTheSaAgainOnceNoQueryIsLeft)
 {
     for (uint64_t gives_up_ms : {100, 700}) {
         start_with_an_old_path();
-        look_up({.max_wait_ns = gives_up_ms * IBWAY_MS, .target = by_lid(100)});
+        ask_with({.max_wait_ns = gives_up_ms * IBWAY_MS, .target = by_lid(100)});
         wait_ms(5000);
         shim_forget(host);
         ask(by_gid(GUID_B));
@@ -760,7 +760,7 @@ TEST_F(AskingForTables, LookupsInAClassFetchNoTable)
 {
     start_with_a_quick_sa("fabric_size 250");
     for (uint16_t lid = 100; lid < 300; lid++)
-        look_up({.hint = {.dlid = lid, .qos_class = 1}});
+        ask_with({.hint = {.dlid = lid, .qos_class = 1}});
     answer_all_paths();
     EXPECT_EQ(answers(), 200U);
     EXPECT_TRUE(tables().empty());
@@ -771,7 +771,7 @@ TEST_F(AskingForTables, OnlyRootFetchesTheTableOfAHugeFabric)
     for (uint32_t user : {0, 1000}) {
         start_with_a_quick_sa("fabric_size 20000");
         for (uint16_t lid = 100; lid < 120; lid++) {
-            look_up({.target = by_lid(lid), .owner = user, .batch = 10000});
+            ask_with({.target = by_lid(lid), .owner = user, .batch = 10000});
             answer_lid(questions().back());
         }
         EXPECT_EQ(tables().size(), user == 0 ? 1U : 0U);

@@ -20,16 +20,6 @@ inline ibway_addr by_gid(uint64_t guid, uint64_t prefix = LINK_LOCAL)
 class Driver : public Resolver
 {
 protected:
-    void step(const ibway_event &event)
-    {
-        shim_step(host, &event);
-    }
-
-    void ask_with(const ibway_lookup &lookup)
-    {
-        step({.type = IBWAY_EVENT_LOOKUP, .lookup = &lookup});
-    }
-
     void add_address(const char *text, uint16_t pkey = 0, uint32_t port = 1)
     {
         step({.type = IBWAY_EVENT_ADDRESS_ADDED, .port = port, .address = {addr(text), pkey}});
@@ -111,11 +101,6 @@ protected:
         shim_forget(host);
     }
 
-    size_t count(ibway_action_type type)
-    {
-        return shim_count(host, type);
-    }
-
     size_t sa_requests(ibway_sa_attribute attribute)
     {
         size_t found = 0;
@@ -123,13 +108,6 @@ protected:
             found += host->actions[i].type == IBWAY_ACTION_SEND_SA &&
                      ibway_get16(host->actions[i].sa.bytes + 16) == attribute;
         return found;
-    }
-
-    ibway_path last_question()
-    {
-        ibway_path path;
-        ibway_path_decode(&path, last(IBWAY_ACTION_SEND_SA).sa.bytes + IBWAY_SA_HEADER_SIZE);
-        return path;
     }
 
     ibway_acm_message last_message()

@@ -49,6 +49,16 @@ protected:
         shim_lookup(host, &target, cookie);
     }
 
+    void step(const ibway_event &event)
+    {
+        shim_step(host, &event);
+    }
+
+    void ask_with(const ibway_lookup &lookup)
+    {
+        step({.type = IBWAY_EVENT_LOOKUP, .lookup = &lookup});
+    }
+
     void hear(const ibway_acm_message &message, uint64_t guid, uint16_t lid, uint64_t age_ns = 0)
     {
         shim_packet(host, &message, guid, lid, 0x2ad1, age_ns);
@@ -79,9 +89,31 @@ protected:
         return last(IBWAY_ACTION_ANSWER).answer;
     }
 
+    static ibway_path question_in(const ibway_action &action)
+    {
+        ibway_path path;
+        ibway_path_decode(&path, action.sa.bytes + IBWAY_SA_HEADER_SIZE);
+        return path;
+    }
+
+    ibway_path last_question()
+    {
+        return question_in(last(IBWAY_ACTION_SEND_SA));
+    }
+
+    size_t count(ibway_action_type type)
+    {
+        return shim_count(host, type);
+    }
+
     size_t answers()
     {
-        return shim_count(host, IBWAY_ACTION_ANSWER);
+        return count(IBWAY_ACTION_ANSWER);
+    }
+
+    uint64_t counter(ibway_counter which)
+    {
+        return shim_counter(host, which);
     }
 
     shim *host = nullptr;

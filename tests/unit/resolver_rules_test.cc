@@ -9,18 +9,6 @@ const uint64_t PREFIX = 0xfe80000000000000;
 class Rules : public Resolver
 {
 protected:
-    void step(const ibway_event &event)
-    {
-        shim_step(host, &event);
-    }
-
-    void ask_with(ibway_lookup lookup)
-    {
-        ibway_event event = {IBWAY_EVENT_LOOKUP};
-        event.lookup = &lookup;
-        step(event);
-    }
-
     void sending_fails()
     {
         ibway_action asked = last(IBWAY_ACTION_SEND_SA);
@@ -34,13 +22,6 @@ protected:
         ibway_event event = {IBWAY_EVENT_PRELOAD_ADDRESS, 1};
         event.neighbour = {addr(name), pkey, ibway_gid_make(PREFIX, guid)};
         step(event);
-    }
-
-    ibway_path last_question()
-    {
-        ibway_path path;
-        ibway_path_decode(&path, last(IBWAY_ACTION_SEND_SA).sa.bytes + IBWAY_SA_HEADER_SIZE);
-        return path;
     }
 
     ibway_state state_of(const char *name)
