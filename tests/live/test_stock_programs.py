@@ -55,9 +55,15 @@ def is_listening(fabric, server, on_tcp):
     assert server.poll() is None, server.output()
     if not on_tcp:
         return fabric.host("node1")["listeners"] > 0
-    return any(line.split()[3] == "0A" for table in ("tcp", "tcp6") for line in
-               pathlib.Path(f"/proc/{server.pid}/net/{table}").read_text().splitlines()[1:]
-               if os.readlink(f"/proc/{server.pid}/ns/net") != os.readlink("/proc/self/ns/net"))
+    # Only its own socket counts: until it has entered its host, it sees the machine's listeners.
+    process = pathlib.Path(f"/proc/{server.pid}")
+    listeners = {f"socket:[{fields[9]}]" for table in ("tcp", "tcp6") for fields in
+                 map(str.split, (process / "net" / table).read_text().splitlines()[1:])
+                 if fields[3] == "0A"}
+    try:
+        return any(os.readlink(fd) in listeners for fd in (process / "fd").iterdir())
+    except FileNotFoundError:  # It has closed one meanwhile.
+        return False
 
 
 def both(command, says, least, on_tcp=True):
