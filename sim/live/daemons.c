@@ -196,6 +196,8 @@ void daemons_reap(struct live *live)
             if (status != 0)
                 note_failure(host, describe_end(host, "ibwayctl", status));
         }
+        if (host->daemon.reloader && waitpid(host->daemon.reloader, NULL, WNOHANG) > 0)
+            host->daemon.reloader = 0;
     }
 }
 
@@ -258,10 +260,10 @@ static char *process_field(pid_t pid, const char *field)
     return g_strstrip(g_strndup(line, strcspn(line, "\n")));
 }
 
-static void hang_up(struct live *live, pid_t pid)
+static void hang_up(struct live_host *host, pid_t pid)
 {
     if (kill(pid, SIGHUP) == 0)
-        g_array_append_val(live->reloading, pid);
+        g_array_append_vals(host->live->reloading, &(struct reloading){host, pid}, 1);
 }
 
 /* One that the user started is known by its name. SIGHUP would end ibacm, or any other program. */
@@ -278,39 +280,54 @@ static bool is_users_daemon(const struct connection *program)
 
 void daemons_reload(struct live *live)
 {
-    for (GList *link = live->connections.head; link; link = link->next)
-        if (is_users_daemon(link->data))
-            hang_up(live, ((struct connection *)link->data)->peer.pid);
-    for (unsigned i = 0; i < live->hosts->len; i++) {
-        struct daemon *daemon = &((struct live_host *)live->hosts->pdata[i])->daemon;
+    for (GList *link = live->connections.head; link; link = link->next) {
+        const struct connection *program = link->data;
 
-        if (daemon->stale && daemon->phase == DAEMON_RUNNING)
-            hang_up(live, daemon->pid);
-        daemon->stale &= daemon->phase == DAEMON_STARTING;
+        if (is_users_daemon(program))
+            hang_up(program->host, program->peer.pid);
+    }
+    for (unsigned i = 0; i < live->hosts->len; i++) {
+        struct live_host *host = live->hosts->pdata[i];
+
+        if (host->daemon.stale && host->daemon.phase == DAEMON_RUNNING)
+            hang_up(host, host->daemon.pid);
+        host->daemon.stale &= host->daemon.phase == DAEMON_STARTING;
     }
 }
 
-/* Once a daemon has taken the signal, it serves nobody until it has reread its files. */
-static bool has_yet_to_reload(pid_t pid)
+/*
+ * A daemon that has taken SIGHUP serves on while a thread reads its files, and only `ibwayctl
+ * reload` can tell when they are in force. So that follows the signal, unless the daemon is stopped
+ * or has gone. Returns false while it cannot be started yet.
+ */
+static bool follow_signal(const struct reloading *reloading)
 {
-    g_autofree char *state = process_field(pid, "State:"), *pending = process_field(pid, "ShdPnd:");
+    struct daemon *daemon = &reloading->host->daemon;
+    g_autofree char *state = process_field(reloading->pid, "State:");
+    g_autofree char *pending = process_field(reloading->pid, "ShdPnd:");
+    const char *command[] = {NULL, "reload", NULL};
 
-    return state && pending && strchr("RSD", state[0]) &&
-           (g_ascii_strtoull(pending, NULL, 16) & 1U << (SIGHUP - 1));
+    if (!state || !pending || !strchr("RSD", state[0]))
+        return true;
+    if (daemon->reloader || (g_ascii_strtoull(pending, NULL, 16) & 1U << (SIGHUP - 1)))
+        return false;
+    daemon->reloader = spawn(reloading->host, COMPANION_CONTROL, command);
+    return true;
 }
 
 bool daemons_settled(struct live *live)
 {
+    while (!live->stopping && live->reloading->len > 0) {
+        if (!follow_signal(&g_array_index(live->reloading, struct reloading, 0)))
+            return false;
+        g_array_remove_index_fast(live->reloading, 0);
+    }
     for (unsigned i = 0; i < live->hosts->len; i++) {
         const struct daemon *daemon = &((struct live_host *)live->hosts->pdata[i])->daemon;
 
-        if (daemon->phase == DAEMON_STARTING || daemon->phase == DAEMON_STOPPING || daemon->flusher)
+        if (daemon->phase == DAEMON_STARTING || daemon->phase == DAEMON_STOPPING ||
+            daemon->flusher || daemon->reloader)
             return false;
-    }
-    while (!live->stopping && live->reloading->len > 0) {
-        if (has_yet_to_reload(g_array_index(live->reloading, pid_t, 0)))
-            return false;
-        g_array_remove_index_fast(live->reloading, 0);
     }
     return true;
 }

@@ -50,7 +50,7 @@ struct live {
     GArray *far_ips;  /* of struct ibway_addr: those outside the hosts' own ranges */
 
     struct watch notices;
-    GArray *reloading; /* of pid_t */
+    GArray *reloading; /* of struct reloading */
     GQueue orders;
     GError *edit_error; /* the first from following a statement in files and interfaces */
 };
@@ -66,9 +66,16 @@ struct daemon {
     char *failure; /* of the last thing asked of it */
     pid_t pid;
     pid_t flusher;
+    pid_t reloader;
     unsigned crashes;
     struct fabric_timer patience;
     struct fabric_timer resume;
+};
+
+/* A daemon that has been sent SIGHUP. It may be the user's own. */
+struct reloading {
+    struct live_host *host;
+    pid_t pid;
 };
 
 struct live_host {

@@ -296,7 +296,7 @@ static bool run_scenario(struct scenario *scenario, const char *dir, const struc
                                 .fabric = scenario_build(scenario),
                                 .hosts = g_ptr_array_new_with_free_func(host_free),
                                 .far_ips = g_array_new(FALSE, FALSE, sizeof(struct ibway_addr)),
-                                .reloading = g_array_new(FALSE, FALSE, sizeof(pid_t)),
+                                .reloading = g_array_new(FALSE, FALSE, sizeof(struct reloading)),
                             }};
     struct live *live = &server.live;
 

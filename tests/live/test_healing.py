@@ -121,6 +121,20 @@ def test_an_address_is_added_moved_and_removed(live, started_by):
     await_true_path(fabric, "node1", "node3", "10.0.0.7")
 
 
+@pytest.mark.parametrize("started_by", ["live", "user"])
+def test_do_returns_once_the_files_are_in_force(live, started_by):
+    """The hosts file is long, so that reading it outlasts the taking of the signal."""
+    fabric = live(HEADER, start="none" if started_by == "user" else None)
+    if started_by == "user":
+        fabric.ibwayd("node1")
+    hosts, gid = fabric.dir / "hosts", fabric.gid("node2")
+    hosts.write_text("".join(f"name{i} {gid}\n" for i in range(50000)))
+    fabric.add_options("node1", f"addr_data_file {hosts}")
+    fabric.do("node1 set addr_preload acm_hosts")
+    assert json.loads(fabric.ctl("node1", "--json", "status").stdout)["reloads"] > 0
+    assert fabric.resolve("node1", "name49999").path.dlid == fabric.lid("node2")
+
+
 def test_a_partition_comes_and_goes(warm):
     def in_partition():
         return warm.resolve("node1", dgid=warm.gid("node2"), pkey=0x8005)
