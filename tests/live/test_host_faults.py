@@ -45,11 +45,17 @@ def test_queue_pair_is_brought_back_from_sqe_with_its_number(fabric):
     def adapters():
         return ctl_json(fabric.run_dir("node1"), "status")["adapters"]
 
+    def resolves_afresh():
+        ctl(fabric.run_dir("node1"), "flush")
+        assert fabric.resolve("node1", "node2").status == acm.OK
+        return True
+
     start(fabric)
-    assert fabric.resolve("node1", "node2").status == acm.OK
+    assert resolves_afresh()
     fabric.do("node1 send fail 1")
-    ctl(fabric.run_dir("node1"), "flush")
-    assert fabric.resolve("node1", "node2").status == acm.OK
+    # A lookup that overhears node2's announcement needs to send nothing.
+    wait_until(lambda: resolves_afresh() and adapters()["failed_sends"])
+    assert resolves_afresh()
     assert (adapters()["failed_sends"], adapters()["failed_queue_pairs"]) == (1, 0)
 
 

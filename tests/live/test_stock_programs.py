@@ -121,10 +121,11 @@ def test_mckey(fabric):
 
 
 def test_qperf(fabric):
+    """qperf fills its queue before it counts anything. Small messages keep that step short."""
     server = fabric.spawn("node1", "qperf")
     wait_until(lambda: is_listening(fabric, server, on_tcp=True))
     tests = ["rc_lat", "rc_bi_bw", "uc_lat", "ud_lat", "rc_rdma_read_bw", "ver_rc_compare_swap"]
-    said = fabric.run("node2", "qperf", "node1", "-t", "1", *tests).stdout
+    said = fabric.run("node2", "qperf", "node1", "-t", "1", "-m", "64", *tests).stdout
     assert re.findall(r"^(\w+):\n +\w+ += +[1-9]", said, re.MULTILINE) == tests, said
     server.stop()
 
