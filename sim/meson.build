@@ -10,6 +10,7 @@ sim_sources = files(
   'check/audits.c',
   'check/check.c',
   'check/checker.c',
+  'check/conflicts.c',
   'check/fields.c',
   'check/files.c',
   'check/history.c',

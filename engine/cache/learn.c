@@ -226,21 +226,14 @@ void learn_contradiction(struct cache *cache, const struct ibway_path *path, uin
         learn_absent(cache, peer, asked_ns);
 }
 
+/*
+ * The table gives no LID, so the binding takes the one that we have, which is checked as it would
+ * be for a lookup by GID. If the SA then gives another, the table is asked again.
+ */
 void learn_neighbour(struct cache *cache, const struct ibway_addr *addr,
-                     const struct ibway_gid *gid, uint64_t since_ns, uint64_t now_ns)
+                     const struct ibway_gid *gid, uint64_t now_ns)
 {
     struct peer *peer = cache_add_peer(cache, gid, true);
-    const struct binding *binding = cache_binding(cache, addr);
-    bool news = !binding || binding->peer != peer || binding->origin == IBWAY_ORIGIN_NONE ||
-                (!binding_holds(cache, binding) && binding->heard_ns < since_ns);
-
-    /*
-     * The table gives no LID, and the one that we have may be from before the address came. So the
-     * LID is asked for anew, and the table's second word in one lookup joins the two.
-     */
-    if (news && peer_confirmed_ns(peer) < now_ns)
-        cache_set_lid(cache, peer, 0);
-
     struct sender from = {*gid, now_ns, peer->qpn, peer->lid};
 
     tally_probe(cache->tally, PROBE_NEIGHBOUR_FOUND);

@@ -52,9 +52,8 @@ bool learn_path_differs(const struct cached_path *cached, const struct cached_pa
 void learn_absent(struct cache *cache, struct peer *peer, uint64_t now_ns);
 /* The answer to a program's own query is not cached, but may show that a peer has left its LID. */
 void learn_contradiction(struct cache *cache, const struct ibway_path *path, uint64_t asked_ns);
-/* `since_ns` is when the oldest lookup that waits for the address began. */
 void learn_neighbour(struct cache *cache, const struct ibway_addr *addr,
-                     const struct ibway_gid *gid, uint64_t since_ns, uint64_t now_ns);
+                     const struct ibway_gid *gid, uint64_t now_ns);
 /*
  * Copies what the files say of a target, unless the fabric has said otherwise. True if it did.
  * `lapsed` if the fabric no longer confirms the target's binding.

@@ -156,16 +156,7 @@ static void on_neighbour_news(struct endpoint *ep, const struct ibway_addr *addr
     if (failed || binding->origin == IBWAY_ORIGIN_PEER)
         learn_binding_is_wrong(cache, addr, now_ns);
     else
-        learn_neighbour(cache, addr, gid, now_ns, now_ns);
-}
-
-static uint64_t oldest_start_ns(const struct query *query)
-{
-    uint64_t oldest_ns = query->started_ns;
-
-    for (const GList *link = query->waiters.head; link; link = link->next)
-        oldest_ns = MIN(oldest_ns, ((const struct waiter *)link->data)->started_ns);
-    return oldest_ns;
+        learn_neighbour(cache, addr, gid, now_ns);
 }
 
 void on_neighbour(struct endpoint *ep, const struct ibway_addr *addr, const struct ibway_gid *given,
@@ -180,7 +171,7 @@ void on_neighbour(struct endpoint *ep, const struct ibway_addr *addr, const stru
         if (query)
             wake_on_off_link(query);
     } else if (query && !ibway_gid_is_zero(&gid)) {
-        learn_neighbour(&ep->local.cache, addr, &gid, oldest_start_ns(query), time_now(&ep->local));
+        learn_neighbour(&ep->local.cache, addr, &gid, time_now(&ep->local));
         wake_to_resume(query);
     } else {
         on_neighbour_news(ep, addr, &gid);

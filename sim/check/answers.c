@@ -32,8 +32,7 @@ static bool age_is_bounded(const struct checker *checker, const struct served *s
              served->daemon->options.verify_rate != checker->defaults.verify_rate);
 }
 
-/* Returns whether the answer is true now. What a preload file says is excused, though it is stale.
- */
+/* Returns whether the answer is true now. What a host's file says is excused, though stale. */
 static bool check_path(struct checker *checker, struct served *served)
 {
     struct claim *claim = &served->claim;
@@ -47,7 +46,8 @@ static bool check_path(struct checker *checker, struct served *served)
         return false;
     served->port = &served->daemon->ports[claim->from->ordinal - 1];
     claim->address_given =
-        files_give_address(served->port->files, claim->target, &claim->path->dgid);
+        files_give_address(served->port->files, claim->target, &claim->path->dgid) ||
+        (served->to && fabric_is_claimed(checker->fabric, claim->target, served->to));
     claim->path_given = files_give_path(served->port->files, claim->path);
     /* A route file that still has a host's old GUID is what keeps its name bound to it. */
     claim->address_given |= claim->path_given && claim->target->type == IBWAY_ADDR_NAME &&

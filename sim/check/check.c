@@ -2,6 +2,7 @@
 #include "engine/wire/acm.h"
 #include "sim/check/audits.h"
 #include "sim/check/checker.h"
+#include "sim/check/conflicts.h"
 #include "sim/check/fields.h"
 #include "sim/check/files.h"
 #include "sim/check/news.h"
@@ -27,6 +28,7 @@ static void on_change(void *data, const struct fabric_change *change)
     bool loses = change->type == FABRIC_CHANGE_SA_UP || change->type == FABRIC_CHANGE_CABLING;
 
     mark_now(checker, loses ? &checker->loss : &checker->change);
+    conflicts_on_change(checker, change);
 }
 
 struct checker *checker_new(struct journal *journal)
@@ -83,6 +85,7 @@ void check_statement(struct checker *checker, const struct statement *statement)
     struct ibway_acm_message message;
 
     checker_note_impairments(checker);
+    conflicts_check_reported(checker);
     past_note_statement(checker->past, statement);
     switch (statement->type) {
     case STATEMENT_DAEMON_PAUSE:
@@ -102,6 +105,7 @@ void check_statement(struct checker *checker, const struct statement *statement)
         mark_now(checker, &checker->change);
         checker->previous_fault_ns = checker->fault_ns;
         checker->fault_ns = checker_now(checker);
+        checker->awaits_conflict = false;
         break;
     default:
         break;
@@ -179,6 +183,7 @@ void check_action(struct checker *checker, const struct fabric_host *host,
                    action);
     turns_on_action(watched(checker, host)->turns, action);
     traffic_on_action(checker, host, action);
+    conflicts_on_action(checker, host, action);
 }
 
 void check_lookup(struct checker *checker, const struct fabric_host *host)
@@ -249,6 +254,7 @@ void check_end(struct checker *checker)
     struct journal *journal = checker->journal;
     char target[IBWAY_ADDR_TEXT_SIZE];
 
+    conflicts_check_reported(checker);
     for (uint32_t label = 0; journal->pending && label < journal->scenario->label_count; label++) {
         const struct workload *workload = &journal->labels[label];
 

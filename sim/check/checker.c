@@ -28,10 +28,12 @@ uint64_t checker_slack_ns(const struct checker *checker)
 
 bool checker_change_was_alone(const struct checker *checker)
 {
+    uint64_t margin_ns = AFTER_LOSS_NS + checker_slack_ns(checker);
+
     return checker->fault_ns >
                checker->previous_fault_ns + AFTER_CHANGE_NS + checker_slack_ns(checker) &&
-           !marked_since(&checker->loss, checker->fault_ns,
-                         AFTER_LOSS_NS + checker_slack_ns(checker));
+           !marked_since(&checker->loss, checker->fault_ns, margin_ns) &&
+           !marked_since(&checker->unsent, checker->fault_ns, margin_ns);
 }
 
 bool checker_has_sa(const struct fabric_port *port)
@@ -40,13 +42,19 @@ bool checker_has_sa(const struct fabric_port *port)
            fabric_port_pkey(port, IBWAY_PKEY_DEFAULT);
 }
 
-bool checker_is_calm(const struct checker *checker, const struct request *request)
+bool checker_fabric_is_calm(const struct checker *checker, const struct request *request)
 {
     uint64_t in_flight_ns = 2 * checker->packet_delay_ns + checker->event_delay_ns;
 
     return !marked_since(&checker->loss, request->issued_ns, AFTER_LOSS_NS + 2 * in_flight_ns) &&
            !marked_since(&checker->change, request->issued_ns, AFTER_CHANGE_NS + in_flight_ns) &&
            fabric_sa_backlog_ns(checker->fabric) < SLOW_SA_NS;
+}
+
+bool checker_is_calm(const struct checker *checker, const struct request *request)
+{
+    return checker_fabric_is_calm(checker, request) &&
+           !marked_since(&checker->unsent, request->issued_ns, AFTER_LOSS_NS);
 }
 
 static const struct ibway_resolver_options *options_on(const struct checker *checker,
@@ -76,6 +84,13 @@ bool checker_can_talk(const struct checker *checker, const struct fabric_port *f
            options_on(checker, from)->min_mtu_code == options_on(checker, to)->min_mtu_code &&
            (fabric_port_pkey(from, pkey) | fabric_port_pkey(to, pkey)) & IBWAY_PKEY_FULL &&
            fabric_true_path(checker->fabric, from, to, &(struct path_question){pkey}, &path);
+}
+
+bool checker_could_announce(const struct checker *checker, const struct fabric_port *from,
+                            const struct fabric_port *to, uint16_t pkey)
+{
+    return checker_change_was_alone(checker) && checker_can_talk(checker, to, from, pkey) &&
+           !marked_since(&watched(checker, from->host)->crowded, checker->fault_ns, ANNOUNCED_NS);
 }
 
 static uint16_t partition_of(const struct fabric_port *port, const struct ibway_addr *addr)

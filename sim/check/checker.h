@@ -8,6 +8,8 @@
 
 /* An SA that takes longer can make a check miss its 100 ms. */
 #define SLOW_SA_NS (20 * IBWAY_MS)
+/* What the README promises of a change that a daemon can announce. */
+#define ANNOUNCED_NS IBWAY_SECOND
 
 /* The last time that something happened, where 0 is never. */
 struct mark {
@@ -49,6 +51,7 @@ struct watched_host {
     uint64_t longest_interval_ns; /* IBWAY_NEVER if verification has been off */
     struct mark crowded;          /* its address credits, budget or request table ran out */
     struct mark sa_crowded;
+    struct mark unsent; /* a request to the SA could not leave it */
 };
 
 struct checker {
@@ -59,12 +62,14 @@ struct checker {
     struct ibway_resolver_options defaults;
     struct watched_host *hosts;
     struct mark loss;   /* a packet was lost or late, or the SA was away or slow */
+    struct mark unsent; /* a request to the SA could not leave its host */
     struct mark change; /* a host, port or SM changed */
     uint64_t packet_delay_ns, event_delay_ns, paused_ns; /* the longest, and the sum, so far */
     uint64_t fault_ns,
         previous_fault_ns; /* the times of the last two statements that changed something */
     uint64_t last_deadline_ns;
-    bool forged; /* the scenario has injected a well-formed packet, which may lie */
+    bool awaits_conflict; /* the last change was a claim, and no daemon has reported it */
+    bool forged;          /* the scenario has injected a well-formed packet, which may lie */
 };
 
 /* A successful answer, with the ports that it joins. */
@@ -107,6 +112,8 @@ void checker_note_impairments(struct checker *checker);
 uint64_t checker_slack_ns(const struct checker *checker);
 /* Whether every fault ended so long before the request that its effects should be over. */
 bool checker_is_calm(const struct checker *checker, const struct request *request);
+/* The same, but for requests to the SA that could not be sent. */
+bool checker_fabric_is_calm(const struct checker *checker, const struct request *request);
 /* Whether the last change came alone, with nothing lost since well before it. */
 bool checker_change_was_alone(const struct checker *checker);
 /* Whether the port can ask the SA. */
@@ -114,6 +121,9 @@ bool checker_has_sa(const struct fabric_port *port);
 /* Whether daemons on both ports hear each other's multicasts in that partition. */
 bool checker_can_talk(const struct checker *checker, const struct fabric_port *from,
                       const struct fabric_port *to, uint16_t pkey);
+/* Whether nothing has kept the announcement of the last change from reaching `to`. */
+bool checker_could_announce(const struct checker *checker, const struct fabric_port *from,
+                            const struct fabric_port *to, uint16_t pkey);
 /* False for an IP address that the port has on another partition. */
 bool checker_answers_in(const struct fabric_port *port, const struct ibway_addr *addr,
                         uint16_t pkey);

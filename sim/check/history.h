@@ -9,7 +9,7 @@ struct claim {
     const struct fabric_port *from;
     const struct ibway_addr *target;
     const struct ibway_path *path;
-    bool address_given, path_given; /* a preload file says that part, so it counts as true */
+    bool address_given, path_given; /* a host's file says that part, so it counts as true */
 };
 
 struct history *history_new(struct fabric *fabric);

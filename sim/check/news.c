@@ -24,7 +24,9 @@ struct neighbour {
 struct news {
     GArray *unanswered;  /* of struct question, oldest first */
     uint64_t unheard_ns; /* when the first request since the last response left, or IBWAY_NEVER */
-    uint64_t slow_ns;    /* when a slow response last came */
+    uint64_t unheard_before_ns; /* the same, before the last request */
+    uint64_t slow_ns;           /* when a slow response last came */
+    uint64_t unsent_ns;         /* when a request last could not be sent, plus one */
     uint64_t sm_ns;
     GHashTable *neighbours; /* NULL before the first */
 };
@@ -84,10 +86,20 @@ static void on_response(struct news *news, uint64_t now_ns, const struct ibway_e
     }
 }
 
+/* The failure follows its request at once. The SA owes that request no answer. */
+static void on_unsent(struct news *news, uint64_t now_ns)
+{
+    g_array_set_size(news->unanswered, news->unanswered->len - 1);
+    news->unheard_ns = news->unheard_before_ns;
+    news->unsent_ns = now_ns + 1;
+}
+
 void news_on_event(struct news *news, uint64_t now_ns, const struct ibway_event *event)
 {
     if (event->type == IBWAY_EVENT_SA_RESPONSE)
         on_response(news, now_ns, event);
+    else if (event->type == IBWAY_EVENT_SA_FAILED)
+        on_unsent(news, now_ns);
     else if (event->type == IBWAY_EVENT_NEIGHBOUR && !event->neighbour.off_link)
         on_neighbour(news, now_ns, event);
     else if (event->type == IBWAY_EVENT_PORT && event->reading.info->active &&
@@ -109,6 +121,7 @@ void news_on_action(struct news *news, uint64_t now_ns, const struct ibway_actio
     if (news->unanswered->len == MOST_UNANSWERED)
         g_array_remove_index(news->unanswered, 0);
     g_array_append_val(news->unanswered, question);
+    news->unheard_before_ns = news->unheard_ns;
     news->unheard_ns = MIN(news->unheard_ns, now_ns);
 }
 
@@ -120,7 +133,8 @@ bool news_sa_is_silent(const struct news *news, uint64_t issued_ns, uint64_t now
         if (sent_ns + SILENCE_NS <= now_ns && sent_ns + RESEND_NS >= issued_ns)
             return true;
     }
-    return (news->unheard_ns != IBWAY_NEVER && news->unheard_ns + SILENCE_NS <= now_ns) ||
+    return news->unsent_ns > issued_ns ||
+           (news->unheard_ns != IBWAY_NEVER && news->unheard_ns + SILENCE_NS <= now_ns) ||
            (news->slow_ns > issued_ns && issued_ns + SILENCE_NS <= now_ns);
 }
 

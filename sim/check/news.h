@@ -10,8 +10,7 @@ void news_free(struct news *news);
 void news_on_event(struct news *news, uint64_t now_ns, const struct ibway_event *event);
 void news_on_action(struct news *news, uint64_t now_ns, const struct ibway_action *action);
 
-/* Whether the SA has kept this port waiting, in a way that a lookup made at `issued_ns` has felt.
- */
+/* Whether a lookup made at `issued_ns` has been kept waiting by the SA, or could not ask it. */
 bool news_sa_is_silent(const struct news *news, uint64_t issued_ns, uint64_t now_ns);
 /* When the port was last told of a new SM, or 0. */
 uint64_t news_of_sm_ns(const struct news *news);

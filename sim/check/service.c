@@ -101,6 +101,16 @@ static const struct fabric_port *port_to_ask(const struct checker *checker,
     return first;
 }
 
+/* The SA is well, so a lookup that gets no answer from it has a send of its host's to blame. */
+static void check_blame(struct checker *checker, const struct watched_host *daemon,
+                        const struct request *request, const struct ibway_answer *answer)
+{
+    if (answer->cause == IBWAY_CAUSE_SA_SILENT &&
+        marked_since(&daemon->unsent, request->issued_ns, 0))
+        fail_answer(checker, request, "deadline",
+                    "waits for the SA and blames it, though the query never left the host");
+}
+
 void check_failure(struct checker *checker, const struct watched_host *daemon,
                    const struct request *request, const struct ibway_addr *target,
                    const struct ibway_answer *answer)
@@ -114,10 +124,14 @@ void check_failure(struct checker *checker, const struct watched_host *daemon,
                     : source        ? source->pkey
                                     : statement->resolve.pkey;
 
-    if (!to || !checker_is_calm(checker, request) ||
+    if (!to || !checker_fabric_is_calm(checker, request) ||
         statement->resolve.flags & IBWAY_LOOKUP_NODELAY || !checker_has_sa(from) ||
         !fabric_port_gid(from, statement->resolve.gid_index) ||
         is_crowded(checker, request, to, answer->status))
+        return;
+    check_blame(checker, daemon, request, answer);
+    /* A claim can lead the lookup to a host that has no path. */
+    if (!checker_is_calm(checker, request) || fabric_is_claimed(checker->fabric, target, NULL))
         return;
     /* Where the site rations checks, the kernel gets an error in place of an unverified path. */
     if (statement->resolve.kernel && daemon->options.verify_rate != checker->defaults.verify_rate)

@@ -4,9 +4,6 @@
 #include "sim/check/audits.h"
 #include "sim/check/news.h"
 
-/* What the README promises of a change that a daemon can announce. */
-#define ANNOUNCED_NS IBWAY_SECOND
-
 static bool sa_is_silent(const struct checker *checker, const struct served *served)
 {
     return !checker_has_sa(served->claim.from) ||
@@ -35,10 +32,8 @@ static void fail_unless_silent(struct checker *checker, const struct served *ser
 static bool could_announce(const struct checker *checker, const struct served *served,
                            const struct fabric_port *peer, uint64_t until_ns)
 {
-    return until_ns >= checker->fault_ns && checker_change_was_alone(checker) &&
-           served->request->issued_ns >= until_ns + ANNOUNCED_NS &&
-           checker_can_talk(checker, served->claim.from, peer, served->claim.path->pkey) &&
-           !marked_since(&watched(checker, peer->host)->crowded, checker->fault_ns, ANNOUNCED_NS);
+    return until_ns >= checker->fault_ns && served->request->issued_ns >= until_ns + ANNOUNCED_NS &&
+           checker_could_announce(checker, peer, served->claim.from, served->claim.path->pkey);
 }
 
 /* An address's new owner announces it, and a port its new LID. Nobody announces what is gone. */
@@ -72,11 +67,38 @@ static bool neighbour_disagrees(const struct checker *checker, const struct serv
            (!ibway_gid_is_zero(gid) && !checker->packet_delay_ns && !checker->paused_ns);
 }
 
+/*
+ * The neighbour table gives an owner but no LID. Where its word is the newer of the two, the answer
+ * is as old as one for that owner's GID would be. An old owner at its new LID stays untrue.
+ */
+static uint64_t last_true_ns(const struct checker *checker, const struct served *served)
+{
+    const struct claim *claim = &served->claim;
+    struct claim by_gid = *claim, of_owner = *claim;
+    uint64_t slack_ns = checker_slack_ns(checker), told_ns;
+    uint64_t whole_ns = history_last_true(checker->history, claim, slack_ns);
+    const struct ibway_gid *told =
+        news_of_neighbour(served->port->news, claim->target, claim->path->pkey, &told_ns);
+
+    by_gid.address_given = of_owner.path_given = true;
+    if (!told || !ibway_gid_equal(told, &claim->path->dgid) ||
+        history_is_true(checker->history, &by_gid))
+        return whole_ns;
+
+    uint64_t path_ns = history_last_true(checker->history, &by_gid, slack_ns);
+    uint64_t owner_ns = history_last_true(checker->history, &of_owner, slack_ns);
+
+    return history_is_true(checker->history, &of_owner) ||
+                   (owner_ns != IBWAY_NEVER && owner_ns >= path_ns)
+               ? path_ns
+               : whole_ns;
+}
+
 void staleness_check_claim(struct checker *checker, const struct served *served)
 {
     const struct claim *claim = &served->claim;
     uint64_t now_ns = checker_now(checker), slack_ns = checker_slack_ns(checker);
-    uint64_t until_ns = history_last_true(checker->history, claim, slack_ns);
+    uint64_t until_ns = last_true_ns(checker, served);
 
     if (until_ns == IBWAY_NEVER)
         fail_answer(checker, served->request, "untrue",

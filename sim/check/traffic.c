@@ -93,7 +93,8 @@ static void spend_budget(struct checker *checker, const struct fabric_port *port
 static bool is_own(const struct fabric_port *port, const struct ibway_addr *addr,
                    const struct fabric *fabric)
 {
-    return addr->type == IBWAY_ADDR_GID || fabric_owner(fabric, addr) == port;
+    return addr->type == IBWAY_ADDR_GID || fabric_owner(fabric, addr) == port ||
+           fabric_is_claimed(fabric, addr, port);
 }
 
 static void check_send(struct checker *checker, const struct fabric_port *port,
@@ -220,6 +221,17 @@ static void on_sa_response(struct checker *checker, struct watched_port *watch,
         mark_now(checker, &checker->loss);
 }
 
+static void on_sa_failed(struct checker *checker, struct watched_host *daemon,
+                         const struct ibway_event *event)
+{
+    struct ibway_sa_header header;
+
+    ibway_sa_header_decode(&header, event->mad.bytes, event->mad.size);
+    flight_end(daemon->ports[event->port - 1].unanswered, (uint32_t)header.tid);
+    mark_now(checker, &daemon->unsent);
+    mark_now(checker, &checker->unsent);
+}
+
 /* Before a port goes down, which gives every response credit back whether it was lost or not. */
 static void check_response_credits(struct checker *checker, struct watched_host *daemon,
                                    uint32_t port)
@@ -256,6 +268,8 @@ void traffic_on_event(struct checker *checker, struct watched_host *daemon,
         g_clear_pointer(&watch->unanswered, g_array_unref);
     } else if (event->type == IBWAY_EVENT_SA_RESPONSE) {
         on_sa_response(checker, watch, event);
+    } else if (event->type == IBWAY_EVENT_SA_FAILED) {
+        on_sa_failed(checker, daemon, event);
     } else if (event->type == IBWAY_EVENT_SENT && qp) {
         on_sent(checker, qp, event);
     } else if (event->type == IBWAY_EVENT_PACKET && qp) {

@@ -9,6 +9,7 @@
 #include "sim/connect/station.h"
 
 #define RETRIES 15
+#define DEAD_PATH_NS IBWAY_SECOND
 
 void cm_check_fail(const struct station *station, const char *rule, const char *format, ...)
 {
@@ -36,6 +37,26 @@ static struct end *end_of_id(const struct station *station, uint32_t comm_id)
     return g_hash_table_lookup(station->all->comm_ids, &key);
 }
 
+static void check_request_route(const struct station *station, struct end *end,
+                                const struct ibway_cm_send *send, const struct ibway_gid *dgid)
+{
+    const struct fabric_port *to = fabric_port_by_gid(station->all->fabric, dgid);
+    uint64_t now_ns = clock_now(station->all);
+
+    if (to && to->requires_grh && ibway_gid_is_zero(&send->route.to.dgid))
+        cm_check_fail(station, "cm-path", "a REQ has no GRH, which %s requires", to->host->name);
+    if (!end->offers_sent)
+        end->first_req_ns = now_ns;
+    if (end->heard)
+        return;
+    if (now_ns - end->first_req_ns > DEAD_PATH_NS && !end->asked_again)
+        cm_check_fail(station, "cm-path",
+                      "a REQ is sent again, and the SA has not been asked for its path again");
+    else if (end->fresh_dlid && end->fresh_dlid != send->route.to.dlid)
+        cm_check_fail(station, "cm-path", "a REQ goes to LID %u, though the SA has given %u since",
+                      send->route.to.dlid, end->fresh_dlid);
+}
+
 void cm_check_sent(struct station *station, const struct ibway_cm_send *send, bool port_active)
 {
     struct ibway_cm_message message;
@@ -47,6 +68,8 @@ void cm_check_sent(struct station *station, const struct ibway_cm_send *send, bo
                       ibway_cm_kind_name(message.kind));
     if (message.kind == IBWAY_CM_REQ || message.kind == IBWAY_CM_REP) {
         end = end_of_data(station->all, message.data);
+        if (message.kind == IBWAY_CM_REQ)
+            check_request_route(station, end, send, &message.primary.remote_gid);
         end->offers_sent++;
         end->comm_key = key_of(station, message.local_id);
         g_hash_table_insert(station->all->comm_ids, &end->comm_key, end);
@@ -64,6 +87,7 @@ void cm_check_received(struct station *station, const struct ibway_packet *packe
     if (!ibway_cm_decode(&message, packet->bytes, packet->size) ||
         !(end = end_of_id(station, message.remote_id)))
         return;
+    end->heard = true;
     end->ended_by_message |= message.kind == IBWAY_CM_REJ || message.kind == IBWAY_CM_DREP;
     if ((message.kind == IBWAY_CM_REJ || message.kind == IBWAY_CM_DREQ) && end->peer &&
         end->stage == STAGE_CONNECTED && (uint32_t)end->peer->comm_key == message.local_id)

@@ -82,7 +82,13 @@ struct end {
     uint32_t offers_sent;  /* its REQs or REPs */
     uint32_t dreqs_sent;   /* by this end */
     bool ended_by_message; /* it has sent a REJ or a DREP, or has been sent one */
+    bool heard;            /* any message for it has come */
     bool told;             /* its peer's DREQ or REJ has reached it */
+
+    /* Its path, while its request is unanswered. */
+    uint64_t first_req_ns;
+    bool asked_again;
+    uint16_t fresh_dlid; /* 0 unless the SA has given one since */
 
     /* Its request, at the other side. */
     const struct station *offered_at;

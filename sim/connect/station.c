@@ -14,6 +14,7 @@ struct asked {
     struct station *station;
     uint32_t life;
     uint64_t token;
+    struct end *end;
 };
 
 void station_note(const struct station *station, const char *format, ...)
@@ -141,8 +142,9 @@ static void resolve(struct station *station, const struct ibway_connector_action
 {
     struct connections *all = station->all;
     const struct pair *pair = station->pairs->pdata[action->context];
-    struct asked asked = {pair->end->request, station, station->life, action->token};
+    struct asked asked = {pair->end->request, station, station->life, action->token, pair->end};
 
+    pair->end->asked_again |= action->resolve.afresh;
     g_hash_table_add(all->lookups, g_memdup2(&asked, sizeof(asked)));
     all->calls->resolve(all->data, asked.request, action->resolve.afresh);
 }
@@ -153,6 +155,8 @@ void connections_resolved(struct connections *all, uint64_t request, enum ibway_
     struct asked asked = *(const struct asked *)g_hash_table_lookup(all->lookups, &request);
 
     g_hash_table_remove(all->lookups, &request);
+    if (asked.end->asked_again && status == IBWAY_OK)
+        asked.end->fresh_dlid = path->dlid;
     if (asked.life == asked.station->life)
         station_step(asked.station, (struct ibway_connector_input){.type = IBWAY_CONNECTOR_RESOLVED,
                                                                    .token = asked.token,

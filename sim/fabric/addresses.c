@@ -9,6 +9,8 @@
 
 #define FIRST_IPV4 0xc6120000U /* 198.18.0.0 */
 #define IPV6_PREFIX 0x20010db8U
+/* Claims are searched one by one. */
+#define MOST_CLAIMS 256
 
 struct ip_owner {
     struct ibway_addr addr;
@@ -208,7 +210,14 @@ void fabric_finish_setup(struct fabric *fabric)
 void addresses_init(struct fabric *fabric)
 {
     fabric->ip_owners = g_hash_table_new_full(hash_addr, equal_addr, g_free, NULL);
+    fabric->claims = g_array_new(FALSE, FALSE, sizeof(struct fabric_address));
     fabric_finish_setup(fabric);
+}
+
+static bool takes_addresses(const struct fabric_port *port, GError **error)
+{
+    return !port->ethernet ||
+           input_fail(error, "port %u of %s is an Ethernet port", port->ordinal, port->host->name);
 }
 
 bool fabric_add_address(struct fabric *fabric, struct fabric_port *port,
@@ -217,9 +226,8 @@ bool fabric_add_address(struct fabric *fabric, struct fabric_port *port,
     const struct fabric_port *owner = fabric_owner(fabric, addr);
     struct fabric_host *former = owner ? owner->host : NULL;
 
-    if (port->ethernet)
-        return input_fail(error, "port %u of %s is an Ethernet port", port->ordinal,
-                          port->host->name);
+    if (!takes_addresses(port, error))
+        return false;
     if (!pkey)
         pkey = first_pkey(port);
     if (owner == port && find(former, addr, pkey) < former->address_count)
@@ -241,5 +249,44 @@ bool fabric_remove_address(struct fabric *fabric, struct fabric_host *host,
     else if (!owner || owner->taken_from != host)
         return input_fail(error, "%s does not have the address %s", host->name,
                           ibway_addr_format(addr, text));
+    return true;
+}
+
+const struct fabric_address *fabric_claim(const struct fabric *fabric, uint32_t index)
+{
+    return index < fabric->claims->len
+               ? &g_array_index(fabric->claims, struct fabric_address, index)
+               : NULL;
+}
+
+bool fabric_is_claimed(const struct fabric *fabric, const struct ibway_addr *addr,
+                       const struct fabric_port *by)
+{
+    const struct fabric_address *claim;
+
+    for (uint32_t i = 0; (claim = fabric_claim(fabric, i)); i++)
+        if ((!by || claim->port == by) && ibway_addr_equal(&claim->addr, addr))
+            return true;
+    return false;
+}
+
+bool fabric_claim_address(struct fabric *fabric, struct fabric_port *port,
+                          const struct ibway_addr *addr, uint16_t pkey, GError **error)
+{
+    struct fabric_address claim = {*addr, port, (pkey ? pkey : first_pkey(port)) | IBWAY_PKEY_FULL};
+    char text[IBWAY_ADDR_TEXT_SIZE];
+
+    if (!takes_addresses(port, error))
+        return false;
+    if (find(port->host, addr, 0) < port->host->address_count)
+        return input_fail(error, "%s has the address %s already", port->host->name,
+                          ibway_addr_format(addr, text));
+    if (fabric_is_claimed(fabric, addr, port))
+        return true;
+    if (fabric->claims->len == MOST_CLAIMS)
+        return input_fail(error, "the limit on claimed addresses is %d", MOST_CLAIMS);
+    g_array_append_val(fabric->claims, claim);
+    tell_observers(fabric, &(struct fabric_change){FABRIC_CHANGE_ADDRESS_CLAIMED, port, &claim});
+    tell_watches_of_address(port->host, &claim, true);
     return true;
 }

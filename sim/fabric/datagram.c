@@ -366,6 +366,11 @@ bool fabric_make_handle(struct fabric_host *host)
     return !use_up(&host->state->failing_handles);
 }
 
+bool fabric_write_mad(struct fabric_host *host)
+{
+    return !use_up(&host->state->failing_mads);
+}
+
 static void report_failure(struct event *event)
 {
     const struct qp *qp = event->object;

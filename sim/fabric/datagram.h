@@ -135,6 +135,8 @@ bool fabric_qp_detach(struct fabric_qp *qp, const struct ibway_gid *mgid, uint16
 void fabric_qp_hold(struct fabric_qp *qp, bool held);
 /* Ask whenever an address handle would be made. False uses up one of `handle fail N`. */
 bool fabric_make_handle(struct fabric_host *host);
+/* Ask whenever a program writes to a umad device. False uses up one of `umad fail N`. */
+bool fabric_write_mad(struct fabric_host *host);
 
 /* Lazy delivery. */
 

@@ -170,6 +170,7 @@ void fabric_free(struct fabric *fabric)
     g_hash_table_unref(fabric->by_cable);
     g_ptr_array_unref(fabric->in_guid_order);
     g_hash_table_unref(fabric->ip_owners);
+    g_array_unref(fabric->claims);
     g_ptr_array_unref(fabric->drop_rules);
     g_hash_table_unref(fabric->listeners);
     g_clear_pointer(&fabric->taps, g_array_unref);

@@ -124,6 +124,11 @@ struct fabric_port *fabric_owner(const struct fabric *fabric, const struct ibway
 /* The same within one subnet. fabric_owner() takes a LID for one of the first. */
 struct fabric_port *fabric_owner_in(const struct fabric_subnet *subnet,
                                     const struct ibway_addr *addr);
+/* The addresses that hosts claim beside their own, in order; NULL past the last. */
+const struct fabric_address *fabric_claim(const struct fabric *fabric, uint32_t index);
+/* Whether that port claims the address, or for NULL any port. */
+bool fabric_is_claimed(const struct fabric *fabric, const struct ibway_addr *addr,
+                       const struct fabric_port *by);
 /* An alias finds its port, and the link-local prefix stands for the subnet's. */
 struct fabric_port *fabric_port_by_gid(const struct fabric *fabric, const struct ibway_gid *gid);
 /* Any LID of its LMC range finds a physical port. */
@@ -169,6 +174,7 @@ enum fabric_change_type {
     FABRIC_CHANGE_PKEYS,           /* port */
     FABRIC_CHANGE_ADDRESS_ADDED,   /* port, address */
     FABRIC_CHANGE_ADDRESS_REMOVED, /* port, address */
+    FABRIC_CHANGE_ADDRESS_CLAIMED, /* port, address */
     FABRIC_CHANGE_LINK,            /* port, or NULL: the rate of some paths may have changed */
     FABRIC_CHANGE_CABLING, /* subnet: a switch or a cable has changed, or the SM has swept */
     FABRIC_CHANGE_QOS,     /* the SL of some paths may have changed */

@@ -26,6 +26,11 @@ void fabric_fail_handles(struct fabric_host *host, uint64_t count)
     host->state->failing_handles = count;
 }
 
+void fabric_fail_mads(struct fabric_host *host, uint64_t count)
+{
+    host->state->failing_mads = count;
+}
+
 /* The SM cannot reach a port that is down: it learns everything when it returns. */
 static void publish(struct fabric *fabric, const struct fabric_change *change,
                     enum ibway_port_prompt prompt)

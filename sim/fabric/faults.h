@@ -46,6 +46,7 @@ bool fabric_is_reliable(const struct fabric *fabric, const struct fabric_host *h
 void fabric_truncate_tables(struct fabric *fabric, uint64_t count);
 void fabric_fail_sends(struct fabric_host *host, uint64_t count);
 void fabric_fail_handles(struct fabric_host *host, uint64_t count);
+void fabric_fail_mads(struct fabric_host *host, uint64_t count);
 void fabric_fail_queue_pairs(struct fabric *fabric, struct fabric_host *host);
 
 /* A port that goes down leaves its groups, and takes along those that share its link. */
@@ -75,6 +76,9 @@ bool fabric_add_address(struct fabric *fabric, struct fabric_port *port,
                         const struct ibway_addr *addr, uint16_t pkey, GError **error);
 bool fabric_remove_address(struct fabric *fabric, struct fabric_host *host,
                            const struct ibway_addr *addr, GError **error);
+/* The host's address file lists the address from now on, though its interface does not have it. */
+bool fabric_claim_address(struct fabric *fabric, struct fabric_port *port,
+                          const struct ibway_addr *addr, uint16_t pkey, GError **error);
 
 /*
  * What goes down does so at once, and unicasts that are routed through it are lost. What comes up,

@@ -47,6 +47,7 @@ struct host_state {
     GSList *watches;
     uint64_t failing_sends;
     uint64_t failing_handles;
+    uint64_t failing_mads;
     uint32_t qps_opened;
     char *device_names; /* under `share-guid` */
 };
@@ -116,6 +117,7 @@ struct fabric {
     GHashTable *by_cable;
     GPtrArray *in_guid_order; /* empty when it must be sorted again */
     GHashTable *ip_owners;
+    GArray *claims; /* of struct fabric_address */
 
     struct fabric_impairments impairments;
     GPtrArray *drop_rules;

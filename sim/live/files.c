@@ -124,6 +124,9 @@ static bool write_host(struct live *live, const struct fabric_host *host, GError
     }
     for (uint32_t i = 0; i < host->address_count; i++)
         add_address(addresses, &host->addresses[i]);
+    for (uint32_t i = 0; fabric_claim(live->fabric, i); i++)
+        if (fabric_claim(live->fabric, i)->port->host == host)
+            add_address(addresses, fabric_claim(live->fabric, i));
     return write_text(options_path, options, error) && write_text(addresses_path, addresses, error);
 }
 

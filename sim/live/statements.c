@@ -13,7 +13,8 @@
 static void on_change(void *data, const struct fabric_change *change)
 {
     struct live *live = data;
-    bool added = change->type == FABRIC_CHANGE_ADDRESS_ADDED;
+    bool claimed = change->type == FABRIC_CHANGE_ADDRESS_CLAIMED;
+    bool added = claimed || change->type == FABRIC_CHANGE_ADDRESS_ADDED;
 
     if (!added && change->type != FABRIC_CHANGE_ADDRESS_REMOVED)
         return;
@@ -23,7 +24,7 @@ static void on_change(void *data, const struct fabric_change *change)
 
     if (host)
         host->daemon.stale = true;
-    if (files_change_address(live, change->address, added, error) &&
+    if (files_change_address(live, change->address, added, error) && !claimed &&
         ibway_addr_is_ip(&change->address->addr))
         network_change_address(live, change->address, added, error);
 }

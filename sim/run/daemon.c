@@ -39,6 +39,21 @@ static void on_notice(struct daemon_port *port, const struct ibway_action *actio
     }
 }
 
+static void send_to_sa(struct daemon_port *port, const struct ibway_action *action)
+{
+    struct daemon *daemon = port->daemon;
+
+    if (fabric_write_mad(daemon->host)) {
+        fabric_sa_send_to(port->sa, &action->sa.to, action->sa.pkey_index, action->sa.bytes,
+                          sizeof(action->sa.bytes));
+        return;
+    }
+    journal_trace(&daemon->run->journal, daemon->host->name,
+                  "port %u: a request to the SA cannot be sent", action->port);
+    daemon_step(daemon, &(struct ibway_event){IBWAY_EVENT_SA_FAILED, action->port,
+                                              .mad = {action->sa.bytes, sizeof(action->sa.bytes)}});
+}
+
 static void perform(struct ibway_driver *driver, const struct ibway_action *action)
 {
     struct daemon *daemon = IBWAY_OWNER(driver, struct daemon, driver);
@@ -56,8 +71,7 @@ static void perform(struct ibway_driver *driver, const struct ibway_action *acti
         daemon_qp_open(port, action);
         break;
     case IBWAY_ACTION_SEND_SA:
-        fabric_sa_send_to(port->sa, &action->sa.to, action->sa.pkey_index, action->sa.bytes,
-                          sizeof(action->sa.bytes));
+        send_to_sa(port, action);
         break;
     case IBWAY_ACTION_FIND_NEIGHBOUR:
         neighbour_probe(port, &action->neighbour.addr, action->neighbour.pkey,
@@ -81,14 +95,15 @@ static void wake_at(struct ibway_driver *driver, uint64_t at_ns)
 
 static void defer(struct daemon *daemon, const struct ibway_event *event)
 {
-    size_t size = event->type == IBWAY_EVENT_SA_RESPONSE ? event->mad.size : 0;
+    bool has_mad = event->type == IBWAY_EVENT_SA_RESPONSE || event->type == IBWAY_EVENT_SA_FAILED;
+    size_t size = has_mad ? event->mad.size : 0;
     struct deferred *deferred = g_malloc(sizeof(*deferred) + size);
 
     deferred->event = *event;
     if (event->type == IBWAY_EVENT_LOOKUP) {
         deferred->lookup = *event->lookup;
         deferred->event.lookup = &deferred->lookup;
-    } else if (event->type == IBWAY_EVENT_SA_RESPONSE) {
+    } else if (has_mad) {
         deferred->event.mad.bytes = memcpy(deferred->bytes, event->mad.bytes, size);
     }
     g_queue_push_tail(&daemon->backlog, deferred);
@@ -227,6 +242,9 @@ bool daemon_launch(struct daemon *daemon, GError **error)
         on_port_event(daemon, &host->ports[i], IBWAY_PROMPT_NONE);
     for (uint32_t i = 0; i < host->address_count; i++)
         on_address(daemon, &host->addresses[i], true);
+    for (uint32_t i = 0; fabric_claim(fabric, i); i++)
+        if (fabric_claim(fabric, i)->port->host == host)
+            on_address(daemon, fabric_claim(fabric, i), true);
     for (uint32_t i = 0; i < host->port_count; i++)
         if (!daemon_preload(&daemon->ports[i], error))
             return false;

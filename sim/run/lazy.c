@@ -154,6 +154,7 @@ static bool on_multicast(void *data, const struct fabric_packet *packet)
 
     struct ibway_addr gid = ibway_addr_of_gid(&packet->sgid), lid = ibway_addr_of_lid(packet->slid);
     const struct fabric_port *owner = fabric_owner_in(packet->subnet, &request.target);
+    const struct fabric_address *claim;
 
     lazy->multicasts++;
     if (request.source.type != IBWAY_ADDR_GID)
@@ -167,6 +168,9 @@ static bool on_multicast(void *data, const struct fabric_packet *packet)
         forward(lazy, packet, &lazy->run->daemons[packet->from->host->index]);
     if (owner && owner->host && owner != packet->from)
         forward(lazy, packet, &lazy->run->daemons[owner->host->index]);
+    for (uint32_t i = 0; (claim = fabric_claim(lazy->run->fabric, i)); i++)
+        if (claim->port != packet->from && ibway_addr_equal(&claim->addr, &request.target))
+            forward(lazy, packet, &lazy->run->daemons[claim->port->host->index]);
     tell_followers(lazy, packet, &request.source);
     return true;
 }

@@ -98,6 +98,12 @@ static APPLY(apply_handle_failures)
     return true;
 }
 
+static APPLY(apply_umad_failures)
+{
+    fabric_fail_mads(host, statement->fault.number);
+    return true;
+}
+
 static bool parse_lid(struct parser *parser, struct statement *statement)
 {
     return take_number(parser, "the LID", 1, IBWAY_MAX_UNICAST_LID, &statement->fault.number);
@@ -147,15 +153,26 @@ static bool parse_address(struct parser *parser, struct statement *statement)
     return check_port(parser, statement->fault.port);
 }
 
+static struct fabric_port *port_for_address(const struct statement *statement,
+                                            struct fabric_host *host)
+{
+    return statement->fault.port ? &host->ports[statement->fault.port - 1] : main_port(host);
+}
+
 static APPLY(apply_address)
 {
     const struct ibway_addr *addr = &statement->targets.literal;
-    uint32_t ordinal = statement->fault.port;
 
     if (!statement->form->variant)
         return fabric_remove_address(fabric, host, addr, error);
-    return fabric_add_address(fabric, ordinal ? &host->ports[ordinal - 1] : main_port(host), addr,
+    return fabric_add_address(fabric, port_for_address(statement, host), addr,
                               statement->fault.pkey, error);
+}
+
+static APPLY(apply_claim)
+{
+    return fabric_claim_address(fabric, port_for_address(statement, host),
+                                &statement->targets.literal, statement->fault.pkey, error);
 }
 
 static bool parse_partition(struct parser *parser, struct statement *statement)
@@ -363,11 +380,13 @@ const struct statement_form fabric_statements[] = {
     ROW(HOSTS, "qp error", "", NULL, apply_qp_error),
     ROW(HOSTS, "send fail", "N|all", parse_count, apply_send_failures),
     ROW(HOSTS, "handle fail", "N|all", parse_count, apply_handle_failures),
+    ROW(HOSTS, "umad fail", "N|all", parse_count, apply_umad_failures),
     ROW(HOST, "lid", "N", parse_lid, apply_lid),
     ROW(HOST, "swap-lid", "HOST", parse_swap, apply_swap),
     ROW(HOST, "guid", "GUID", parse_guid, apply_guid),
     ROW(HOST, "address add", "IP [port=N] [pkey=P]", parse_address, apply_address, true),
     ROW(HOST, "address remove", "IP", parse_address, apply_address, false),
+    ROW(HOST, "address claim", "IP [port=N] [pkey=P]", parse_address, apply_claim, true),
     ROW(HOSTS, "partition add", "PKEY [limited]", parse_partition, apply_partition, true),
     ROW(HOSTS, "partition remove", "PKEY", parse_partition, apply_partition, false),
     ROW(NONE, "sa down", "[subnet=NAME]", take_subnets, apply_sa_state, true),

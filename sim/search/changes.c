@@ -53,6 +53,18 @@ void write_silent_failover(struct generator *g)
     labelled_line(g, "@1-4 resolve 198.19.0.8");
 }
 
+void write_claim(struct generator *g)
+{
+    char line[64];
+
+    g_snprintf(line, sizeof line, "$h address claim 198.18.0.%u", g->other);
+    timed_line(g, line);
+    g->now_ns += below(g, 2000) * IBWAY_MS;
+    labelled_line(g, "@1-4 resolve $o by ipv4");
+    g->now_ns += IBWAY_SECOND;
+    labelled_line(g, "@1-4 resolve $o by ipv4");
+}
+
 /* Some of the first hosts by name and by IP address. One line in ten gives the wrong GID. */
 static void write_hosts_file(struct generator *g)
 {

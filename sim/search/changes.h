@@ -13,6 +13,8 @@ void write_moved_address(struct generator *g);
 void write_address_left_behind(struct generator *g);
 /* A service address moves between two hosts whose daemons are stopped. */
 void write_silent_failover(struct generator *g);
+/* A host claims the other's IP address, which is then looked up. */
+void write_claim(struct generator *g);
 /* The `set` and `file` lines of hosts that preload their caches. */
 void write_preload_header(struct generator *g);
 /* Rewrites the preload files, and has the daemons read them again. */

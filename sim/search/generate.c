@@ -189,6 +189,8 @@ static const struct fault {
     {"drop next $n {addr-request|addr-response|path-query|path-response|join|join-response|"
      "table-response}"},
     {"$h {send|handle} fail $n"},
+    {"$h umad fail {1|3|all|all|0}", .cure = "all umad fail 0"},
+    {.write = write_claim},
     {"$h daemon pause {1ms|150ms|2s}"},
     {"$h daemon flush"},
     {"$h set {route_prot acm|route_prot sa|route_prot auto|resolve_depth 2|sa_depth "
@@ -278,6 +280,25 @@ static void write_lone_change(struct generator *g)
     labelled_line(g, "@1-3 resolve 198.19.0.2");
 }
 
+/* On a calm fabric, a second host claims an address, or one host cannot send to the SA. */
+static void write_lone_mistake(struct generator *g)
+{
+    g->now_ns += 10 * IBWAY_SECOND;
+    draw_subjects(g);
+    if (one_in(g, 2)) {
+        write_claim(g);
+        return;
+    }
+    timed_line(g, "$h umad fail all");
+    g->now_ns += 5 * IBWAY_SECOND;
+    if (one_in(g, 2))
+        timed_line(g, "$h daemon flush");
+    labelled_line(g, "$h resolve @1-3 " BY "{||| query-sa| qos=1| window=1}");
+    labelled_line(g, "$h resolve $o kernel");
+    g->now_ns += 15 * IBWAY_SECOND;
+    timed_line(g, "$h umad fail 0");
+}
+
 /* A few paths stay in use while the policy changes under some of them, which audits must find. */
 static void write_quiet_policy_change(struct generator *g)
 {
@@ -303,6 +324,8 @@ char *search_generate(uint64_t seed)
     write_storm(&g);
     write_calm(&g);
     write_lone_change(&g);
+    if (one_in(&g, 6))
+        write_lone_mistake(&g);
     if (one_in(&g, 8))
         write_quiet_policy_change(&g);
     return g_string_free(g.text, FALSE);

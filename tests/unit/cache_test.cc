@@ -190,7 +190,7 @@ TEST_F(CacheNews, AddressThatWasHeardToMoveIsAskedOfTheGroupOnce)
     EXPECT_TRUE(last_was_multicast());
 }
 
-TEST_F(CacheNews, NeighbourEntryThatMovesHasItsNewOwnersLidAskedFor)
+TEST_F(CacheNews, NeighbourEntryThatMovesToAKnownPeerCostsNoQuery)
 {
     start();
     fetch(by_gid(GUID_C), C);
@@ -204,9 +204,9 @@ TEST_F(CacheNews, NeighbourEntryThatMovesHasItsNewOwnersLidAskedFor)
     neighbour_is("10.0.0.9", GUID_C);
     shim_forget(host);
     ask(addr("10.0.0.9"));
-    EXPECT_EQ(answers(), 0U);
-    ibway_path question = last_question();
-    EXPECT_EQ(ibway_gid_guid(&question.dgid), GUID_C);
+    ASSERT_EQ(answers(), 1U);
+    EXPECT_EQ(answer().path.dlid, C.lid);
+    EXPECT_EQ(count(IBWAY_ACTION_SEND_SA), 0U);
 }
 
 TEST_F(CacheNews, AnyDifferenceInOnePathHasTheOthersFetchedAgain)

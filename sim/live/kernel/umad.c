@@ -96,9 +96,11 @@ static int write_mad(struct file *file, struct live_buffer buffer)
         return EFAULT;
     memcpy(&header, in, umad->header_size);
     file->process->result.value = buffer.size;
-    return agent_of(umad, header.id)
+    if (!agent_of(umad, header.id))
+        return EINVAL;
+    return fabric_write_mad(file->process->host->model)
                ? mad_send(agent_of(umad, header.id), &header, in + umad->header_size)
-               : EINVAL;
+               : EIO;
 }
 
 /* Both forms of the request begin with the place for the new agent's id. */
