@@ -182,12 +182,10 @@ void address_on_overdue(struct address_client *client, struct attempt *attempt)
 }
 
 static void send_request(struct address_client *client, const struct ibway_route *to, uint64_t tid,
-                         const struct ibway_addr *target, const struct ibway_addr *source,
-                         bool just_changed)
+                         const struct ibway_addr *target, const struct ibway_addr *source)
 {
     const struct groups *groups = client->groups;
-    struct ibway_acm_message request = {
-        .tid = tid, .target = *target, .source = *source, .port.just_changed = just_changed};
+    struct ibway_acm_message request = {.tid = tid, .target = *target, .source = *source};
 
     for (unsigned i = 0; i < groups->count; i++)
         if (i == 0 || groups->all[i].joined)
@@ -215,7 +213,7 @@ static void send_attempt(struct address_client *client, struct query *query,
     struct ibway_addr source = choose_source(client, progress_of(query)->source_hash);
 
     attempt->names_target = ibway_addr_equal(target, &query->key.addr);
-    send_request(client, to, attempt->tid, target, &source, false);
+    send_request(client, to, attempt->tid, target, &source);
 }
 
 static uint64_t resend_delay_ns(const struct query *query)
@@ -281,20 +279,12 @@ static void send_multicast(struct address_client *client, struct query *query)
     }
 }
 
-/* A saved cache is taken only on a port that is as it was, so peers need doubt no path to it. */
-static bool has_only_restarted(const struct cache *cache)
-{
-    return cache->restored_ns > MAX(cache->up_ns, cache->distrust_ns);
-}
-
 static void send_announcement(struct address_client *client, unsigned index)
 {
     struct ibway_route to = route_to_group(client);
     const struct ibway_addr *addr = announcer_address(client->announcer, index);
 
-    send_request(client, &to, ++client->ep->context->last_tid, addr, addr,
-                 announcer_tells_of_change(client->announcer, index) &&
-                     !has_only_restarted(&client->ep->cache));
+    send_request(client, &to, ++client->ep->context->last_tid, addr, addr);
     announcer_on_sent(client->announcer, index, client->groups->all[0].joined);
 }
 

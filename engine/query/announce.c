@@ -69,12 +69,13 @@ void announcer_plan(struct announcer *announcer)
     for (unsigned i = 0;
          announcer->urgency != ANNOUNCE_NOTHING && i < announcer->announcements->len; i++) {
         struct announcement *announcement = announcement_at(announcer, i);
+        bool tells_of_change = i == 0 && announcer->urgency == ANNOUNCE_QUICKLY;
 
+        announcement->is_new &= !tells_of_change;
         /* One that is on its way quickly is not put off by a later event. */
         if (announcement->repeat && announcement->due_ns != IBWAY_NEVER)
             continue;
-        plan_one(announcer, announcement,
-                 announcement->is_new || (i == 0 && announcer->urgency == ANNOUNCE_QUICKLY));
+        plan_one(announcer, announcement, announcement->is_new || tells_of_change);
     }
     announcer_set_timer(announcer);
 }
@@ -91,12 +92,23 @@ void announcer_add(struct announcer *announcer, const struct ibway_addr *addr, b
     announcer_set_timer(announcer);
 }
 
+static bool will_tell_of_change(const struct announcement *announcement)
+{
+    return announcement->repeat && !announcement->is_new && announcement->due_ns != IBWAY_NEVER;
+}
+
 void announcer_remove(struct announcer *announcer, unsigned index)
 {
     g_assert(index < announcer->addresses->len);
+
+    struct announcement removed = *announcement_at(announcer, index);
+
     announcer->removed_ns = announcer->context->now_ns;
     g_array_remove_index(announcer->addresses, index);
     g_array_remove_index(announcer->announcements, index);
+    /* The port's news must still go out, under another address. */
+    if (will_tell_of_change(&removed) && announcer->announcements->len)
+        *announcement_at(announcer, 0) = removed;
 }
 
 void announcer_cancel(struct announcer *announcer)
@@ -115,9 +127,12 @@ int announcer_due(const struct announcer *announcer)
     return -1;
 }
 
-bool announcer_tells_of_change(const struct announcer *announcer, unsigned index)
+bool announcer_has_change_to_tell(const struct announcer *announcer)
 {
-    return announcement_at(announcer, index)->repeat && !announcement_at(announcer, index)->is_new;
+    for (unsigned i = 0; i < announcer->announcements->len; i++)
+        if (will_tell_of_change(announcement_at(announcer, i)))
+            return true;
+    return announcer->urgency == ANNOUNCE_QUICKLY;
 }
 
 void announcer_on_sent(struct announcer *announcer, unsigned index, bool joined)

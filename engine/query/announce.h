@@ -30,8 +30,8 @@ void announcer_cancel(struct announcer *announcer);
 void announcer_set_timer(struct announcer *announcer);
 /* The index of an address that is due, or -1. */
 int announcer_due(const struct announcer *announcer);
-/* Whether this is the first, quick announcement after the port or the daemon came up. */
-bool announcer_tells_of_change(const struct announcer *announcer, unsigned index);
+/* Whether the first, quick announcement since the port or the daemon came up has yet to leave. */
+bool announcer_has_change_to_tell(const struct announcer *announcer);
 /* `joined` unless it went to a group whose join is still being renewed. */
 void announcer_on_sent(struct announcer *announcer, unsigned index, bool joined);
 

@@ -62,6 +62,12 @@ bool queue_pair_reopen_later(struct queue_pair *qp)
     return true;
 }
 
+/* A saved cache is taken only on a port that is as it was, so peers need doubt no path to it. */
+static bool has_only_restarted(const struct cache *cache)
+{
+    return cache->restored_ns > MAX(cache->up_ns, cache->distrust_ns);
+}
+
 void queue_pair_send(struct queue_pair *qp, const struct ibway_route *to, uint64_t token,
                      const struct ibway_acm_message *message)
 {
@@ -73,7 +79,9 @@ void queue_pair_send(struct queue_pair *qp, const struct ibway_route *to, uint64
     action->send.token = token;
     action->send.to = *to;
     described.port = port_description(qp->ep->port);
-    described.port.just_changed = message->port.just_changed;
+    /* Any packet may be the first that a peer hears of us, and it compares later ones with that. */
+    described.port.just_changed =
+        announcer_has_change_to_tell(qp->announcer) && !has_only_restarted(&qp->ep->cache);
     ibway_acm_encode(&described, action->send.bytes);
 }
 

@@ -4,11 +4,12 @@
 #define IBWAY_QUERY_QUEUE_PAIR_H
 
 #include "engine/cache/learn.h"
-#include "engine/query/local.h"
+#include "engine/query/announce.h"
 #include "engine/wire/acm.h"
 
 struct queue_pair {
     struct local_endpoint *ep;
+    const struct announcer *announcer;
     uint32_t handle; /* 0 if closed */
     uint32_t qpn;    /* 0 until the driver has opened it */
     uint32_t failures;

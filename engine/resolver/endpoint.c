@@ -16,7 +16,7 @@ struct endpoint *endpoint_new(struct port_clients *port, struct waiters *waiters
                   .tally.totals = &context->totals},
         .port = port,
         .waiters = waiters,
-        .qp = {&ep->local},
+        .qp = {&ep->local, &ep->announcer},
         .groups = {&ep->local},
         .address = {&ep->local, &ep->qp, &ep->groups, &ep->announcer},
         .responder = {&ep->qp, &ep->groups},

@@ -219,9 +219,8 @@ void view_take(struct view *view, const struct waiter *waiter, uint64_t now_ns)
     *facts = (struct ibway_facts){
         .loopback = view->own && loops_back_locally(waiter),
         .has_sa = port_has_sa(ep->port),
-        .sa_is_late =
-            ep->port->sa_away || waiter->sa_failed ||
-            (now_ns >= waiter->deadline_ns && waiter->overdue_cause == IBWAY_CAUSE_SA_SILENT),
+        .sa_is_late = ep->port->sa_away || waiter->sa_failed ||
+                      (now_ns >= waiter->deadline_ns && waiter->sa_overdue),
         .needs_certainty = waiter->confirm || waiter->owner == IBWAY_OWNER_KERNEL,
     };
     if (facts->loopback) {

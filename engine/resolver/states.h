@@ -43,7 +43,7 @@ struct ibway_facts {
     bool can_build_path;  /* a multicast group, or a pattern, can stand for the SA's answer */
     bool samples_are_out; /* enough other paths have been asked for to give a pattern */
     bool has_sa;
-    bool sa_is_late;      /* it is away, or the lookup has waited for it until its deadline */
+    bool sa_is_late;      /* it is away, or has kept the lookup waiting long, up to its deadline */
     bool sa_may_confirm;  /* `verify_rate` allows a check through the SA now */
     bool needs_certainty; /* the lookup takes a confirmed path or an error */
 };

@@ -50,6 +50,7 @@ struct waiter {
     bool checking : 1;     /* it waits for a check, and goes on without a verdict */
     bool has_fallback : 1; /* it has a doubtful path, and waits only until the SA is away */
     bool awaits_sample : 1; /* the query is for another path, so its failure is not this one's */
+    bool sa_overdue : 1;    /* it left a query that the SA had had ample time to answer */
     bool sa_failed : 1;     /* its query could not be sent */
 };
 

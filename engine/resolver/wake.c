@@ -1,6 +1,7 @@
 /* Ending queries, and moving their waiters on. */
 #include "engine/resolver/wake.h"
 
+#include "engine/query/sa_patience.h"
 #include "engine/resolver/choices.h"
 #include "engine/resolver/lookup.h"
 
@@ -121,6 +122,8 @@ static void stop_waiting(struct waiter *waiter)
 
     waiter_detach(waiter);
     waiter->overdue_cause = why_unanswered(query);
+    waiter->sa_overdue = waiter->overdue_cause == IBWAY_CAUSE_SA_SILENT &&
+                         time_now(query->ep) - query->started_ns >= SA_FIRST_RESEND_NS;
     if (query->key.kind == QUERY_DIRECT)
         waiter_fail(waiter, waiter->overdue_cause);
     else

@@ -17,7 +17,7 @@ struct ibway_acm_port {
     uint8_t mtu_code;
     uint8_t epoch;     /* below IBWAY_ACM_EPOCHS. It changes when paths to the port may have */
     bool is_virtual;   /* it requires a GRH, so its LID may be another port's too */
-    bool just_changed; /* the first announcement since the port, or a cold daemon, came up */
+    bool just_changed; /* the port, or a cold daemon, has come up and only now announces it */
 };
 
 struct ibway_acm_message {

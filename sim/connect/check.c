@@ -38,15 +38,17 @@ static struct end *end_of_id(const struct station *station, uint32_t comm_id)
 }
 
 static void check_request_route(const struct station *station, struct end *end,
-                                const struct ibway_cm_send *send, const struct ibway_gid *dgid)
+                                const struct ibway_cm_send *send,
+                                const struct ibway_cm_wire_path *path)
 {
-    const struct fabric_port *to = fabric_port_by_gid(station->all->fabric, dgid);
+    const struct fabric_port *to = fabric_port_by_gid(station->all->fabric, &path->remote_gid);
     uint64_t now_ns = clock_now(station->all);
 
     if (to && to->requires_grh && ibway_gid_is_zero(&send->route.to.dgid))
         cm_check_fail(station, "cm-path", "a REQ has no GRH, which %s requires", to->host->name);
     if (!end->offers_sent)
         end->first_req_ns = now_ns;
+    end->slid = path->local_lid;
     if (end->heard)
         return;
     if (now_ns - end->first_req_ns > DEAD_PATH_NS && !end->asked_again)
@@ -69,7 +71,7 @@ void cm_check_sent(struct station *station, const struct ibway_cm_send *send, bo
     if (message.kind == IBWAY_CM_REQ || message.kind == IBWAY_CM_REP) {
         end = end_of_data(station->all, message.data);
         if (message.kind == IBWAY_CM_REQ)
-            check_request_route(station, end, send, &message.primary.remote_gid);
+            check_request_route(station, end, send, &message.primary);
         end->offers_sent++;
         end->comm_key = key_of(station, message.local_id);
         g_hash_table_insert(station->all->comm_ids, &end->comm_key, end);

@@ -88,7 +88,8 @@ struct end {
     /* Its path, while its request is unanswered. */
     uint64_t first_req_ns;
     bool asked_again;
-    uint16_t fresh_dlid; /* 0 unless the SA has given one since */
+    uint16_t slid;
+    uint16_t fresh_dlid; /* 0 unless the SA has given one since, from the same LID of ours */
 
     /* Its request, at the other side. */
     const struct station *offered_at;

@@ -155,7 +155,7 @@ void connections_resolved(struct connections *all, uint64_t request, enum ibway_
     struct asked asked = *(const struct asked *)g_hash_table_lookup(all->lookups, &request);
 
     g_hash_table_remove(all->lookups, &request);
-    if (asked.end->asked_again && status == IBWAY_OK)
+    if (asked.end->asked_again && status == IBWAY_OK && path->slid == asked.end->slid)
         asked.end->fresh_dlid = path->dlid;
     if (asked.life == asked.station->life)
         station_step(asked.station, (struct ibway_connector_input){.type = IBWAY_CONNECTOR_RESOLVED,

@@ -3,7 +3,7 @@ import pytest
 
 import acm_client as acm
 from daemon_tools import ctl, ctl_json
-from harness import wait_until
+from harness import ipv4, wait_until
 
 
 def test_virtual_functions_reach_the_sa_and_each_other(live):
@@ -89,3 +89,17 @@ def test_status_shows_qos_and_the_cache_shows_a_paths_own_age(live):
     assert fabric.resolve("node1", "node2").status == acm.OK
     wait_until(lambda: "QoS on" in ctl(run_dir, "status").stdout)
     assert all(entry["path_age_ns"] > 0 for entry in ctl_json(run_dir, "cache", "node2")["entries"])
+
+
+def test_claim_and_refused_send_of_the_scenario_language_reach_real_daemons(live):
+    fabric = live("fabric fat-tree hosts=3", start="node[1-2]")
+    assert fabric.resolve("node1", "node2").status == acm.OK
+    fabric.do(f"node2 address claim {ipv4(1)}")
+    assert "already" in fabric.attempt(f"node2 address claim {ipv4(2)}").stderr
+    wait_until(lambda: ctl_json(fabric.run_dir("node1"), "status")["counters"]["conflicts"])
+
+    fabric.do("node1 umad fail all")
+    result, = ctl_json(fabric.run_dir("node1"), "resolve", fabric.gid("node3"))["results"]
+    assert result["cause"] == "no-umad"
+    fabric.do("node1 umad fail 0")
+    wait_until(lambda: fabric.resolve("node1", dgid=fabric.gid("node3")).path)

@@ -553,13 +553,17 @@ TEST_F(Confirming, QueryToASilentSaEndsOnceNobodyWaitsForIt)
     EXPECT_EQ(asked(), Peers{});
 }
 
-TEST_F(Confirming, ShortDeadlineEndsTheWaitForTheSaWithTheLastKnownPath)
+TEST_F(Confirming, DeadlineBringsTheLastKnownPathOnlyAfterALongSilence)
 {
-    start();
-    cache_paths({10});
+    // On so large a fabric the SA is not called away for a second.
+    start("fabric_size 40000");
+    cache_paths({10, 11});
     wait(INTERVAL);
     ask_with({.max_wait_ns = 50 * MS, .target = gid(10)});
     wait(50 * MS);
+    EXPECT_EQ(answer().status, IBWAY_TIMED_OUT);
+    ask_with({.max_wait_ns = 500 * MS, .target = gid(11)});
+    wait(500 * MS);
     EXPECT_EQ(answer().status, IBWAY_OK);
     EXPECT_TRUE(answer().unverified);
 }

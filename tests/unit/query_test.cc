@@ -127,6 +127,27 @@ TEST_F(Joining, OnlyTheFirstAnnouncementSaysThatThePortCameUp)
     EXPECT_FALSE(last_packet().port.just_changed);
 }
 
+TEST_F(Joining, RequestThatOvertakesTheFirstAnnouncementSaysSoToo)
+{
+    start_unjoined();
+    sa_grants(grant());
+    ask(addr("nodeB"));
+    wait_ms(6);
+    ASSERT_TRUE(is(last_packet().target, addr("nodeB")));
+    EXPECT_TRUE(last_packet().port.just_changed);
+}
+
+TEST_F(Joining, AnotherAddressTellsOfThePortWhenTheFirstIsRemoved)
+{
+    start_unjoined();
+    add_address("10.0.0.1");
+    sa_grants(grant());
+    step({.type = IBWAY_EVENT_ADDRESS_REMOVED, .port = 1, .address = {addr("nodeA")}});
+    wait_ms(500);
+    ASSERT_TRUE(is(last_packet().source, addr("10.0.0.1")));
+    EXPECT_TRUE(last_packet().port.just_changed);
+}
+
 TEST_F(Joining, NewLidHurriesAnAnnouncementThatWasSpread)
 {
     start();
