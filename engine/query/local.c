@@ -44,6 +44,13 @@ uint32_t port_fabric_guess(const struct local_port *port)
     return known ? known : MIN(top_lid, IBWAY_MAX_UNICAST_LID) >> info->lmc;
 }
 
+uint32_t port_fabric_least(const struct local_port *port)
+{
+    const struct ibway_port_info *info = &port->info;
+
+    return MAX(MAX(info->lid, info->sm_lid), port->highest_lid) >> info->lmc;
+}
+
 /* ibacm's sum, which takes a subnet timeout of 2^n x 4.096 us as 2^(n - 8) ms. */
 uint64_t port_deadline_ns(const struct local_port *port)
 {

@@ -43,6 +43,8 @@ bool port_has_sa(const struct local_port *port);
 uint32_t port_fabric_size(const struct local_port *port);
 /* The same, or else a guess that costs no query: the highest peer's LID, or twice our own. */
 uint32_t port_fabric_guess(const struct local_port *port);
+/* The fewest ports that the subnet can be said to have, going by the LIDs that are known. */
+uint32_t port_fabric_least(const struct local_port *port);
 /* The longest that a lookup waits on this port. */
 uint64_t port_deadline_ns(const struct local_port *port);
 /* What our datagrams say of the port. */

@@ -54,9 +54,11 @@ void table_on_path(struct table_client *table, const struct query *query)
     struct table_facts facts = facts_of(table, query);
     enum table_verdict verdict = ibway_table_verdict(&table->policy, &facts);
 
-    if (!facts.ports &&
-        (uint64_t)table->policy.answers + facts.waiting + facts.promised >= TABLE_FEWEST_PATHS)
-        fabric_size_ask(table->fabric_size, ep);
+    if (!facts.ports) {
+        facts.ports = port_fabric_least(ep->port);
+        if (ibway_table_needs_size(&table->policy, &facts))
+            fabric_size_ask(table->fabric_size, ep);
+    }
     table->sa->sparing = verdict != TABLE_NOT_NOW;
     if (verdict == TABLE_NOW) {
         table->policy = (struct table_policy){0};

@@ -124,6 +124,19 @@ static void draw_turn(struct table_policy *policy, const struct table_facts *fac
         plan_trial(policy, facts);
 }
 
+static uint32_t answers_before_guessing(const struct table_facts *facts)
+{
+    return MAX(TABLE_FEWEST_PATHS, (uint32_t)table_cost(facts) / 3);
+}
+
+bool ibway_table_needs_size(const struct table_policy *policy, const struct table_facts *facts)
+{
+    uint64_t demand = (uint64_t)facts->waiting + facts->promised;
+
+    return policy->answers >= answers_before_guessing(facts) ||
+           (policy->answers + demand >= TABLE_FEWEST_PATHS && pays(facts, demand));
+}
+
 /*
  * With each answer, a further (share + 1 / GUESS_PREMIUM) / cost of the hosts fetch. The tables
  * then cost what the hosts that have one save, plus the premium, wherever the job ends. The start
@@ -133,7 +146,7 @@ static bool guess_is_due(struct table_policy *policy, const struct table_facts *
 {
     uint32_t cost = (uint32_t)table_cost(facts);
 
-    if (policy->answers > MAX(TABLE_FEWEST_PATHS, cost / 3))
+    if (policy->answers > answers_before_guessing(facts))
         policy->guessed += (policy->guessed + ALL_HOSTS / GUESS_PREMIUM) / cost;
     return policy->guessed > place(facts);
 }

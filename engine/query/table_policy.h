@@ -44,6 +44,12 @@ enum table_verdict {
     TABLE_NOW,
 };
 
+/*
+ * Whether to ask for the fabric's size, given facts with the fewest ports that it can have. A
+ * larger fabric only makes a table dearer.
+ */
+bool ibway_table_needs_size(const struct table_policy *policy, const struct table_facts *facts);
+
 /* Call it once for each path. After TABLE_NOW, start afresh. */
 enum table_verdict ibway_table_verdict(struct table_policy *policy,
                                        const struct table_facts *facts);
