@@ -100,6 +100,7 @@ size_t ibway_addresses_read(const char *text, size_t size, bool allow_ips,
     struct ibway_lines lines;
 
     ibway_lines_open(&lines, text, size);
+    lines.passes_nuls = true;
     while (next_line(&lines, &line)) {
         struct ibway_local_address local = {0};
 

@@ -148,6 +148,7 @@ void ibway_options_read(struct ibway_options *options, const char *text, size_t 
     struct ibway_lines lines;
 
     ibway_lines_open(&lines, text, size);
+    lines.passes_nuls = true;
     for (char *line; (line = ibway_lines_next(&lines, problems));) {
         reader.line = lines.number;
         read_line(&reader, line);

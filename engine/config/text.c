@@ -136,11 +136,13 @@ char *ibway_lines_next(struct ibway_lines *lines, struct ibway_problems *problem
 
     const char *start = text->str + lines->at, *end = text->str + lines->decoded;
     const char *stop = start + MIN(strcspn(start, "\r\n"), (size_t)(end - start));
-    const char *fault = NULL;
+    const char *fault = NULL, *nul = stop < end && *stop == '\0' ? stop : NULL;
 
+    while (nul && lines->passes_nuls && stop < end && *stop != '\r' && *stop != '\n')
+        stop++;
     if ((size_t)(stop - start) > IBWAY_MAX_LINE)
         fault = "the line is longer than the limit of 1048576 bytes";
-    else if (stop < end && *stop == '\0')
+    else if (nul && !lines->passes_nuls)
         fault = "a NUL byte: this is not a text file";
     else if (stop == end && lines->malformed)
         fault = "the file is marked as UTF-16, but this line is not valid UTF-16";
@@ -160,7 +162,12 @@ char *ibway_lines_next(struct ibway_lines *lines, struct ibway_problems *problem
     next = next < end && *next == '\n' ? next + 1 : stop + (stop < end);
     lines->at = (size_t)(next - text->str);
     lines->number++;
-    copy_line(lines, start, stop);
+    if (nul) {
+        ibway_problems_add(problems, lines->number, IBWAY_PROBLEM_ERROR,
+                           "a NUL byte, which ends the line: is the file damaged, or in UTF-16?");
+        problems->skippable++;
+    }
+    copy_line(lines, start, nul ? nul : stop);
     return lines->line;
 }
 

@@ -41,6 +41,8 @@ void ibway_problems_clear(struct ibway_problems *problems);
  */
 struct ibway_lines {
     unsigned number; /* of the line last returned */
+    bool
+        passes_nuls; /* set it after ibway_lines_open() to read on past a NUL byte, as ibacm does */
     bool failed;     /* an error has ended the reading; the rest is private */
     void *text;      /* a GString: UTF-8 up to `decoded`, and then bytes yet to be converted */
     size_t at;

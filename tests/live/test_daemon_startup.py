@@ -113,6 +113,8 @@ def test_ib_acmes_sample_options_pass_the_check(machine):
     ("log_level 7", "", "so 2 is used", True), ("timeout 20 s", "", "20 milliseconds", True),
     ("route_prot sideways", "", "expected sa", False), ("retries", "", "needs a value", False),
     ("timeout 2s", "", "of milliseconds", False), ("timeout 0", "", "so 1 is used", True),
+    ("retries 1\0\0\0", "", "opts.cfg:2: a NUL", False),
+    ("", "\0" * 4096, "addr.cfg:1: a NUL", False),
     ("", "Our addresses", "addr.cfg:1:", False)])
 def test_what_ibacm_serves_with_fails_the_check_but_does_not_stop_the_daemon(
         machine, options, addresses, said, reloads):

@@ -88,6 +88,18 @@ ibway_options options_of(const std::string &text, Problems &problems)
     return options;
 }
 
+TEST(Options, NulByteEndsOnlyItsLine)
+{
+    Problems problems;
+    const ibway_options options =
+        options_of(std::string("retries 5") + '\0' + "9 junk\r\ntimeout 7\n", problems);
+
+    EXPECT_EQ(options.resolver.retries, 5);
+    EXPECT_EQ(options.resolver.timeout_ms, 7);
+    EXPECT_EQ(problems.places(), Lines{"1:E"});
+    EXPECT_EQ(problems.skippable, 1U);
+}
+
 TEST(Options, DefaultsAreIbacmsButForTheDepths)
 {
     Problems problems;
