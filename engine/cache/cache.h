@@ -30,10 +30,11 @@ struct cached_path {
 
 struct peer {
     struct ibway_gid gid;
-    uint64_t heard_ns; /* when a packet last told its LID and QPN */
-    uint64_t asked_ns; /* when the SA was last asked, and told its LID or that it has none */
-    uint32_t alias;    /* the hash of an address that it answers to, should it be an ibacm */
-    uint32_t holders;  /* the bindings and pins that point to it */
+    uint64_t heard_ns;       /* when a packet last told its LID and QPN */
+    uint64_t asked_ns;       /* when the SA was last asked, and told its LID or that it has none */
+    uint32_t alias;          /* the hash of an address that it answers to, should it be an ibacm */
+    uint32_t holders : 31;   /* the bindings and pins that point to it */
+    uint32_t was_sought : 1; /* the group has been asked for it, in vain */
     struct cached_path path;
     uint32_t qpn : 24; /* 0 if unknown */
     uint32_t used : 1, has_keyed_paths : 1, pinned : 1;

@@ -52,6 +52,16 @@ static bool has_preloaded_path(const struct found *found)
     return found->path && found->path->origin == IBWAY_ORIGIN_PRELOAD && !found->suspect;
 }
 
+/*
+ * A peer that has never been heard may have announced itself before we began to listen. Finding its
+ * daemon spares the SA a query in every interval. A daemon that starts later will be heard.
+ */
+static bool is_worth_seeking(const struct view *view, const struct waiter *waiter)
+{
+    return !view->found.peer->was_sought && waiter->ep->groups.attached &&
+           !view->facts.sa_is_late && waiter->ep->local.context->options.verify_rate < 0;
+}
+
 /* With no SA, a RoCE path says nothing of its peer but the GID, so it cannot go stale. */
 static enum ibway_proof proof_of_peer(const struct view *view, const struct waiter *waiter,
                                       uint64_t now_ns)
@@ -67,7 +77,8 @@ static enum ibway_proof proof_of_peer(const struct view *view, const struct wait
 
     struct ibway_addr gid = ibway_addr_of_gid(&peer->gid);
 
-    return peer->qpn && waiter->ep->qp.handle && can_check(waiter, &gid, now_ns)
+    return (peer->qpn || is_worth_seeking(view, waiter)) && waiter->ep->qp.handle &&
+                   can_check(waiter, &gid, now_ns)
                ? IBWAY_CHECKABLE
                : IBWAY_UNCHECKABLE;
 }

@@ -172,6 +172,8 @@ void on_neighbour(struct endpoint *ep, const struct ibway_addr *addr, const stru
             wake_on_off_link(query);
     } else if (query && !ibway_gid_is_zero(&gid)) {
         learn_neighbour(&ep->local.cache, addr, &gid, time_now(&ep->local));
+        /* Had it a daemon, that would have answered the multicast before now. */
+        cache_peer(&ep->local.cache, &gid)->was_sought |= query->tries > 0;
         wake_to_resume(query);
     } else {
         on_neighbour_news(ep, addr, &gid);

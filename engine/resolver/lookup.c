@@ -12,6 +12,8 @@
 enum { MAX_ROUNDS = 24 };
 /* Time for a daemon to be restarted, join its group and announce itself. */
 #define RESTART_NS (750 * IBWAY_MS)
+/* Time for one multicast to a peer that has never been heard, and may well run no daemon. */
+#define SEEK_NS (20 * IBWAY_MS)
 
 static bool failed_lately(const struct endpoint *ep, enum failure_kind kind,
                           const struct ibway_addr *addr, const struct path_key *key)
@@ -124,7 +126,10 @@ static void check_peer(struct waiter *waiter, const struct peer *peer)
     struct ibway_addr gid = ibway_addr_of_gid(&peer->gid);
     uint64_t now_ns = time_now(&waiter->ep->local);
 
-    if (!waiter->check_until_ns && peer_confirmed_ns(peer) < waiter->ep->local.cache.restored_ns)
+    if (!peer->qpn)
+        waiter->check_until_ns = now_ns + SEEK_NS;
+    else if (!waiter->check_until_ns &&
+             peer_confirmed_ns(peer) < waiter->ep->local.cache.restored_ns)
         waiter->check_until_ns = now_ns + MIN(RESTART_NS, (waiter->deadline_ns - now_ns) / 2);
     check(waiter, &gid);
 }

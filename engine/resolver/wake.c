@@ -154,6 +154,9 @@ static void remember_no_owner(const struct waiter *waiter)
 static void end_check(const struct query *query)
 {
     struct local_endpoint *ep = query->ep;
+    struct peer *peer = query->key.addr.type == IBWAY_ADDR_GID
+                            ? cache_peer_named(&ep->cache, &query->key.addr)
+                            : NULL;
 
     if (address_is_disowned(query)) {
         probe(ep->context, PROBE_ADDRESS_DISOWNED);
@@ -161,6 +164,8 @@ static void end_check(const struct query *query)
     } else if (query->tries) {
         probe(ep->context, PROBE_CHECK_SILENT);
         remember_failure(endpoint_of(query), query, FAILED_CHECK);
+        if (peer)
+            peer->was_sought = true;
     }
 }
 

@@ -562,8 +562,8 @@ TEST_F(Confirming, DeadlineBringsTheLastKnownPathOnlyAfterALongSilence)
     ask_with({.max_wait_ns = 50 * MS, .target = gid(10)});
     wait(50 * MS);
     EXPECT_EQ(answer().status, IBWAY_TIMED_OUT);
-    ask_with({.max_wait_ns = 500 * MS, .target = gid(11)});
-    wait(500 * MS);
+    ask_with({.max_wait_ns = 520 * MS, .target = gid(11)}); // 20 are for a daemon there
+    wait(520 * MS);
     EXPECT_EQ(answer().status, IBWAY_OK);
     EXPECT_TRUE(answer().unverified);
 }

@@ -45,6 +45,7 @@ TEST_F(Rules, QueryThatCannotBeSentFailsAtOnce)
     // With a path to fall back on, a program gets that.
     shim_wait(host, 61 * IBWAY_SECOND);
     ask(ibway_addr_of_lid(8));
+    shim_wait(host, 20 * IBWAY_MS); // for a daemon there
     sending_fails();
     EXPECT_EQ(answers(), 3U);
     EXPECT_TRUE(answer().unverified);
