@@ -143,8 +143,28 @@ def longest_pause(fabric, daemon, words, is_over=lambda: True):
     return [f"{max(column) / 1e6:.1f}" for column in zip(*waits)]
 
 
+@contextlib.contextmanager
+def fetching_tables(run_dir, targets):
+    """Empties the cache and warms it again, over and over."""
+    def fetch():
+        os.nice(10)
+        while not done.is_set():
+            ctl(run_dir, "flush")
+            ctl(run_dir, "warm", targets)
+
+    done = multiprocessing.Event()
+    fetcher = multiprocessing.Process(target=fetch)
+    fetcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        fetcher.join()
+
+
 def measure_pause(folder, settings):
     count, rows = settings.destinations, []
+    everyone = f"lid:[2-{count + 1}]"
     with Fabric(folder, f"fabric fat-tree hosts={count + 1}", "none", settings.build) as fabric:
         ports = [host["ports"][0] for host in fabric.show(f"node[2-{count + 1}]")["hosts"].values()]
         daemon, run_dir = fabric.ibwayd("node1"), fabric.run_dir("node1")
@@ -152,12 +172,22 @@ def measure_pause(folder, settings):
         def measure(title, *arguments):
             rows.append([title, *longest_pause(fabric, daemon, *arguments)])
 
-        measure("Nothing", ["status"])
-        measure(f"A table of {count:,} paths arrives", ["warm", f"lid:[2-{count + 1}]"])
-        assert ctl_json(run_dir, "status")["counters"]["tables"] > 0
-        for edition, title in enumerate(("The largest files are loaded", "They are all replaced")):
-            write_largest_files(fabric, ports, edition, settings.scale)
+        def tables():
+            return ctl_json(run_dir, "status")["counters"]["tables"]
+
+        def measure_reload(title, edition):
             measure(title, ["reload"], lambda: daemon.output().count("preloaded") > edition)
+
+        measure("Nothing", ["status"])
+        measure(f"A table of {count:,} paths arrives", ["warm", everyone])
+        before = tables()
+        assert before > 0
+        write_largest_files(fabric, ports, 0, settings.scale)
+        with fetching_tables(run_dir, everyone):
+            measure_reload("The largest files are loaded", 0)
+        rows[-1][0] += f", and {tables() - before} such tables arrive"
+        write_largest_files(fabric, ports, 1, settings.scale)
+        measure_reload("They are all replaced", 1)
         measure("The cache is listed", ["--timeout", "600", "cache"])
         measure("The cache is flushed", ["flush"])
     return ("The longest pause that a client sees, in milliseconds",
