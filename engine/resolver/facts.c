@@ -71,8 +71,9 @@ static enum ibway_proof proof_of_peer(const struct view *view, const struct wait
     if (!peer || has_preloaded_path(&view->found) || !view->facts.has_sa ||
         !check_is_due(waiter, peer_confirmed_ns(peer), now_ns))
         return IBWAY_CONFIRMED;
-    /* However slow the SA was, this lookup has no better word to wait for. */
-    if (peer->asked_ns >= MAX(waiter->started_ns, waiter->ep->local.cache.distrust_ns))
+    /* However slow the SA was, a lookup that has just had its answer will get no better word. */
+    if (peer->asked_ns >= MAX(waiter->started_ns, waiter->ep->local.cache.distrust_ns) &&
+        now_ns - waiter->sa_heard_ns <= CHECK_NS)
         return IBWAY_CONFIRMED;
 
     struct ibway_addr gid = ibway_addr_of_gid(&peer->gid);

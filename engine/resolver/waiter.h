@@ -33,6 +33,7 @@ struct waiter {
     uint64_t started_ns;
     uint64_t deadline_ns;
     uint64_t check_until_ns; /* 0 before its first check */
+    uint64_t sa_heard_ns;    /* when the SA last answered a query that it waited for */
     uint64_t service_id;     /* as asked, even if it is no part of the key */
     uint64_t source_guid;    /* of the GID that the key's index stood for */
     struct path_key key;

@@ -34,6 +34,10 @@ static void resume(struct waiter *waiter)
 
 void wake_to_resume(struct query *query)
 {
+    for (GList *link = query->waiters.head; link && query->key.kind == QUERY_PATH;
+         link = link->next)
+        ((struct waiter *)link->data)->sa_heard_ns = time_now(query->ep);
+
     GQueue waiters = end_query(query);
 
     for (GList *link; (link = g_queue_pop_head_link(&waiters));)
