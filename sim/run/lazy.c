@@ -206,37 +206,10 @@ static void on_change(void *data, const struct fabric_change *change)
     g_array_append_val(sender->old_lids, change->old_lid);
 }
 
-struct lazy *lazy_new(struct run *run)
-{
-    struct lazy *lazy = g_new0(struct lazy, 1);
-
-    lazy->run = run;
-    lazy->topics = g_hash_table_new_full(topic_hash, topic_equal, topic_free, NULL);
-    lazy->senders = g_new0(struct sender, fabric_port_count(run->fabric));
-    lazy->last_sent = g_new0(uint64_t, fabric_host_count(run->fabric));
-    fabric_set_fan_out(run->fabric, on_multicast, lazy);
-    fabric_observe(run->fabric, on_change, lazy);
-    return lazy;
-}
-
-void lazy_free(struct lazy *lazy)
-{
-    if (!lazy)
-        return;
-    for (uint32_t i = 0; i < fabric_port_count(lazy->run->fabric); i++) {
-        g_clear_pointer(&lazy->senders[i].followers, g_array_unref);
-        g_clear_pointer(&lazy->senders[i].old_lids, g_array_unref);
-    }
-    g_hash_table_destroy(lazy->topics);
-    g_free(lazy->senders);
-    g_free(lazy->last_sent);
-    g_free(lazy);
-}
-
-/* Delivers the newest multicast on a topic that would have been heard by now, and returns it. */
-static const struct fabric_packet *replay(struct lazy *lazy, struct daemon_qp *qp,
-                                          const struct ibway_addr *addr, bool port_returned,
-                                          const struct fabric_packet *already)
+/* The newest multicast on a topic that would have been heard by now, back to `already`. */
+static const struct fabric_packet *newest_heard(struct lazy *lazy, struct daemon_qp *qp,
+                                                const struct ibway_addr *addr, bool port_returned,
+                                                const struct fabric_packet *already)
 {
     const struct topic *topic =
         g_hash_table_lookup(lazy->topics, &(struct topic){*addr, qp->pkey | IBWAY_PKEY_FULL,
@@ -263,10 +236,44 @@ static const struct fabric_packet *replay(struct lazy *lazy, struct daemon_qp *q
             fabric_forward(packet, qp->qp);
             continue;
         }
-        daemon_qp_deliver(qp, packet, now_ns - arrival_ns);
         return packet;
     }
     return NULL;
+}
+
+static void deliver_late(const struct lazy *lazy, struct daemon_qp *qp,
+                         const struct fabric_packet *packet)
+{
+    if (qp->qp)
+        daemon_qp_deliver(
+            qp, packet, fabric_now(lazy->run->fabric) - fabric_arrival_at(packet, qp->port->port));
+}
+
+/* A host compares a port's packets with the first that it hears, so news of a return goes first. */
+static void replay_return(struct lazy *lazy, struct daemon_qp *qp, const struct fabric_packet *next)
+{
+    if (!lazy->senders[next->from->index].has_flapped)
+        return;
+
+    struct ibway_addr gid = ibway_addr_of_gid(&next->sgid);
+    const struct fabric_packet *packet = newest_heard(lazy, qp, &gid, true, next);
+
+    if (packet && packet != next)
+        deliver_late(lazy, qp, packet);
+}
+
+/* Delivers that multicast, and returns it. */
+static const struct fabric_packet *replay(struct lazy *lazy, struct daemon_qp *qp,
+                                          const struct ibway_addr *addr,
+                                          const struct fabric_packet *already)
+{
+    const struct fabric_packet *packet = newest_heard(lazy, qp, addr, false, already);
+
+    if (packet && packet != already) {
+        replay_return(lazy, qp, packet);
+        deliver_late(lazy, qp, packet);
+    }
+    return packet;
 }
 
 /* The port's own last word, and that of whoever has taken a LID that it had. */
@@ -276,12 +283,45 @@ static void replay_port(struct lazy *lazy, struct daemon_qp *qp, const struct fa
     struct ibway_addr gid = ibway_addr_of_gid(&port->gid);
     const GArray *old_lids = lazy->senders[port->index].old_lids;
 
-    already = replay(lazy, qp, &gid, false, already);
+    already = replay(lazy, qp, &gid, already);
     for (unsigned i = 0; old_lids && i < old_lids->len; i++) {
         struct ibway_addr lid = ibway_addr_of_lid(g_array_index(old_lids, uint16_t, i));
 
-        replay(lazy, qp, &lid, false, already);
+        replay(lazy, qp, &lid, already);
     }
+}
+
+static void before_packet(struct daemon_qp *qp, const struct fabric_packet *packet)
+{
+    replay_return(qp->port->daemon->run->lazy, qp, packet);
+}
+
+struct lazy *lazy_new(struct run *run)
+{
+    struct lazy *lazy = g_new0(struct lazy, 1);
+
+    lazy->run = run;
+    lazy->topics = g_hash_table_new_full(topic_hash, topic_equal, topic_free, NULL);
+    lazy->senders = g_new0(struct sender, fabric_port_count(run->fabric));
+    lazy->last_sent = g_new0(uint64_t, fabric_host_count(run->fabric));
+    run->before_packet = before_packet;
+    fabric_set_fan_out(run->fabric, on_multicast, lazy);
+    fabric_observe(run->fabric, on_change, lazy);
+    return lazy;
+}
+
+void lazy_free(struct lazy *lazy)
+{
+    if (!lazy)
+        return;
+    for (uint32_t i = 0; i < fabric_port_count(lazy->run->fabric); i++) {
+        g_clear_pointer(&lazy->senders[i].followers, g_array_unref);
+        g_clear_pointer(&lazy->senders[i].old_lids, g_array_unref);
+    }
+    g_hash_table_destroy(lazy->topics);
+    g_free(lazy->senders);
+    g_free(lazy->last_sent);
+    g_free(lazy);
 }
 
 void lazy_catch_up(struct lazy *lazy, struct daemon *daemon, const struct ibway_addr *target)
@@ -294,15 +334,7 @@ void lazy_catch_up(struct lazy *lazy, struct daemon *daemon, const struct ibway_
 
         for (unsigned i = 0; i < daemon->ports[p].qps->len; i++) {
             struct daemon_qp *qp = daemon->ports[p].qps->pdata[i];
-
-            if (qp->qp && owner && lazy->senders[owner->index].has_flapped) {
-                struct ibway_addr gid = ibway_addr_of_gid(&owner->gid);
-
-                replay(lazy, qp, &gid, true, NULL);
-            }
-
-            const struct fabric_packet *heard =
-                qp->qp ? replay(lazy, qp, target, false, NULL) : NULL;
+            const struct fabric_packet *heard = qp->qp ? replay(lazy, qp, target, NULL) : NULL;
 
             if (heard && heard->from != owner && qp->qp)
                 replay_port(lazy, qp, heard->from, heard);

@@ -25,8 +25,13 @@ void daemon_qp_deliver(struct daemon_qp *qp, const struct fabric_packet *packet,
     report(qp, &event);
 }
 
-static bool on_receive(void *qp, const struct fabric_packet *packet)
+static bool on_receive(void *data, const struct fabric_packet *packet)
 {
+    struct daemon_qp *qp = data;
+    const struct run *run = qp->port->daemon->run;
+
+    if (run->before_packet)
+        run->before_packet(qp, packet);
     daemon_qp_deliver(qp, packet, 0);
     return true;
 }

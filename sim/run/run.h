@@ -6,6 +6,8 @@
 
 IBWAY_BEGIN_DECLS
 
+struct daemon_qp;
+
 struct run {
     const struct scenario *scenario;
     struct fabric *fabric;
@@ -18,6 +20,8 @@ struct run {
     struct lazy *lazy;               /* NULL if every multicast is delivered as it arrives */
     /* Takes each answer that a daemon gives. */
     void (*on_answer)(struct daemon *daemon, const struct ibway_answer *answer);
+    /* Called before a daemon gets a packet from the fabric, unless it is NULL. */
+    void (*before_packet)(struct daemon_qp *qp, const struct fabric_packet *packet);
     bool show_progress;
     uint64_t events;
     uint64_t *probes; /* the resolvers' hits, added up as each daemon stops; then the CMs' */
