@@ -28,13 +28,16 @@ static uint32_t *last_audit(struct auditor *auditor, const struct audit_candidat
     return &auditor->last_audit[ibway_mix(0, class) % AUDIT_CLASSES];
 }
 
-/* A policy is mostly by class, so the classes take turns. Within one, the oldest path goes first.
+/*
+ * A policy is mostly by class, so the classes take turns. Within one, the oldest path goes first. A
+ * candidate keeps its place however long ago it was used, or a burst's first lookup would always
+ * win.
  */
 static bool is_better(struct auditor *auditor, const struct audit_candidate *candidate)
 {
     const struct audit_candidate *best = &auditor->best;
 
-    if (!best->ep || candidate->used_ns - best->used_ns > 2 * spacing_ns(candidate->ep))
+    if (!best->ep)
         return true;
 
     uint32_t theirs = *last_audit(auditor, best), ours = *last_audit(auditor, candidate);
@@ -52,7 +55,7 @@ void audit_on_use(struct endpoint *ep, const struct peer *peer, const struct pat
         now_ns - path->fetched_ns <= interval_ns(ep))
         return;
 
-    struct audit_candidate candidate = {ep, peer->gid, *key, path->fetched_ns, now_ns};
+    struct audit_candidate candidate = {ep, peer->gid, *key, path->fetched_ns};
 
     if (is_better(auditor, &candidate))
         auditor->best = candidate;

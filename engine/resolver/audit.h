@@ -19,7 +19,6 @@ struct audit_candidate {
     struct ibway_gid gid;
     struct path_key key;
     uint64_t fetched_ns;
-    uint64_t used_ns;
 };
 
 /* One for each port. All zero is its start. */
