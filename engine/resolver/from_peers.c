@@ -36,8 +36,12 @@ static void learn_from_packet(struct endpoint *ep, const struct sender *from,
     /* GIDs and LIDs come from the packet's headers, whatever its payload claims. */
     if (addr->type != IBWAY_ADDR_NAME && !ibway_addr_is_ip(addr))
         addr = NULL;
+
     /* A packet that is delivered late, and says nothing new, must not restart a check. */
-    if (from->heard_ns != time_now(&ep->local) && learn_is_old_news(cache, from, addr))
+    bool tells_of_port =
+        from->heard_ns == time_now(&ep->local) || !learn_is_old_news(cache, from, NULL);
+
+    if (!tells_of_port && learn_is_old_news(cache, from, addr))
         return;
 
     struct query *query = addr ? query_find(&ep->local, QUERY_ADDRESS, addr, NULL) : NULL;
@@ -50,7 +54,8 @@ static void learn_from_packet(struct endpoint *ep, const struct sender *from,
         path_on_peer_changed(&ep->port->sa, &ep->local, &from->gid);
     if (query)
         wake_to_resume(query);
-    wake_for_address(ep, &gid);
+    if (tells_of_port)
+        wake_for_address(ep, &gid);
 }
 
 static void answer_by_sa_path(struct endpoint *ep, const struct sender *from, uint64_t tid,
