@@ -188,6 +188,7 @@ static void flush(struct endpoint *ep, const struct ibway_addr *addr)
     if (addr->type == IBWAY_ADDR_NONE) {
         table_forget(&ep->table, false);
         derive_forget(ep);
+        audit_forget(&ep->port->auditor, ep);
     }
     learn_forget(&ep->local.cache, &target);
     endpoint_collect(ep);

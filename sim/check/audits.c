@@ -33,13 +33,17 @@ static void *key_of(const struct served *served)
                            served->statement->resolve.gid_index));
 }
 
-/* Whether the resolver still had its last answer to compare the SA's new one with. */
+/*
+ * Whether the resolver still had its last answer to compare the SA's new one with. A path to a port
+ * that shares a LID is dropped when the LID's physical port is first heard.
+ */
 static bool was_kept(const struct checker *checker, const struct served *served,
                      const struct use *use)
 {
     const struct ibway_resolver_options *options = &served->daemon->options;
 
-    return options->cache_size == checker->defaults.cache_size &&
+    return served->to && served->to == served->to->physical &&
+           options->cache_size == checker->defaults.cache_size &&
            options->route_timeout_minutes == checker->defaults.route_timeout_minutes &&
            options->route_prot == checker->defaults.route_prot &&
            use->served_ns > checker->previous_fault_ns + SETTLED_NS &&
