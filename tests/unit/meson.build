@@ -14,6 +14,8 @@ unit_sources = files(
   'large_cache_test.cc',
   'query_test.cc',
   'lookup_test.cc',
+  'confirming_test.cc',
+  'choices_test.cc',
   'scenario_test.cc',
   'topology_test.cc',
   'resolver_rules_test.cc',
