@@ -50,8 +50,10 @@ void cache_file_save(struct daemon *daemon)
         return;
     checksum(bytes->data, bytes->len, sum);
     g_byte_array_append(bytes, sum, sizeof sum);
-    if (!g_file_set_contents_full(path, (const char *)bytes->data, bytes->len,
-                                  G_FILE_SET_CONTENTS_CONSISTENT, 0600, &error))
+    /* It is of no use after a reboot, so a stop need not wait for the disk. */
+    if (!g_file_set_contents_full(
+            path, (const char *)bytes->data, bytes->len,
+            G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING, 0600, &error))
         log_warning("cannot save the cache: %s", error->message);
 }
 

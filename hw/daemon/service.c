@@ -130,9 +130,9 @@ static void load_providers(struct daemon *daemon)
     daemon->driver.divert = daemon->providers ? divert_to_providers : NULL;
 }
 
-static void on_drain(struct loop_timer *timer)
+static void check_drained(struct loop_task *task)
 {
-    struct service *service = IBWAY_OWNER(timer, struct service, drain);
+    struct service *service = IBWAY_OWNER(task, struct service, drain_check);
     struct daemon *daemon = &service->daemon;
     uint64_t now_ns = loop_now(daemon->loop);
     const struct client_counters *clients = clients_counters(daemon->clients);
@@ -143,7 +143,15 @@ static void on_drain(struct loop_timer *timer)
     if (now_ns >= service->drain_until_ns || owed + control_waiting(daemon->control) == 0)
         loop_quit(daemon->loop);
     else
-        loop_timer_set(daemon->loop, timer, now_ns + DRAIN_POLL_NS);
+        loop_timer_set(daemon->loop, &service->drain, now_ns + DRAIN_POLL_NS);
+}
+
+/* Requests that came in this turn are read by a task, and must be counted as owed. */
+static void on_drain(struct loop_timer *timer)
+{
+    struct service *service = IBWAY_OWNER(timer, struct service, drain);
+
+    loop_defer(service->daemon.loop, &service->drain_check);
 }
 
 static void begin_stopping(struct service *service)
@@ -290,6 +298,7 @@ bool service_start(struct service *service, const struct arguments *arguments,
         .listeners = g_ptr_array_new_with_free_func((GDestroyNotify)listener_free),
         .watchdog.fire = on_watchdog,
         .drain.fire = on_drain,
+        .drain_check.run = check_drained,
     };
     *settings = (struct settings){0};
     if (!open_parts(service, inheritance, error))

@@ -12,6 +12,7 @@ struct service {
     struct loop_watch signals;
     struct loop_timer watchdog;
     struct loop_timer drain;
+    struct loop_task drain_check;
     uint64_t drain_until_ns; /* 0 until the daemon is told to stop */
 };
 
