@@ -26,9 +26,13 @@ void loop_close(struct live *live, struct watch *watch)
             ready[i].data.ptr = NULL;
 }
 
-void loop_dispatch(struct live *live)
+void loop_poll(struct live *live)
 {
     ready_count = epoll_wait(live->epoll_fd, ready, G_N_ELEMENTS(ready), 0);
+}
+
+void loop_dispatch(void)
+{
     for (int i = 0; i < ready_count; i++) {
         struct watch *watch = ready[i].data.ptr;
 

@@ -15,7 +15,8 @@ struct watch {
 void loop_watch(struct live *live, struct watch *watch, uint32_t events);
 /* Closes its descriptor. It is not called again, even for an event of this turn. */
 void loop_close(struct live *live, struct watch *watch);
-/* Calls the watches that are ready, without waiting. */
-void loop_dispatch(struct live *live);
+/* Finds the watches that are ready, without waiting; loop_dispatch() then calls them. */
+void loop_poll(struct live *live);
+void loop_dispatch(void);
 
 #endif

@@ -94,8 +94,10 @@ static void turn(struct server *server)
     struct live *live = &server->live;
 
     wait_for_work(server);
+    /* In this order, no request is given a time from before it was made. */
+    loop_poll(live);
     catch_up(server);
-    loop_dispatch(live);
+    loop_dispatch();
     catch_up(server);
     if (server->pcap)
         pcap_flush(server->pcap);
