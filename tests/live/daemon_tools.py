@@ -82,6 +82,17 @@ def fill(stream, request):
     return count
 
 
+def fill_with_replies(stream, request, run_dir):
+    """The same, until the daemon is held up by replies that we do not read, and not just slow."""
+    counts = []
+
+    def is_held_up():
+        counts.append(fill(stream, request))
+        return client_counts(run_dir)["unsent"] == 1
+    wait_until(is_held_up, "a reply that cannot be sent")
+    return sum(counts)
+
+
 def process_field(pid, file, name):
     for line in pathlib.Path(f"/proc/{pid}/{file}").read_text().splitlines():
         if line.startswith(name + ":"):

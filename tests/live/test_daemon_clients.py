@@ -11,7 +11,8 @@ import time
 import pytest
 
 import acm_client as acm
-from daemon_tools import as_nobody, client_counts, ctl, fill, is_closed, paused, process_field
+from daemon_tools import (as_nobody, client_counts, ctl, fill_with_replies, is_closed, paused,
+                          process_field)
 from harness import Program, ipv4, wait_until
 from project import cannot_run
 from service_manager import raise_descriptor_limit
@@ -83,8 +84,7 @@ def test_hit_overtakes_a_waiting_lookup_and_half_closing_loses_neither(host):
 def test_client_that_never_reads_holds_back_only_itself(host):
     node = host()
     with node.client() as deaf:
-        sent = fill(deaf.socket, acm.resolve_request("node2"))
-        node.await_count("unsent", 1)
+        sent = fill_with_replies(deaf.socket, acm.resolve_request("node2"), node.run_dir)
         node.check_serves()
         node.check_idle()
         assert {deaf.receive().path.dlid for _ in range(sent)} == {node.lid}

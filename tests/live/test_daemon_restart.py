@@ -13,7 +13,7 @@ import time
 import pytest
 
 import acm_client as acm
-from daemon_tools import client_counts, ctl, fill, is_closed
+from daemon_tools import client_counts, ctl, fill_with_replies, is_closed
 from harness import ipv4, wait_until
 from project import BUILD, ROOT
 from service_manager import ServiceManager
@@ -122,8 +122,7 @@ def test_half_read_requests_and_unsent_replies_are_carried_over(fabric, service,
     request = acm.resolve_request("node1", tid=7)
     with fabric.client("node1") as halfway, fabric.client("node1") as deaf:
         halfway.socket.sendall(request[:50])
-        sent = fill(deaf.socket, request)
-        await_count(fabric, "unsent", 1)
+        sent = fill_with_replies(deaf.socket, request, fabric.run_dir("node1"))
         service.restart(how)
         halfway.socket.sendall(request[50:])
         assert halfway.receive().path.dlid == fabric.lid("node1")

@@ -89,7 +89,9 @@ def test_a_killed_daemon_leaves_no_old_cache(fabric):
 def test_restarting_32_daemons_in_turn_under_lookups_costs_no_path_query_and_no_error(live):
     """Each host has a client that keeps one connection, as a job does, and asks for any peer."""
     hosts = [f"node{number}" for number in range(1, 33)]
-    fabric = live("fabric fat-tree hosts=32\nset bulk_fetch no", start="none")
+    # However long the restarts take, no audit falls due.
+    fabric = live("fabric fat-tree hosts=32\nset bulk_fetch no\nset verify_interval 3600",
+                  start="none")
     lids = {host: about["ports"][0]["lid"] for host, about in fabric.show("all")["hosts"].items()}
     done = threading.Event()
 
@@ -119,5 +121,4 @@ def test_restarting_32_daemons_in_turn_under_lookups_costs_no_path_query_and_no_
                 done.set()
         for job in jobs:
             job.result()
-        audits = sum(counters(fabric, host)["audits"] for host in hosts)
-        assert fabric.show()["sa"]["path_queries"] - before == audits
+        assert fabric.show()["sa"]["path_queries"] == before

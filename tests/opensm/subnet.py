@@ -159,7 +159,8 @@ class OpenSM:
             cannot_run("ibsim or OpenSM is missing; `ci/test opensm` fetches them")
         self.folder, self.subnet, self.askers, self.lock = folder, subnet, {}, threading.Lock()
         self.manager, self.starts = None, 0
-        for name, text in {"subnet.topo": subnet.topology(), "empty.conf": "",
+        # With sweeps only on SIGHUP, the one that a test waits for has seen its fault.
+        for name, text in {"subnet.topo": subnet.topology(), "sm.conf": "sweep_on_trap FALSE\n",
                            **subnet.policy_files()}.items():
             (folder / name).write_text(text)
         name = {**os.environ, "IBSIM_SOCKNAME": f"ibway-{uuid.uuid4().hex[:12]}"}
@@ -186,7 +187,7 @@ class OpenSM:
         log = self.folder / f"opensm-{self.starts}.log"
         qos = ["-Q", "-Y", "qos.conf"] if "qos.conf" in self.subnet.policy_files() else []
         self.manager = Program(
-            [PEERS / "usr/sbin/opensm", "-F", "empty.conf", "-f", log, "-d2", "-s", "0",
+            [PEERS / "usr/sbin/opensm", "-F", "sm.conf", "-f", log, "-d2", "-s", "0",
              "-P", "partitions.conf", "-l", self.subnet.lmc, *qos,
              "--subnet_prefix", hex(self.subnet.prefix)],
             log.with_suffix(".out"), cwd=self.folder, env=self.environment)

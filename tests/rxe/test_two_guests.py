@@ -125,7 +125,9 @@ def test_link_flaps_leave_nothing_behind(daemons):
     second.ctl("flush")
     assert second.acme(first.name)["dgid"] == first.guest.gid
     first.guest.until(lambda: resources(first.guest) == before, f"a return to {before}", 30)
-    assert len(first.guest.run(descriptors).output.split()) <= open_before
+    # The scan for devices holds a few for a moment.
+    first.guest.until(lambda: len(first.guest.run(descriptors).output.split()) <= open_before,
+                      f"a return to {open_before} descriptors", 30)
 
 
 @pytest.mark.parametrize("server, client, proof", [
