@@ -81,7 +81,8 @@ static void drop_keyed_paths(struct cache *cache)
 void peer_release(struct peer *peer)
 {
     g_assert(peer->holders > 0);
-    if (--peer->holders == 0 && peer->removed)
+    peer->holders--;
+    if (!peer->holders && peer->removed)
         g_free(peer);
 }
 

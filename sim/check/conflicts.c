@@ -22,8 +22,7 @@ static bool names_both(const struct checker *checker, const struct ibway_action 
 void conflicts_on_action(struct checker *checker, const struct fabric_host *host,
                          const struct ibway_action *action)
 {
-    if (action->type != IBWAY_ACTION_NOTICE ||
-        action->notice.what != IBWAY_NOTICE_ADDRESS_CONFLICT)
+    if (action->type != IBWAY_ACTION_NOTICE || action->notice.what != IBWAY_NOTICE_ADDRESS_CONFLICT)
         return;
 
     const struct ibway_addr *addr = &action->notice.addr;
