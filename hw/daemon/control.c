@@ -79,6 +79,8 @@ static void attend(struct session *session)
     while (session->output->len < MAX_UNSENT && (more = serve_one(session)) &&
            loop_refresh_now(loop) < until_ns)
         continue;
+    /* An answer from the cache asks for another call, which would prolong this very turn. */
+    loop_cancel(&session->attend);
 
     bool has_line = memchr(session->input->str, '\n', session->input->len);
     bool too_long = !has_line && session->input->len > MAX_LINE;

@@ -144,27 +144,32 @@ def longest_pause(fabric, daemon, words, is_over=lambda: True):
 
 
 @contextlib.contextmanager
-def fetching_tables(run_dir, targets):
-    """Empties the cache and warms it again, over and over."""
-    def fetch():
+def reloading(fabric, daemon):
+    """Has the daemon read all its files over and over."""
+    def loads():
+        return daemon.output().count("preloaded")
+
+    def reload():
         os.nice(10)
         while not done.is_set():
-            ctl(run_dir, "flush")
-            ctl(run_dir, "warm", targets)
+            before = loads()
+            (fabric.dir / "hosts").touch()
+            ctl(fabric.run_dir("node1"), "reload")
+            wait_until(lambda: loads() > before, "the preload files")
 
     done = multiprocessing.Event()
-    fetcher = multiprocessing.Process(target=fetch)
-    fetcher.start()
+    reloader = multiprocessing.Process(target=reload)
+    reloader.start()
     try:
         yield
     finally:
         done.set()
-        fetcher.join()
+        reloader.join()
+    assert reloader.exitcode == 0
 
 
 def measure_pause(folder, settings):
     count, rows = settings.destinations, []
-    everyone = f"lid:[2-{count + 1}]"
     with Fabric(folder, f"fabric fat-tree hosts={count + 1}", "none", settings.build) as fabric:
         ports = [host["ports"][0] for host in fabric.show(f"node[2-{count + 1}]")["hosts"].values()]
         daemon, run_dir = fabric.ibwayd("node1"), fabric.run_dir("node1")
@@ -172,23 +177,24 @@ def measure_pause(folder, settings):
         def measure(title, *arguments):
             rows.append([title, *longest_pause(fabric, daemon, *arguments)])
 
-        def tables():
-            return ctl_json(run_dir, "status")["counters"]["tables"]
-
-        def measure_reload(title, edition):
-            measure(title, ["reload"], lambda: daemon.output().count("preloaded") > edition)
+        def measure_table(title):
+            before = ctl_json(run_dir, "status")["counters"]["tables"]
+            measure(title, ["warm", f"lid:[2-{count + 1}]"])
+            assert ctl_json(run_dir, "status")["counters"]["tables"] > before
 
         measure("Nothing", ["status"])
-        measure(f"A table of {count:,} paths arrives", ["warm", everyone])
-        before = tables()
-        assert before > 0
-        write_largest_files(fabric, ports, 0, settings.scale)
-        with fetching_tables(run_dir, everyone):
-            measure_reload("The largest files are loaded", 0)
-        rows[-1][0] += f", and {tables() - before} such tables arrive"
-        write_largest_files(fabric, ports, 1, settings.scale)
-        measure_reload("They are all replaced", 1)
+        measure_table(f"A table of {count:,} paths arrives")
+        for edition, title in enumerate(("The largest files are loaded", "They are all replaced")):
+            write_largest_files(fabric, ports, edition, settings.scale)
+            measure(title, ["reload"], lambda: daemon.output().count("preloaded") > edition)
         measure("The cache is listed", ["--timeout", "600", "cache"])
         measure("The cache is flushed", ["flush"])
+        # A route file for other ports leaves the table worth fetching.
+        routes = fabric.dir / "routes"
+        routes.write_text(routes.read_text().replace("Channel Adapter 0x0", "Channel Adapter 0x1"))
+        assert ctl(run_dir, "reload").returncode == 0
+        wait_until(lambda: daemon.output().count("preloaded") > 2, "the route file")
+        with reloading(fabric, daemon):
+            measure_table("The table arrives while the files are reloaded")
     return ("The longest pause that a client sees, in milliseconds",
             ["While", "waited", "the daemon ran"], rows)
