@@ -34,14 +34,16 @@ static void resume(struct waiter *waiter)
 
 void wake_to_resume(struct query *query)
 {
-    for (GList *link = query->waiters.head; link && query->key.kind == QUERY_PATH;
-         link = link->next)
-        ((struct waiter *)link->data)->sa_heard_ns = time_now(query->ep);
-
+    bool from_sa = query->key.kind == QUERY_PATH;
     GQueue waiters = end_query(query);
 
-    for (GList *link; (link = g_queue_pop_head_link(&waiters));)
-        resume(link->data);
+    for (GList *link; (link = g_queue_pop_head_link(&waiters));) {
+        struct waiter *waiter = link->data;
+
+        if (from_sa)
+            waiter->sa_heard_ns = time_now(&waiter->ep->local);
+        resume(waiter);
+    }
 }
 
 void wake_to_fail(struct query *query, enum ibway_cause cause, enum ibway_status status)
